@@ -1,0 +1,162 @@
+//! Messages that may be lost: wake-ups, live progress and slot use. SQL holds the truth, so whoever waits on the bus
+//! also re-reads now and then. With Redis down, the hub is slower and still right.
+
+mod relay;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
+
+use bytes::Bytes;
+use tokio::sync::{broadcast, mpsc};
+
+/// How long a waiter goes without a wake-up before it reads the truth anyway.
+pub const RE_READ: Duration = Duration::from_secs(2);
+
+/// A handle to the bus. Subscribers in this process always hear a message; others do if Redis carries it.
+#[derive(Clone, Default)]
+pub struct Bus {
+    topics: Arc<Topics>,
+    relay: Option<mpsc::Sender<(String, Bytes)>>,
+}
+
+#[derive(Default)]
+struct Topics(Mutex<HashMap<String, broadcast::Sender<Bytes>>>);
+
+/// Messages that a slow subscriber may fall behind by before it loses the oldest.
+const SUBSCRIBER_BACKLOG: usize = 32;
+/// Messages that may wait for Redis before new ones are dropped.
+const RELAY_BACKLOG: usize = 16_384;
+
+impl Bus {
+    /// A bus shared through the Redis server at `url`, and the task that keeps it connected. With no URL, the bus stays
+    /// within the process.
+    pub fn open(url: Option<&str>) -> anyhow::Result<(Self, impl Future<Output = anyhow::Result<()>> + Send + use<>)> {
+        // The URL may hold a password, so it stays out of the message.
+        let client = url.map(redis::Client::open).transpose();
+        let client = client.map_err(|_| anyhow::anyhow!("REDIS_URL must look like redis://HOST:PORT"))?;
+        let (sender, outgoing) = mpsc::channel(RELAY_BACKLOG);
+        let bus = Self { topics: Arc::default(), relay: client.is_some().then_some(sender) };
+        let topics = bus.topics.clone();
+        let task = async move {
+            if let Some(client) = client {
+                relay::run(&client, &topics, outgoing).await;
+            }
+            Ok(())
+        };
+        Ok((bus, task))
+    }
+
+    /// Sends a message to whoever listens. It never waits.
+    pub fn publish(&self, topic: &str, message: impl Into<Bytes>) {
+        let message = message.into();
+        if let Some(relay) = &self.relay {
+            let _ = relay.try_send((topic.to_owned(), message.clone()));
+        }
+        self.topics.deliver(topic, message);
+    }
+
+    /// Tells the waiters on `topic` to read again.
+    pub fn wake(&self, topic: &str) {
+        self.publish(topic, Bytes::new());
+    }
+
+    /// Listens to `topic` from now on. Subscribe first and read second, so that nothing falls in between.
+    pub fn subscribe(&self, topic: &str) -> Subscription {
+        let mut topics = self.topics.lock();
+        let sender = topics.entry(topic.to_owned()).or_insert_with(|| broadcast::Sender::new(SUBSCRIBER_BACKLOG));
+        Subscription { receiver: sender.subscribe(), topic: topic.to_owned(), topics: self.topics.clone() }
+    }
+}
+
+/// One listener on one topic.
+pub struct Subscription {
+    receiver: broadcast::Receiver<Bytes>,
+    topic: String,
+    topics: Arc<Topics>,
+}
+
+impl Subscription {
+    /// The next message. An empty one is a wake-up: it also stands for messages that were lost by falling behind, and
+    /// comes by itself after [`RE_READ`].
+    pub async fn next(&mut self) -> Bytes {
+        tokio::time::timeout(RE_READ, self.receiver.recv()).await.ok().and_then(Result::ok).unwrap_or_default()
+    }
+
+    /// Waits for a wake-up, and passes over the others that have piled up.
+    pub async fn woken(&mut self) {
+        self.next().await;
+        self.receiver = self.receiver.resubscribe();
+    }
+}
+
+impl Drop for Subscription {
+    fn drop(&mut self) {
+        let mut topics = self.topics.lock();
+        // The receiver must go while the lock is held, or two that are dropped together would each see the other.
+        self.receiver = broadcast::channel(1).1;
+        if topics.get(&self.topic).is_some_and(|sender| sender.receiver_count() == 0) {
+            topics.remove(&self.topic);
+        }
+    }
+}
+
+impl Topics {
+    fn deliver(&self, topic: &str, message: Bytes) {
+        if let Some(sender) = self.lock().get(topic) {
+            let _ = sender.send(message);
+        }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, HashMap<String, broadcast::Sender<Bytes>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_topic_reaches_only_its_subscribers_and_goes_with_the_last() {
+        let bus = Bus::default();
+        let (mut first, mut second) = (bus.subscribe("a"), bus.subscribe("a"));
+        bus.publish("b", "other");
+        bus.publish("a", "mine");
+        assert_eq!((first.next().await, second.next().await), ("mine".into(), "mine".into()));
+        drop((first, second));
+        assert!(bus.topics.lock().is_empty());
+    }
+
+    #[tokio::test]
+    async fn redis_carries_a_message_to_another_process_and_echoes_none() {
+        let url = std::env::var("TEST_REDIS_URL").expect("TEST_REDIS_URL is not set; run tests through `make test`");
+        let [here, there] = [(); 2].map(|()| {
+            let (bus, task) = Bus::open(Some(&url)).unwrap();
+            tokio::spawn(task);
+            bus
+        });
+        let topic = uuid::Uuid::now_v7().to_string();
+        let (mut near, mut far) = (here.subscribe(&topic), there.subscribe(&topic));
+        // What is sent before both have connected is lost, as it may be.
+        let crossed = async {
+            for number in 0.. {
+                here.publish(&topic, format!("{number}\0"));
+                assert_eq!(near.next().await, format!("{number}\0"));
+                if let Ok(message) = tokio::time::timeout(Duration::from_millis(50), far.next()).await {
+                    assert!(message.ends_with(b"\0"));
+                    break;
+                }
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(30), crossed).await.unwrap();
+        there.publish(&topic, "back");
+        while let message = near.next().await
+            && message != "back"
+        {
+            assert!(message.is_empty(), "{message:?} was echoed");
+        }
+    }
+}

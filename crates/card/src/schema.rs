@@ -1,0 +1,259 @@
+//! A compiled schema. It fills in defaults and validates, and never rewrites what the caller sent.
+
+use jsonschema::{ValidationError, Validator, error::ValidationErrorKind};
+use reach_json::{Faults, Kind, Limits, Tree, child_place, clip, object};
+use serde_json::Value;
+
+use crate::short_form;
+
+/// A schema in either form, ready to use. No `$ref` is ever fetched.
+#[derive(Debug)]
+pub struct Schema {
+    validator: Validator,
+    fields: Vec<Field>,
+}
+
+/// A field that a schema declares.
+#[derive(Debug, Default)]
+pub struct Field {
+    /// Its name.
+    pub name: String,
+    /// What it is for, if the schema says.
+    pub description: String,
+    /// The caller must give it: it is required, and has no default.
+    pub required: bool,
+    /// It takes an array.
+    pub array: bool,
+    default: Option<String>,
+    inner: Vec<Field>,
+}
+
+/// Why a value does not fit a schema.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[error("{message}")]
+pub struct Violation {
+    /// The first field at fault, such as `items[2].title`. Empty for the value as a whole.
+    pub field: String,
+    /// What is wrong with it, and with a few more.
+    pub message: String,
+}
+
+/// How many of a value's faults a message lists.
+const LISTED: usize = 5;
+
+impl Schema {
+    /// Compiles the schema at `place`, or adds to `faults`.
+    pub fn compile(text: &str, place: &str, faults: &mut Faults) -> Option<Self> {
+        let parsed = reach_json::check(text, Limits::PAYLOAD).map_err(|invalid| invalid.to_string());
+        let parsed =
+            parsed.and_then(|()| serde_json::from_str(text).map_err(|error| format!("cannot be read: {error}")));
+        let (before, tree) = (faults.len(), Tree::new(text));
+        let (schema, short) = match parsed.inspect_err(|message| faults.add(place, message)).ok()? {
+            Value::Object(fields) if fields.is_empty() => (Value::Bool(true), false),
+            Value::Object(fields) if short_form::is_short(&fields) => (short_form::expand(fields, place, faults), true),
+            schema => (schema, false),
+        };
+        if faults.len() > before {
+            return None;
+        }
+        let built = jsonschema::options().offline().build(&schema).inspect_err(|error| {
+            let pointer = error.instance_path().as_str();
+            let pointer = pointer.strip_prefix("/properties").filter(|_| short).unwrap_or(pointer);
+            faults.add(below(place, pointer), format_args!("is not a valid schema: {}", clip(&error.to_string(), 300)));
+        });
+        let properties = if short { Some(&tree) } else { tree.get("properties") };
+        Some(Self { validator: built.ok()?, fields: fields(&schema, properties) })
+    }
+
+    /// The top-level fields.
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    /// Fills in defaults, then validates. Gives the new text, or `None` if `payload` needed no defaults.
+    pub fn admit(&self, payload: &str) -> Result<Option<String>, Violation> {
+        let filled = with_defaults(&self.fields, &Tree::new(payload));
+        self.validate(filled.as_deref().unwrap_or(payload)).map(|()| filled)
+    }
+
+    /// Validates JSON text as it is.
+    pub fn validate(&self, text: &str) -> Result<(), Violation> {
+        let unreadable = |error| Violation { field: String::new(), message: format!("it cannot be checked: {error}") };
+        let value: Value = serde_json::from_str(text).map_err(unreadable)?;
+        let Err(first) = self.validator.validate(&value) else { return Ok(()) };
+        // Listing every fault of a large value costs far more than finding the first.
+        let faults: Vec<_> = match text.len() {
+            ..65_536 => self.validator.iter_errors(&value).take(LISTED).map(|error| describe(&error)).collect(),
+            _ => vec![describe(&first)],
+        };
+        let message = faults.iter().map(|(_, message)| message.as_str()).collect::<Vec<_>>().join("; ");
+        Err(Violation { field: describe(&first).0, message })
+    }
+}
+
+/// The fields of `schema`. Defaults come from `written`, its `properties` as text, so that they keep their digits.
+fn fields(schema: &Value, written: Option<&Tree<'_>>) -> Vec<Field> {
+    let required: Vec<_> = schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str).collect();
+    let declared = schema["properties"].as_object().into_iter().flatten().map(|(name, field)| {
+        let written = written.and_then(|written| written.get(name));
+        let default = written.and_then(|written| written.get("default")).map(|default| default.text().to_owned());
+        Field {
+            name: name.clone(),
+            description: field["description"].as_str().unwrap_or_default().to_owned(),
+            required: default.is_none() && required.contains(&name.as_str()),
+            array: takes_array(field),
+            default,
+            inner: fields(field, written.and_then(|written| written.get("properties"))),
+        }
+    });
+    let undeclared = required.iter().filter(|name| schema["properties"].get(name).is_none());
+    declared
+        .chain(undeclared.map(|name| Field { name: (*name).to_owned(), required: true, ..Field::default() }))
+        .collect()
+}
+
+fn takes_array(schema: &Value) -> bool {
+    let list = |key: &str| schema[key].as_array().into_iter().flatten();
+    schema["type"] == "array"
+        || list("type").any(|name| name == "array")
+        || list("anyOf").chain(list("oneOf")).any(takes_array)
+}
+
+fn with_defaults(fields: &[Field], value: &Tree<'_>) -> Option<String> {
+    let has_defaults = |field: &&Field| field.default.is_some() || !field.inner.is_empty();
+    let (mut changed, mut added) = (Vec::new(), Vec::new());
+    for field in fields.iter().filter(has_defaults).filter(|_| value.kind() == Kind::Object) {
+        match value.get(&field.name) {
+            Some(given) => changed.extend(with_defaults(&field.inner, given).map(|text| (field.name.as_str(), text))),
+            None => added.extend(field.default.as_deref().map(|default| (field.name.as_str(), default))),
+        }
+    }
+    (!changed.is_empty() || !added.is_empty()).then(|| {
+        let given = value.fields().map(|(name, given)| {
+            (name, changed.iter().find(|(field, _)| *field == name).map_or(given.text(), |(_, text)| text))
+        });
+        object(given.chain(added))
+    })
+}
+
+/// The field that an error is about, and a sentence that names it.
+fn describe(error: &ValidationError<'_>) -> (String, String) {
+    let field = below("", error.instance_path().as_str());
+    if let ValidationErrorKind::Required { property } = error.kind() {
+        let field = child_place(&field, property.as_str().unwrap_or_default());
+        return (field.clone(), format!("`{field}` is required"));
+    }
+    let shown = clip(&error.instance().to_string(), 60).into_owned();
+    let message = clip(&error.masked_with(shown).to_string(), 400).into_owned();
+    match error.kind() {
+        ValidationErrorKind::AdditionalProperties { unexpected } if !unexpected.is_empty() => {
+            let field = child_place(&field, &unexpected[0]);
+            (field.clone(), format!("`{field}` is not a known field"))
+        }
+        _ if field.is_empty() => (field, message),
+        _ => (field.clone(), format!("`{field}`: {message}")),
+    }
+}
+
+/// The place that a JSON Pointer reaches from `place`.
+fn below(place: &str, pointer: &str) -> String {
+    pointer.split('/').skip(1).fold(place.to_owned(), |place, step| match step.parse::<usize>() {
+        Ok(index) => format!("{place}[{index}]"),
+        Err(_) => child_place(&place, &step.replace("~1", "/").replace("~0", "~")),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn compile(text: &str) -> Result<Schema, String> {
+        let mut faults = Faults::default();
+        Schema::compile(text, "schema", &mut faults).ok_or_else(|| faults.to_string())
+    }
+
+    #[test]
+    fn the_two_forms_are_told_apart() {
+        let cases: [(&str, &[&str]); 6] = [
+            (r#"{"type": {"type": "string"}, "items": {}, "title": {}}"#, &["type", "items", "title"]),
+            (r#"{"properties": {"type": "object", "required": true}}"#, &["properties"]),
+            (r#"{"properties": {"url": {"type": "string"}, "any": true}}"#, &["url", "any"]),
+            (r#"{"type": "object", "items": {"type": "string"}}"#, &[]),
+            (r#"{"required": ["url"]}"#, &["url"]),
+            ("{}", &[]),
+        ];
+        for (text, names) in cases {
+            let schema = compile(text).unwrap();
+            assert_eq!(schema.fields().iter().map(|field| &field.name).collect::<Vec<_>>(), names, "{text}");
+        }
+    }
+
+    #[test]
+    fn defaults_are_added_and_the_rest_keeps_its_spelling() {
+        let schema = r#"{"n": {"default": 1.50}, "o": {"type": "object", "properties": {"k": {"default": 2}}}}"#;
+        let admit = |payload| compile(schema).unwrap().admit(payload).unwrap();
+        assert_eq!(admit(r#"{"z":1e2,"o":{}}"#).unwrap(), r#"{"z":1e2,"o":{"k":2},"n":1.50}"#);
+        assert_eq!(admit(r#"{ "n": null }"#), None);
+    }
+
+    #[test]
+    fn a_violation_names_its_field() {
+        let short = r#"{"url": {"type": "string", "required": true}, "tags": {"items": {"type": "integer"}}}"#;
+        let closed = r#"{"properties": {"a": {}}, "additionalProperties": false}"#;
+        let cases = [
+            (short, "{}", "url", "`url` is required"),
+            (short, r#"{"url": 5}"#, "url", r#"`url`: 5 is not of type "string""#),
+            (short, r#"{"url": "", "tags": [7.0, "x"]}"#, "tags[1]", r#"`tags[1]`: "x" is not of type "integer""#),
+            (short, "[]", "", r#"[] is not of type "object""#),
+            (closed, r#"{"b": 1}"#, "b", "`b` is not a known field"),
+        ];
+        for (schema, payload, field, message) in cases {
+            let violation = compile(schema).unwrap().admit(payload).unwrap_err();
+            assert_eq!((violation.field.as_str(), violation.message.as_str()), (field, message));
+        }
+    }
+
+    #[test]
+    fn a_broken_schema_is_refused_with_its_place() {
+        let cases = [
+            (r#"{"url": {"requried": true}}"#, "schema.url.requried: unknown key; did you mean `required`?"),
+            (r#"{"url": "string"}"#, "schema.url: must describe a field"),
+            (r#"{"url": {"required": "yes"}}"#, "schema.url.required: must be true or false"),
+            (r#"{"url": {"minLength": "x"}}"#, "schema.url.minLength: is not a valid schema"),
+            (r#"{"$ref": "other.json"}"#, "schema: is not a valid schema"),
+            ("[1]", "schema: is not a valid schema"),
+        ];
+        for (text, start) in cases {
+            let fault = compile(text).unwrap_err();
+            assert!(fault.starts_with(start), "{fault}");
+        }
+    }
+
+    fn schema_like() -> impl Strategy<Value = Value> {
+        let words = ["type", "properties", "required", "items", "default", "$ref", "#", "array", "object", "a", "not"];
+        let word = move || prop::sample::select(words.to_vec());
+        let leaf = prop_oneof![word().prop_map(Value::from), any::<bool>().prop_map(Value::from), Just(Value::Null)];
+        leaf.prop_recursive(4, 24, 3, move |inner| {
+            prop_oneof![
+                1 => prop::collection::vec(inner.clone(), 0..3).prop_map(Value::from),
+                4 => prop::collection::vec((word(), inner), 0..3).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 1000, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_schema_is_refused_with_a_reason_or_admits_only_what_it_validates(schema in schema_like(), payload in schema_like()) {
+            match compile(&schema.to_string()) {
+                Err(reason) => prop_assert!(reason.starts_with("schema")),
+                Ok(schema) => if let Ok(filled) = schema.admit(&payload.to_string()) {
+                    prop_assert_eq!(schema.validate(&filled.unwrap_or(payload.to_string())), Ok(()));
+                },
+            }
+        }
+    }
+}

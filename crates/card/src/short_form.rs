@@ -1,0 +1,74 @@
+//! The short form of a schema: `{"url": {"type": "string", "required": true}}`.
+
+use reach_json::{Faults, child_place, did_you_mean};
+use serde_json::{Map, Value, json};
+
+/// JSON Schema's keywords, from draft 4 to 2020-12.
+const KEYWORDS: &str = "$schema $id id $ref $anchor $dynamicRef $dynamicAnchor $recursiveRef $recursiveAnchor \
+    $vocabulary $comment $defs definitions type enum const multipleOf maximum exclusiveMaximum minimum \
+    exclusiveMinimum maxLength minLength pattern format items prefixItems additionalItems unevaluatedItems contains \
+    maxContains minContains maxItems minItems uniqueItems properties patternProperties additionalProperties \
+    unevaluatedProperties propertyNames maxProperties minProperties required dependentRequired dependentSchemas \
+    dependencies allOf anyOf oneOf not if then else title description default deprecated readOnly writeOnly examples \
+    contentEncoding contentMediaType contentSchema";
+
+const TYPES: [&str; 7] = ["string", "integer", "number", "boolean", "array", "object", "null"];
+
+fn is_keyword(key: &str) -> bool {
+    KEYWORDS.split_ascii_whitespace().any(|keyword| keyword == key)
+}
+
+/// Whether `schema` is in the short form, whose fields may themselves be named `type` or `items`.
+pub(crate) fn is_short(schema: &Map<String, Value>) -> bool {
+    let is_schema = |value: &Value| value.is_object() || value.is_boolean();
+    let has_keyword = schema.iter().any(|(key, value)| !value.is_object() && is_keyword(key));
+    let has_properties =
+        schema.get("properties").and_then(Value::as_object).is_some_and(|all| all.values().all(is_schema));
+    !has_keyword && !has_properties
+}
+
+/// The JSON Schema that the short form at `place` stands for.
+pub(crate) fn expand(fields: Map<String, Value>, place: &str, faults: &mut Faults) -> Value {
+    let mut schema = Map::from_iter([("type".to_owned(), json!("object")), ("properties".to_owned(), fields.into())]);
+    lift_required(&mut schema, place, faults);
+    schema.into()
+}
+
+/// Checks each field under `properties`, and moves its `required: true` to the list that JSON Schema wants.
+fn lift_required(schema: &mut Map<String, Value>, place: &str, faults: &mut Faults) {
+    let mut required = Vec::new();
+    for (name, field) in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flatten() {
+        let place = child_place(place, name);
+        let Value::Object(field) = field else {
+            faults.add(place, "must describe a field, as in {type: string, required: true}");
+            continue;
+        };
+        if field.get("required").is_some_and(Value::is_boolean) && field.shift_remove("required") == Some(true.into()) {
+            required.push(Value::from(name.as_str()));
+        }
+        check_field(field, &place, faults);
+    }
+    if !required.is_empty()
+        && let Value::Array(list) = schema.entry("required").or_insert(json!([]))
+    {
+        required.retain(|name| !list.contains(name));
+        list.extend(required);
+    }
+}
+
+fn check_field(field: &mut Map<String, Value>, place: &str, faults: &mut Faults) {
+    for key in field.keys().filter(|key| !is_keyword(key) && !key.starts_with("x-")) {
+        let advice = did_you_mean(key, KEYWORDS.split_ascii_whitespace());
+        faults.add(child_place(place, key), format_args!("unknown key{advice}"));
+    }
+    if let Some(name) = field.get("type").and_then(Value::as_str).filter(|name| !TYPES.contains(name)) {
+        faults.add(child_place(place, "type"), format_args!("`{name}` is not a type; use one of {}", TYPES.join(", ")));
+    }
+    if field.get("required").is_some_and(|required| !required.is_array()) {
+        faults.add(child_place(place, "required"), "must be true or false");
+    }
+    lift_required(field, &child_place(place, "properties"), faults);
+    if let Some(Value::Object(items)) = field.get_mut("items") {
+        check_field(items, &child_place(place, "items"), faults);
+    }
+}

@@ -1,0 +1,54 @@
+//! What every Reach process needs: a listener, health and reflection, channels to other services, background tasks
+//! and logs. A service gives this crate a [`Service`], and is then served on a port or wired in-process alike.
+
+mod backing;
+mod channel;
+mod server;
+mod service;
+mod stream;
+mod tasks;
+
+use std::{io::IsTerminal, process::ExitCode};
+
+pub use backing::{Backing, BackingUrls};
+pub use channel::{Channel, Urls};
+pub use server::{Listen, Listener, error_response};
+pub use service::{Readiness, Service};
+pub use stream::{Answers, KEEPALIVE, batched, kept_alive};
+pub use tasks::{Tasks, termination};
+use tracing_subscriber::EnvFilter;
+
+/// Sends logs to standard error, filtered by `REACH_LOG`, or else by `default`.
+pub fn log_to_stderr(default: &str) {
+    let filter = EnvFilter::try_from_env("REACH_LOG").unwrap_or_else(|_| EnvFilter::new(default));
+    let terminal = std::io::stderr().is_terminal();
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_target(false)
+        .with_ansi(terminal)
+        .with_writer(std::io::stderr)
+        .init();
+}
+
+/// The whole of a service's binary: serves what `start` makes until a signal comes or a task fails.
+#[tokio::main]
+pub async fn run(
+    listen: &Listen,
+    default_port: u16,
+    start: impl FnOnce(&Tasks) -> anyhow::Result<Service>,
+) -> ExitCode {
+    log_to_stderr("info,sqlx=error");
+    let tasks = Tasks::default();
+    let served = async {
+        tasks.stop_on(termination()?);
+        let listener = listen.bind(default_port).await?;
+        listener.serve(start(&tasks)?, &tasks).await
+    };
+    served.await.map_or_else(
+        |error| {
+            tracing::error!("{error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}

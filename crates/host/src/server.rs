@@ -1,0 +1,141 @@
+//! Serves gRPC and HTTP on one port.
+
+use std::{net::SocketAddr, time::Duration};
+
+use anyhow::{Context, ensure};
+use axum::{
+    extract::{Request, State},
+    http::{HeaderMap, StatusCode, header},
+    middleware::{Next, from_fn_with_state},
+    response::{IntoResponse, Response},
+};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo, TokioTimer},
+    server::{conn::auto, graceful::GracefulShutdown},
+    service::TowerToHyperService,
+};
+use reach_auth::Doorkeeper;
+use reach_proto::{Error, MAX_HEADER_BYTES, WHOLE_ERRORS, json};
+use tokio::net::TcpListener;
+use tonic::Status;
+
+use crate::{Service, Tasks};
+
+/// HTTP/2's flow-control window for one stream. The default of 64 KiB would stall every large payload.
+pub(crate) const WINDOW_BYTES: u32 = 2 << 20;
+/// How long a stopping server waits for the requests in flight.
+const DRAIN: Duration = Duration::from_secs(3);
+/// Many gRPC libraries refuse more than 8 KiB of trailers.
+const STOCK_STATUS_BYTES: usize = 7000;
+
+/// Where a server listens, and who may reach it.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct Listen {
+    /// The address to listen on, as HOST:PORT. Port 0 takes a free one [default: 127.0.0.1 and this program's own port]
+    #[arg(long, env = "REACH_LISTEN", value_name = "ADDR")]
+    pub listen: Option<String>,
+    /// Listen beyond loopback, although anyone who can connect may then act under any name
+    #[arg(long, env = "REACH_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
+    pub insecure: bool,
+    /// Host names by which this server is reached, besides localhost, with commas
+    #[arg(long, env = "REACH_ALLOWED_HOSTS", value_delimiter = ',', value_name = "NAMES")]
+    pub allowed_hosts: Vec<String>,
+}
+
+impl Listen {
+    /// Opens the port.
+    pub async fn bind(&self, default_port: u16) -> anyhow::Result<Listener> {
+        // Someone who sets a signing key expects tokens to be checked, and must not get an open hub.
+        ensure!(
+            std::env::var_os("REACH_AUTH_SECRET").is_none_or(|secret| secret.is_empty()),
+            "REACH_AUTH_SECRET is set, but this version of Reach does not check tokens"
+        );
+        let asked = self.listen.clone().unwrap_or_else(|| format!("127.0.0.1:{default_port}"));
+        let cannot = || format!("cannot listen on {asked}; choose another address with --listen or REACH_LISTEN");
+        let addresses: Vec<_> = tokio::net::lookup_host(&asked).await.with_context(cannot)?.collect();
+        ensure!(
+            self.insecure || addresses.iter().all(|address| address.ip().is_loopback()),
+            "{asked} is not a loopback address, and callers are not checked; set REACH_INSECURE=1 to allow that"
+        );
+        let socket = TcpListener::bind(addresses.as_slice()).await.with_context(cannot)?;
+        let doorkeeper = Doorkeeper { hosts: self.allowed_hosts.clone(), open: self.insecure };
+        Ok(Listener { address: socket.local_addr()?, socket, doorkeeper })
+    }
+}
+
+/// An open port.
+pub struct Listener {
+    /// Where it is.
+    pub address: SocketAddr,
+    socket: TcpListener,
+    doorkeeper: Doorkeeper,
+}
+
+impl Listener {
+    /// Serves until `tasks` are asked to stop, then closes them.
+    pub async fn serve(self, service: Service, tasks: &Tasks) -> anyhow::Result<()> {
+        tracing::info!("{} is listening on http://{}", service.name, self.address);
+        let app = service.into_router(tasks)?.layer(from_fn_with_state(self.doorkeeper, front_door));
+        let mut builder = auto::Builder::new(TokioExecutor::new());
+        (builder.http2())
+            .timer(TokioTimer::new())
+            .keep_alive_interval(Duration::from_secs(20))
+            // A gateway carries every agent's stream on one connection.
+            .max_concurrent_streams(1_000_000)
+            .max_pending_accept_reset_streams(100_000)
+            .initial_stream_window_size(WINDOW_BYTES)
+            .initial_connection_window_size(64 * WINDOW_BYTES);
+        let connections = GracefulShutdown::new();
+        let mut stopping = std::pin::pin!(tasks.stopping());
+        loop {
+            let accepted = tokio::select! {
+                accepted = self.socket.accept() => accepted,
+                () = &mut stopping => break,
+            };
+            match accepted.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
+                Ok(stream) => {
+                    let app = TowerToHyperService::new(app.clone());
+                    let connection = builder.serve_connection_with_upgrades(TokioIo::new(stream), app);
+                    tokio::spawn(connections.watch(connection.into_owned()));
+                }
+                Err(error) => {
+                    // Most often the process is out of file descriptors, which takes a moment to change.
+                    tracing::warn!("cannot accept a connection: {error}");
+                    tokio::time::sleep(Duration::from_millis(100)).await;
+                }
+            }
+        }
+        drop(self.socket);
+        let _ = tokio::time::timeout(DRAIN, connections.shutdown()).await;
+        tasks.close().await
+    }
+}
+
+/// An error in the form that a request with these headers expects: a gRPC status, or JSON.
+pub fn error_response(request: &HeaderMap, error: Error) -> Response {
+    if request.get(header::CONTENT_TYPE).is_some_and(|value| value.as_bytes().starts_with(b"application/grpc")) {
+        return Status::from(error).into_http();
+    }
+    let status = StatusCode::from_u16(error.kind().http()).unwrap_or(StatusCode::BAD_GATEWAY);
+    let retry_after = error.detail("retry_after_ms").as_u64().map(|ms| [(header::RETRY_AFTER, ms.div_ceil(1000))]);
+    let body = format!("{{\"error\":{}}}\n", json::to_string(&error));
+    (status, retry_after, [(header::CONTENT_TYPE, "application/json")], body).into_response()
+}
+
+/// Admits a request, and sees that the client can read the status that it gets.
+async fn front_door(State(doorkeeper): State<Doorkeeper>, request: Request, next: Next) -> Response {
+    if let Err(error) = doorkeeper.admit(&request) {
+        return error_response(request.headers(), error);
+    }
+    let room = if request.headers().contains_key(WHOLE_ERRORS) {
+        MAX_HEADER_BYTES as usize - 4096
+    } else {
+        STOCK_STATUS_BYTES
+    };
+    let response = next.run(request).await;
+    let too_large = response.headers().values().map(|value| value.len()).sum::<usize>() > room;
+    match too_large.then(|| Status::from_header_map(response.headers())).flatten() {
+        Some(status) => Status::from(Error::from(status).shortened()).into_http(),
+        None => response,
+    }
+}

@@ -1,0 +1,146 @@
+//! A service as a value: its routes, and whether it is ready.
+
+use std::{convert::Infallible, time::Duration};
+
+use axum::{
+    Router,
+    extract::Request,
+    http::StatusCode,
+    middleware::{Next, from_fn},
+    response::IntoResponse,
+    routing::get,
+};
+use reach_proto::{Code, DESCRIPTORS};
+use tokio::sync::watch;
+use tonic::{body::Body, server::NamedService, service::Routes};
+use tonic_health::ServingStatus;
+use tower::ServiceExt;
+
+use crate::{Channel, Tasks, error_response};
+
+/// Whether a service has finished starting. Until then, its requests wait briefly and then get `UNAVAILABLE`.
+#[derive(Clone, Default)]
+pub struct Readiness(watch::Sender<bool>);
+
+/// How long a request waits for a service that is starting.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+impl Readiness {
+    /// The service has started.
+    pub fn set(&self) {
+        self.0.send_replace(true);
+    }
+
+    /// Completes once the service has started.
+    pub async fn wait(&self) {
+        let _ = self.0.subscribe().wait_for(|ready| *ready).await;
+    }
+
+    fn get(&self) -> bool {
+        *self.0.borrow()
+    }
+}
+
+/// What a service offers.
+pub struct Service {
+    pub(crate) name: &'static str,
+    readiness: Readiness,
+    routes: Router,
+    grpc_names: Vec<&'static str>,
+}
+
+impl Service {
+    /// A service with no routes yet. `name` is its binary's.
+    pub fn new(name: &'static str, readiness: &Readiness) -> Self {
+        Self { name, readiness: readiness.clone(), routes: Router::new(), grpc_names: Vec::new() }
+    }
+
+    /// Adds a generated gRPC server.
+    pub fn grpc<S>(self, server: S) -> Self
+    where
+        S: tower::Service<Request, Error = Infallible> + NamedService + Clone + Send + Sync + 'static,
+        S::Response: IntoResponse,
+        S::Future: Send + 'static,
+    {
+        let gated = Router::new().route_service(&format!("/{}/{{method}}", S::NAME), server);
+        let (name, readiness) = (self.name, self.readiness.clone());
+        let gate = from_fn(move |request: Request, next: Next| {
+            let readiness = readiness.clone();
+            async move {
+                if readiness.get() || tokio::time::timeout(PATIENCE, readiness.wait()).await.is_ok() {
+                    return next.run(request).await;
+                }
+                let error = Code::Unavailable.error(format!("{name} is not ready; its log says what it waits for"));
+                error_response(request.headers(), error)
+            }
+        });
+        self.routes([S::NAME], gated.route_layer(gate))
+    }
+
+    /// Adds any other routes. `grpc_names` are the gRPC services among them, for health and reflection.
+    pub fn routes(mut self, grpc_names: impl IntoIterator<Item = &'static str>, routes: Router) -> Self {
+        self.grpc_names.extend(grpc_names);
+        self.routes = self.routes.merge(routes);
+        self
+    }
+
+    /// Whether the service has finished starting.
+    pub fn readiness(&self) -> Readiness {
+        self.readiness.clone()
+    }
+
+    /// A channel to this service within the process.
+    pub fn into_channel(self, tasks: &Tasks) -> Channel {
+        let router =
+            ServiceExt::<http::Request<Body>>::map_response(self.with_health(tasks), |answer| answer.map(Body::new));
+        Channel::new(ServiceExt::<http::Request<Body>>::map_err(router, |never: Infallible| -> Status {
+            match never {}
+        }))
+    }
+
+    /// The routes, with health and reflection.
+    pub(crate) fn into_router(self, tasks: &Tasks) -> anyhow::Result<Router> {
+        let reflection = || {
+            let builder = tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
+            let names = self.grpc_names.iter().chain(&[tonic_health::pb::health_server::SERVICE_NAME]);
+            names.fold(builder, |builder, name| builder.with_service_name(*name))
+        };
+        let reflection = Routes::from(Router::new())
+            .add_service(reflection().build_v1()?)
+            .add_service(reflection().build_v1alpha()?);
+        Ok(self.with_health(tasks).merge(reflection.into_axum_router()))
+    }
+
+    fn with_health(self, tasks: &Tasks) -> Router {
+        let (reporter, health) = tonic_health::server::health_reporter();
+        let (readiness, stopping, names) = (self.readiness.clone(), tasks.stopping(), self.grpc_names);
+        let report = move |status| {
+            let (reporter, names) = (reporter.clone(), names.clone());
+            async move {
+                for name in names.into_iter().chain([""]) {
+                    reporter.set_service_status(name, status).await;
+                }
+            }
+        };
+        // The reporter starts out as serving. Nobody else holds its lock yet, so this completes at once.
+        futures::FutureExt::now_or_never(report(ServingStatus::NotServing));
+        tasks.spawn("health", async move {
+            readiness.wait().await;
+            report(ServingStatus::Serving).await;
+            stopping.await;
+            report(ServingStatus::NotServing).await;
+            Ok(())
+        });
+        let (readiness, tasks) = (self.readiness, tasks.clone());
+        let readyz = move || {
+            std::future::ready(match readiness.get() && !tasks.is_stopping() {
+                true => (StatusCode::OK, "ready\n"),
+                false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
+            })
+        };
+        let routes = self.routes.route("/healthz", get(async || "alive\n")).route("/readyz", get(readyz));
+        Routes::from(routes).add_service(health).prepare().into_axum_router()
+    }
+}

@@ -1,0 +1,87 @@
+//! The owner of a process's background tasks. If one of them fails or panics, the process stops and says why.
+
+use std::{
+    panic::AssertUnwindSafe,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use anyhow::anyhow;
+use futures::FutureExt;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+/// A handle to the tasks. Stopping has two steps: first streams and waits end, while the tasks still serve the
+/// requests in flight; then the tasks go.
+#[derive(Clone, Default)]
+pub struct Tasks {
+    stopping: CancellationToken,
+    closing: CancellationToken,
+    tracker: TaskTracker,
+    failure: Arc<Mutex<Option<anyhow::Error>>>,
+}
+
+/// How long a stopping process waits for its last writes.
+const LAST_WRITES: Duration = Duration::from_secs(3);
+
+impl Tasks {
+    /// Runs `task` until it ends or the process does.
+    pub fn spawn(&self, name: &'static str, task: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
+        let (this, closing) = (self.clone(), self.closing.clone());
+        tokio::spawn(async move { closing.run_until_cancelled(this.watch(name, task)).await });
+    }
+
+    /// Runs a task that ends by itself once the process is [stopping](Self::stopping), and is waited for.
+    pub fn spawn_graceful(&self, name: &'static str, task: impl Future<Output = anyhow::Result<()>> + Send + 'static) {
+        self.tracker.spawn(self.clone().watch(name, task));
+    }
+
+    /// Asks the process to stop.
+    pub fn stop(&self) {
+        self.stopping.cancel();
+    }
+
+    /// Stops the process when `signal` completes.
+    pub fn stop_on(&self, signal: impl Future<Output = ()> + Send + 'static) {
+        let stopping = self.stopping.clone();
+        tokio::spawn(signal.map(move |()| stopping.cancel()));
+    }
+
+    /// Completes once the process has been asked to stop.
+    pub fn stopping(&self) -> impl Future<Output = ()> + Send + use<> {
+        self.stopping.clone().cancelled_owned()
+    }
+
+    /// Whether the process has been asked to stop.
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
+    /// Ends every task, and gives the first failure.
+    pub async fn close(&self) -> anyhow::Result<()> {
+        self.stop();
+        self.tracker.close();
+        let _ = tokio::time::timeout(LAST_WRITES, self.tracker.wait()).await;
+        self.closing.cancel();
+        self.failure.lock().unwrap_or_else(PoisonError::into_inner).take().map_or(Ok(()), Err)
+    }
+
+    async fn watch(self, name: &'static str, task: impl Future<Output = anyhow::Result<()>>) {
+        let ending = AssertUnwindSafe(task).catch_unwind().await;
+        if let Err(error) = ending.unwrap_or_else(|_| Err(anyhow!("the task `{name}` panicked"))) {
+            self.failure.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(error);
+            self.stop();
+        }
+    }
+}
+
+/// Completes at the next SIGTERM or SIGINT. They are caught from this call on, not from the first poll.
+pub fn termination() -> std::io::Result<impl Future<Output = ()> + Send + use<>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+    })
+}

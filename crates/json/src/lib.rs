@@ -1,0 +1,14 @@
+//! Users' JSON and YAML. A value is kept as text from end to end, so that digits, escapes and key order arrive as they
+//! were sent. Nothing here does I/O.
+
+mod fault;
+mod fingerprint;
+mod text;
+mod tree;
+mod yaml;
+
+pub use fault::{Fault, Faults, child_place, did_you_mean, nearest};
+pub use fingerprint::Fingerprinter;
+pub use text::{Invalid, Limits, array, check, clip, object, quote};
+pub use tree::{Kind, Tree};
+pub use yaml::{locate, to_json};

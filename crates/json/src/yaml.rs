@@ -1,0 +1,257 @@
+//! Reads YAML 1.2, and so JSON, into JSON text.
+//!
+//! It works on the parser's events, not through serde, because a number must keep its digits, and because a repeated
+//! key is one fault among others rather than the end of the reading.
+
+use std::collections::{HashMap, HashSet};
+
+use granit_parser::{Event, Parser, ScalarStyle, Tag};
+
+use crate::{Faults, Invalid, Limits, child_place, quote};
+
+/// Converts one document. What JSON cannot hold, and repeated keys, are added to `faults` and left out.
+pub fn to_json(source: &str, limits: Limits, faults: &mut Faults) -> Result<String, Invalid> {
+    Converter::new(limits, faults, HashMap::new()).read(source).map(|(json, _)| json)
+}
+
+/// Gives each fault that has no line yet the line of its place in `source`, or of the nearest place around it.
+pub fn locate(source: &str, limits: Limits, faults: &mut Faults) {
+    let wanted = faults.kept.iter().flat_map(|fault| outwards(&fault.place)).map(|place| (place.to_owned(), None));
+    let mut unused = Faults::default();
+    let Ok((_, lines)) = Converter::new(limits, &mut unused, wanted.collect()).read(source) else { return };
+    for fault in &mut faults.kept {
+        fault.line = fault.line.or_else(|| outwards(&fault.place).find_map(|place| lines[place]));
+    }
+    faults.kept.sort_by_key(|fault| fault.line);
+}
+
+/// A place, then each place that holds it.
+fn outwards(place: &str) -> impl Iterator<Item = &str> {
+    std::iter::once(place).chain(place.rmatch_indices(['.', '[']).map(|(at, _)| &place[..at]))
+}
+
+type Lines = HashMap<String, Option<usize>>;
+
+struct Converter<'f> {
+    limits: Limits,
+    faults: &'f mut Faults,
+    out: String,
+    open: Vec<Open>,
+    anchors: HashMap<usize, String>,
+    anchored_bytes: usize,
+    lines: Lines,
+}
+
+/// A list or object that has not ended yet.
+struct Open {
+    start: usize,
+    anchor: usize,
+    members: Members,
+}
+
+enum Members {
+    List { count: usize },
+    Object { seen: HashSet<String>, key: Option<Key> },
+}
+
+/// The key whose value is being read.
+struct Key {
+    name: String,
+    /// For a repeated key: where the output is cut back to once its value has been read.
+    discard_from: Option<usize>,
+}
+
+impl<'f> Converter<'f> {
+    fn new(limits: Limits, faults: &'f mut Faults, lines: Lines) -> Self {
+        Self { limits, faults, out: String::new(), open: vec![], anchors: HashMap::new(), anchored_bytes: 0, lines }
+    }
+
+    fn read(mut self, source: &str) -> Result<(String, Lines), Invalid> {
+        if source.len() > self.limits.bytes {
+            return Err(Invalid::TooLarge(self.limits.bytes));
+        }
+        for next in Parser::new_from_str(source) {
+            let (event, span) = next.map_err(|error| syntax(error.info(), error.marker().line()))?;
+            self.event(event, span.start.line())?;
+            if self.out.len() > self.limits.bytes || self.anchored_bytes > self.limits.bytes {
+                return Err(Invalid::TooLarge(self.limits.bytes));
+            }
+        }
+        Ok((if self.out.is_empty() { "null".to_owned() } else { self.out }, self.lines))
+    }
+
+    fn event(&mut self, event: Event<'_>, line: usize) -> Result<(), Invalid> {
+        let wants_key = matches!(self.open.last(), Some(Open { members: Members::Object { key: None, .. }, .. }));
+        if self.open.is_empty() && !self.out.is_empty() && event.is_node() {
+            // A stray `---` at the end starts a document with nothing in it.
+            return match event.scalar() {
+                Some(("" | "~", ScalarStyle::Plain { .. })) => Ok(()),
+                _ => Err(syntax("a second document starts; a file holds one", line)),
+            };
+        }
+        match event {
+            Event::Scalar { value, anchor_id, .. } if wants_key => {
+                if anchor_id != 0 {
+                    self.anchor(anchor_id, quote(&value));
+                }
+                self.key(value.into_owned(), line);
+            }
+            Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let start = self.begin(line);
+                match scalar(&value, style, tag.as_deref()) {
+                    Ok(json) => self.out.push_str(&json),
+                    Err(message) => {
+                        self.fault(message, line);
+                        self.out.push_str("null");
+                    }
+                }
+                self.end(start, anchor_id);
+            }
+            _ if wants_key && event.is_node() => return Err(syntax("a key must be plain text", line)),
+            Event::Alias { anchor_id, .. } => {
+                let start = self.begin(line);
+                let value =
+                    self.anchors.get(&anchor_id).ok_or_else(|| syntax("an alias is inside its anchor", line))?;
+                let room = Limits { depth: self.limits.depth - self.open.len(), ..self.limits };
+                crate::check(value, room).map_err(|_| Invalid::TooDeep(self.limits.depth))?;
+                self.out.push_str(value);
+                self.end(start, 0);
+            }
+            Event::SequenceStart { anchor_id, .. } => self.push('[', anchor_id, Members::List { count: 0 }, line)?,
+            Event::MappingStart { anchor_id, .. } => {
+                self.push('{', anchor_id, Members::Object { seen: HashSet::new(), key: None }, line)?;
+            }
+            Event::SequenceEnd { .. } => self.pop(']'),
+            Event::MappingEnd { .. } => self.pop('}'),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn key(&mut self, name: String, line: usize) {
+        let Some(Open { members: Members::Object { seen, key }, .. }) = self.open.last_mut() else { return };
+        let separator = if seen.is_empty() { "" } else { "," };
+        let repeated = !seen.insert(name.clone());
+        let discard_from = repeated.then_some(self.out.len());
+        self.out.extend([separator, &quote(&name), ":"]);
+        *key = Some(Key { name, discard_from });
+        self.note(line);
+        if repeated {
+            self.fault("this key is repeated; keep one".to_owned(), line);
+        }
+    }
+
+    /// Starts a value, and gives its position in the output.
+    fn begin(&mut self, line: usize) -> usize {
+        if let Some(Open { members: Members::List { count }, .. }) = self.open.last_mut() {
+            self.out.push_str(if *count > 0 { "," } else { "" });
+            *count += 1;
+            self.note(line);
+        }
+        self.out.len()
+    }
+
+    fn end(&mut self, start: usize, anchor: usize) {
+        if anchor != 0 {
+            self.anchor(anchor, self.out[start..].to_owned());
+        }
+        if let Some(Open { members: Members::Object { key, .. }, .. }) = self.open.last_mut()
+            && let Some(Key { discard_from: Some(length), .. }) = key.take()
+        {
+            self.out.truncate(length);
+        }
+    }
+
+    fn anchor(&mut self, id: usize, json: String) {
+        self.anchored_bytes += json.len();
+        self.anchors.insert(id, json);
+    }
+
+    fn push(&mut self, bracket: char, anchor: usize, members: Members, line: usize) -> Result<(), Invalid> {
+        if self.open.len() == self.limits.depth {
+            return Err(Invalid::TooDeep(self.limits.depth));
+        }
+        let start = self.begin(line);
+        self.out.push(bracket);
+        self.open.push(Open { start, anchor, members });
+        Ok(())
+    }
+
+    fn pop(&mut self, bracket: char) {
+        if let Some(Open { start, anchor, .. }) = self.open.pop() {
+            self.out.push(bracket);
+            self.end(start, anchor);
+        }
+    }
+
+    fn place(&self) -> String {
+        self.open.iter().fold(String::new(), |place, open| match &open.members {
+            Members::List { count } => format!("{place}[{}]", count.saturating_sub(1)),
+            Members::Object { key: Some(key), .. } => child_place(&place, &key.name),
+            Members::Object { key: None, .. } => place,
+        })
+    }
+
+    fn note(&mut self, line: usize) {
+        if !self.lines.is_empty() {
+            let place = self.place();
+            self.lines.entry(place).and_modify(|found| *found = found.or(Some(line)));
+        }
+    }
+
+    fn fault(&mut self, message: String, line: usize) {
+        let index = self.faults.kept.len();
+        self.faults.add(self.place(), message);
+        if let Some(fault) = self.faults.kept.get_mut(index) {
+            fault.line = Some(line);
+        }
+    }
+}
+
+fn syntax(cause: impl std::fmt::Display, line: usize) -> Invalid {
+    Invalid::Syntax { language: "YAML or JSON", cause: format!("{cause} (line {line})") }
+}
+
+/// Resolves a scalar by YAML 1.2's core schema, in which `NO`, `y`, `12:30` and dates are text.
+fn scalar(value: &str, style: ScalarStyle, tag: Option<&Tag>) -> Result<String, String> {
+    let typed = match tag.map(|tag| (tag, tag.core_suffix())) {
+        None => matches!(style, ScalarStyle::Plain { .. }),
+        Some((_, Some("str"))) => false,
+        Some((_, Some("int" | "float" | "bool" | "null"))) => true,
+        Some((tag, _)) => return Err(format!("the tag `{}` has no meaning here", tag.original())),
+    };
+    Ok(match value {
+        _ if !typed => quote(value),
+        "" | "~" | "null" | "Null" | "NULL" => "null".to_owned(),
+        "true" | "True" | "TRUE" | "false" | "False" | "FALSE" => value.to_ascii_lowercase(),
+        _ if matches!(value.trim_start_matches(['+', '-']), ".inf" | ".Inf" | ".INF" | ".nan" | ".NaN" | ".NAN") => {
+            return Err(format!("JSON cannot hold `{value}`; put it in quotes to make it text"));
+        }
+        _ => number(value).unwrap_or_else(|| quote(value)),
+    })
+}
+
+/// A core-schema number in JSON's spelling, with every digit kept.
+fn number(value: &str) -> Option<String> {
+    for (prefix, radix) in [("0x", 16), ("0o", 8)] {
+        if let Some(digits) = value.strip_prefix(prefix).filter(|digits| !digits.starts_with('+')) {
+            return u128::from_str_radix(digits, radix).ok().map(|number| number.to_string());
+        }
+    }
+    let digits = |text: &str| text.bytes().all(|byte| byte.is_ascii_digit());
+    let unsigned = value.strip_prefix(['+', '-']).unwrap_or(value);
+    let (mantissa, exponent) = unsigned.split_at(unsigned.find(['e', 'E']).unwrap_or(unsigned.len()));
+    let power = exponent.get(1..).map(|power| power.strip_prefix(['+', '-']).unwrap_or(power));
+    let (whole, fraction) = mantissa.split_once('.').map_or((mantissa, None), |(whole, rest)| (whole, Some(rest)));
+    let sound = digits(whole) && fraction.is_none_or(digits) && !matches!(mantissa, "" | ".");
+    if !sound || power.is_some_and(|power| power.is_empty() || !digits(power)) {
+        return None;
+    }
+    let or_zero = |digits: &str| if digits.is_empty() { "0".to_owned() } else { digits.to_owned() };
+    let sign = if value.starts_with('-') { "-" } else { "" };
+    let fraction = fraction.map_or_else(String::new, |fraction| format!(".{}", or_zero(fraction)));
+    Some(format!("{sign}{}{fraction}{exponent}", or_zero(whole.trim_start_matches('0'))))
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,47 @@
+//! A payload, and which schemas it fits.
+
+use std::sync::Arc;
+
+use reach_card::{Schema, Skill, Violation};
+use reach_proto::{Code, Error};
+
+/// A call's payload. Each schema is tried once, however often the call is matched while it waits.
+#[derive(Clone, Debug, Default)]
+pub struct Payload {
+    text: String,
+    tried: Vec<(Arc<Schema>, Result<Option<String>, Violation>)>,
+}
+
+impl Payload {
+    /// Wraps valid JSON text.
+    pub fn new(text: String) -> Self {
+        Self { text, tried: Vec::new() }
+    }
+
+    /// The payload as the caller sent it.
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    /// The payload as `skill` would get it, with its defaults.
+    pub fn for_skill(&mut self, skill: &Skill) -> Result<&str, &Violation> {
+        let Some(schema) = &skill.input else { return Ok(&self.text) };
+        let index = self.tried.iter().position(|(tried, _)| Arc::ptr_eq(tried, schema)).unwrap_or_else(|| {
+            self.tried.push((schema.clone(), schema.admit(&self.text)));
+            self.tried.len() - 1
+        });
+        self.tried[index].1.as_ref().map(|filled| filled.as_deref().unwrap_or(&self.text))
+    }
+
+    /// `INVALID_PAYLOAD` unless the payload fits at least one of a skill's versions.
+    pub fn fit_any(&mut self, versions: &[Arc<Skill>]) -> Result<(), Error> {
+        let mut refusal = None;
+        for skill in versions {
+            let Err(violation) = self.for_skill(skill) else { return Ok(()) };
+            let name = skill.declared.name.as_str();
+            let error = Code::InvalidPayload.error(format!("the payload does not fit `{name}`: {violation}"));
+            refusal.get_or_insert(error.with("skill", name).with("field", violation.field.as_str()));
+        }
+        refusal.map_or(Ok(()), Err)
+    }
+}

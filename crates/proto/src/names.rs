@@ -1,0 +1,80 @@
+//! Names, parsed once at the edge. A parsed name is safe in a path, a log line and a SQL text column.
+
+use std::{borrow::Borrow, fmt, ops::Deref, str::FromStr, sync::Arc};
+
+use reach_json::clip;
+
+/// Why text is not a name.
+#[derive(Debug, PartialEq, thiserror::Error)]
+#[error("{0:?} is not a name: use 1 to 128 bytes, with no spaces, control characters, `/` or `*`")]
+pub struct BadName(String);
+
+macro_rules! name {
+    ($(#[$doc:meta])* $type:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $type(Arc<str>);
+
+        impl $type {
+            /// Wraps a name that was parsed before it was stored or passed on.
+            pub fn stored(name: &str) -> Self {
+                Self(name.into())
+            }
+        }
+
+        impl FromStr for $type {
+            type Err = BadName;
+
+            fn from_str(text: &str) -> Result<Self, BadName> {
+                check(text).map(Self::stored)
+            }
+        }
+
+        impl Deref for $type {
+            type Target = str;
+
+            fn deref(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl Borrow<str> for $type {
+            fn borrow(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    };
+}
+
+name! {
+    /// The scope of every row, key and look-up.
+    Team
+}
+
+name! {
+    /// An agent's id, or any other caller's name.
+    Name
+}
+
+/// Checks a skill's name or a node's id, which may hold spaces and `/`. The error completes a sentence about it.
+pub fn check_label(text: &str) -> Result<(), &'static str> {
+    match text {
+        "" => Err("is missing"),
+        _ if text.len() > 256 => Err("is longer than 256 bytes"),
+        _ if text.contains(char::is_control) => Err("holds a control character"),
+        _ if text.trim() != text => Err("starts or ends with a space"),
+        _ => Ok(()),
+    }
+}
+
+fn check(text: &str) -> Result<&str, BadName> {
+    let forbidden = |c: char| c.is_whitespace() || c.is_control() || matches!(c, '/' | '*');
+    let sound = (1..=128).contains(&text.len()) && !text.contains(forbidden) && !matches!(text, "." | "..");
+    if sound { Ok(text) } else { Err(BadName(clip(text, 140).into_owned())) }
+}

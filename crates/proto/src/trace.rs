@@ -1,0 +1,36 @@
+//! W3C trace and span ids.
+
+/// The trace and span of a `traceparent` header.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TraceParent {
+    /// 32 hex digits.
+    pub trace_id: String,
+    /// 16 hex digits.
+    pub span_id: String,
+}
+
+impl TraceParent {
+    /// Reads a header. As the standard asks, a malformed one is the same as none.
+    pub fn parse(header: &str) -> Option<Self> {
+        let mut parts = header.split('-').skip(1);
+        Some(Self { trace_id: hex_id(parts.next()?, 32)?, span_id: span_id(parts.next()?)? })
+    }
+}
+
+/// A trace id in its full, lower-case form. One of 16 digits is padded on the left.
+pub fn trace_id(text: &str) -> Option<String> {
+    hex_id(text, 32).or_else(|| hex_id(text, 16).map(|short| format!("{short:0>32}")))
+}
+
+/// A span id in lower case.
+pub fn span_id(text: &str) -> Option<String> {
+    hex_id(text, 16)
+}
+
+/// What is wrong with text that [`trace_id`] refuses.
+pub const BAD_TRACE_ID: &str = "must be 32 or 16 hex digits, not all zero";
+
+fn hex_id(text: &str, digits: usize) -> Option<String> {
+    let sound = text.len() == digits && text.bytes().all(|b| b.is_ascii_hexdigit()) && text.bytes().any(|b| b != b'0');
+    sound.then(|| text.to_ascii_lowercase())
+}

@@ -1,0 +1,23 @@
+//! The registry, as a service of its own.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use reach_host::{BackingUrls, Listen};
+
+/// Reach's registry: cards, and who is online. It listens on port 8081 by default.
+#[derive(Parser)]
+#[command(version)]
+struct Args {
+    #[command(flatten)]
+    listen: Listen,
+    #[command(flatten)]
+    backing: BackingUrls,
+    #[command(flatten)]
+    settings: reach_registry::Settings,
+}
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    reach_host::run(&args.listen, 8081, |tasks| reach_registry::start(args.settings, &args.backing.open(tasks)?))
+}

@@ -1,0 +1,78 @@
+use reach_proto::v1::{Card, Hello};
+use reach_sql::testing::on_both;
+
+use super::*;
+
+fn join(team: &str, agent: &str) -> Write {
+    let card = Card { agent_id: agent.into(), role: "a\0b".into(), ..Card::default() };
+    let hello = Hello { card: Some(card), process_id: "p".into(), ..Hello::default() };
+    let event = Event::Connected { hello, router_id: "r".into(), via_gateway: false, heartbeat_timeout_ms: 15_000 };
+    Write { team: Team::stored(team), agent: Name::stored(agent), event }
+}
+
+fn writer(db: &Db) -> Writer {
+    let settings = Arc::new(Settings { card_retention_ms: 0, ..Settings::default() });
+    Writer { store: Store(db.clone()), settings, bus: Bus::default() }
+}
+
+fn names(agents: &[Stored]) -> Vec<&str> {
+    agents.iter().map(|stored| &*stored.agent).collect()
+}
+
+#[tokio::test]
+async fn teams_are_apart_and_a_reader_that_missed_a_deletion_gets_a_snapshot() {
+    on_both(&SCHEMA, async |db| {
+        let (writer, store, team) = (writer(&db), Store(db.clone()), Team::stored("t"));
+        writer.run(&[join("t", "b"), join("other", "x"), join("t", "a")]).await.unwrap();
+        let listed = store.list(&team, "", 10).await.unwrap();
+        assert_eq!((names(&listed), listed[0].record.card.as_ref().unwrap().role.as_str()), (vec!["a", "b"], "a\0b"));
+        assert_eq!(names(&store.list(&team, "a", 10).await.unwrap()), ["b"]);
+        assert_eq!(names(&store.changes(None, 1).await.unwrap().agents), ["x", "a"]);
+
+        writer.run(&[Write { event: Event::Removed, ..join("t", "b") }]).await.unwrap();
+        let changes = store.changes(Some(&team), 3).await.unwrap();
+        assert_eq!((changes.snapshot, changes.revision, names(&changes.agents)), (false, 4, vec!["b"]));
+        writer.run(&store.due().await.unwrap()).await.unwrap();
+        let changes = store.changes(Some(&team), 3).await.unwrap();
+        assert_eq!((changes.snapshot, names(&changes.agents)), (true, vec!["a"]));
+        assert!(!store.changes(Some(&team), 4).await.unwrap().snapshot);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_resuming_reader_skips_nothing_while_two_replicas_write() {
+    on_both(&SCHEMA, async |db| {
+        let write = async |replica: &str| {
+            for number in 0..30 {
+                writer(&db).run(&[join("t", &format!("{replica}{number}"))]).await.unwrap();
+            }
+        };
+        let read = async {
+            let (mut seen, mut after) = (Vec::new(), 0);
+            while after < 60 {
+                let changes = Store(db.clone()).changes(None, after).await.unwrap();
+                seen.extend(changes.agents.iter().map(|stored| stored.record.revision));
+                after = changes.revision;
+            }
+            seen
+        };
+        assert_eq!(tokio::join!(write("a"), write("b"), read).2, (1..=60).collect::<Vec<_>>());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_lease_keeps_its_start_unless_it_lapsed() {
+    on_both(&SCHEMA, async |db| {
+        let store = Store(db.clone());
+        let since = async |renew_ms| store.renew("r", false, renew_ms).await.unwrap().leases[0].since;
+        let first = since(60_000).await;
+        assert_eq!(since(60_000).await, first);
+        assert!(since(0).await > first);
+        writer(&db).run(&[join("t", "a")]).await.unwrap();
+        assert_eq!(names(&store.orphans(db.now()).await.unwrap()), ["a"]);
+        assert!(store.orphans(first).await.unwrap().is_empty());
+    })
+    .await;
+}

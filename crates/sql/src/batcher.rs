@@ -1,0 +1,118 @@
+//! Many callers, one commit. Whatever is waiting is committed at once, and what arrives meanwhile forms the next batch.
+
+use std::{collections::VecDeque, time::Duration};
+
+use tokio::sync::{mpsc, oneshot};
+
+use crate::SqlError;
+
+/// Work that is cheaper in batches.
+pub trait Batch: Send + Sync + 'static {
+    /// One caller's part.
+    type Item: Send + Sync + 'static;
+    /// That caller's answer.
+    type Output: Send + 'static;
+
+    /// Roughly how many bytes an item writes.
+    fn bytes(_item: &Self::Item) -> usize {
+        0
+    }
+
+    /// Does all of `items` or none, and answers each in order. It may be run again after a commit whose answer was
+    /// lost, and must then recognise its own work.
+    fn run(&self, items: &[Self::Item]) -> impl Future<Output = Result<Vec<Self::Output>, SqlError>> + Send;
+}
+
+type Reply<B> = Box<dyn FnOnce(<B as Batch>::Item, Result<<B as Batch>::Output, SqlError>) + Send>;
+
+/// A handle to a task that runs batches. An item is done even if its caller goes away. The queue has no bound of its
+/// own: each caller has at most one item in it.
+pub struct Batcher<B: Batch>(mpsc::UnboundedSender<(B::Item, Reply<B>)>);
+
+const MAX_ITEMS: usize = 1024;
+const MAX_BYTES: usize = 32 << 20;
+/// Waits between tries after a transient error. They outlast a dropped connection or a deadlock, but not an outage.
+const WAITS_MS: [u64; 2] = [10, 200];
+
+impl<B: Batch> Batcher<B> {
+    /// A handle, and the task behind it, which ends with the last handle.
+    pub fn new(batch: B) -> (Self, impl Future<Output = anyhow::Result<()>> + Send) {
+        let (sender, mut receiver) = mpsc::unbounded_channel::<(B::Item, Reply<B>)>();
+        let task = async move {
+            while let Some((item, reply)) = receiver.recv().await {
+                let (mut bytes, mut items, mut replies) = (B::bytes(&item), vec![item], vec![reply]);
+                while items.len() < MAX_ITEMS
+                    && bytes < MAX_BYTES
+                    && let Ok((item, reply)) = receiver.try_recv()
+                {
+                    bytes += B::bytes(&item);
+                    items.push(item);
+                    replies.push(reply);
+                }
+                let outputs = run_apart_on_failure(&batch, &items).await;
+                items.into_iter().zip(outputs).zip(replies).for_each(|((item, output), reply)| reply(item, output));
+            }
+            Ok(())
+        };
+        (Self(sender), task)
+    }
+
+    /// Queues `item`. `reply` gets it back with its answer, after the commit.
+    pub fn submit(&self, item: B::Item, reply: impl FnOnce(B::Item, Result<B::Output, SqlError>) + Send + 'static) {
+        // The task is gone only when the process is ending.
+        let _ = self.0.send((item, Box::new(reply)));
+    }
+
+    /// Queues `item` at once, and gives it back with its answer.
+    pub fn exchange(&self, item: B::Item) -> impl Future<Output = (B::Item, Result<B::Output, SqlError>)> + use<B> {
+        let (sender, receiver) = oneshot::channel();
+        self.submit(item, |item, output| drop(sender.send((item, output))));
+        async {
+            match receiver.await {
+                Ok(answer) => answer,
+                Err(_process_is_ending) => std::future::pending().await,
+            }
+        }
+    }
+
+    /// Queues `item`, and gives its answer.
+    pub async fn run(&self, item: B::Item) -> Result<B::Output, SqlError> {
+        self.exchange(item).await.1
+    }
+}
+
+impl<B: Batch> Clone for Batcher<B> {
+    fn clone(&self) -> Self {
+        Self(self.0.clone())
+    }
+}
+
+/// Runs a batch. If the database refuses it, its halves are run apart, so that one bad row fails nobody else.
+async fn run_apart_on_failure<B: Batch>(batch: &B, items: &[B::Item]) -> Vec<Result<B::Output, SqlError>> {
+    let (mut parts, mut outputs) = (VecDeque::from([items]), Vec::with_capacity(items.len()));
+    while let Some(part) = parts.pop_front() {
+        match run_patiently(batch, part).await {
+            Ok(answers) => outputs.extend(answers.into_iter().map(Ok)),
+            Err(error) if error.is_transient() || part.len() == 1 => {
+                tracing::warn!("the database failed: {error}");
+                outputs.extend(part.iter().map(|_| Err(error.clone())));
+            }
+            Err(_) => {
+                let (first, second) = part.split_at(part.len() / 2);
+                parts.push_front(second);
+                parts.push_front(first);
+            }
+        }
+    }
+    outputs
+}
+
+async fn run_patiently<B: Batch>(batch: &B, items: &[B::Item]) -> Result<Vec<B::Output>, SqlError> {
+    for wait in WAITS_MS {
+        match batch.run(items).await {
+            Err(error) if error.is_transient() => tokio::time::sleep(Duration::from_millis(wait)).await,
+            ended => return ended,
+        }
+    }
+    batch.run(items).await
+}

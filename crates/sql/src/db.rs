@@ -1,0 +1,188 @@
+//! A service's database, and the clock that its replicas share.
+
+use std::{
+    path::PathBuf,
+    str::FromStr,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::{Duration, Instant, SystemTime},
+};
+
+use reach_proto::time::Micros;
+use sqlx::{
+    ConnectOptions, Connection, PgPool, SqlitePool,
+    postgres::{PgConnectOptions, PgPoolOptions},
+    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
+};
+
+use crate::{
+    Row, Session, SqlError, Value,
+    session::{Held, is_one_chunk},
+};
+
+/// Where services keep their tables.
+#[derive(Clone)]
+pub enum Database {
+    /// A folder that this process has to itself. Each service has a file in it, so their commits do not queue.
+    Sqlite(PathBuf),
+    /// A server that replicas share.
+    Postgres(Box<PgConnectOptions>),
+}
+
+impl FromStr for Database {
+    type Err = anyhow::Error;
+
+    /// Reads `DATABASE_URL`. The error never repeats the URL, which may hold a password.
+    fn from_str(url: &str) -> anyhow::Result<Self> {
+        let options = url.starts_with("postgres").then(|| PgConnectOptions::from_str(url).ok()).flatten();
+        let options =
+            options.ok_or_else(|| anyhow::anyhow!("DATABASE_URL must look like postgres://USER@HOST/NAME"))?;
+        Ok(Self::Postgres(Box::new(options)))
+    }
+}
+
+/// How long a statement waits for a connection before the database counts as down.
+const ACQUIRE: Duration = Duration::from_secs(3);
+
+impl Database {
+    /// The database of one service. Nothing is opened until it is used.
+    pub fn open(&self, service: &str) -> Db {
+        let pools = match self {
+            Self::Sqlite(folder) => {
+                let options = SqliteConnectOptions::new()
+                    .filename(folder.join(format!("{service}.db")))
+                    .create_if_missing(true)
+                    .journal_mode(SqliteJournalMode::Wal)
+                    // In WAL mode, anything less than FULL acknowledges a commit before it is on disk.
+                    .synchronous(SqliteSynchronous::Full)
+                    .pragma("wal_autocheckpoint", "4000")
+                    .pragma("journal_size_limit", "67108864")
+                    .row_buffer_size(1024)
+                    .disable_statement_logging();
+                let pool = |size| {
+                    let pool = SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
+                    pool.idle_timeout(None).max_lifetime(None).connect_lazy_with(options.clone())
+                };
+                Pools::Sqlite { writer: pool(1), readers: pool(3) }
+            }
+            Self::Postgres(options) => {
+                let pool = PgPoolOptions::new().max_connections(8).acquire_timeout(ACQUIRE).test_before_acquire(false);
+                // A busy connection is known to work. One that sat idle may have outlived its server.
+                let pool = pool.before_acquire(|connection, state| {
+                    Box::pin(async move {
+                        Ok(state.idle_for < Duration::from_millis(200) || connection.ping().await.is_ok())
+                    })
+                });
+                Pools::Postgres(pool.connect_lazy_with((**options).clone().disable_statement_logging()))
+            }
+        };
+        let origin = AtomicI64::new(system_time());
+        Db(Arc::new(Shared { pools, opened: Instant::now(), origin }))
+    }
+}
+
+/// A handle to one service's database.
+#[derive(Clone)]
+pub struct Db(Arc<Shared>);
+
+struct Shared {
+    pools: Pools,
+    opened: Instant,
+    /// The database's time at `opened`.
+    origin: AtomicI64,
+}
+
+enum Pools {
+    Sqlite { writer: SqlitePool, readers: SqlitePool },
+    Postgres(PgPool),
+}
+
+impl Db {
+    /// The time by the database's clock, so that replicas agree whatever their own clocks say. It costs no query.
+    pub fn now(&self) -> Micros {
+        self.0.origin.load(Ordering::Relaxed) + self.0.opened.elapsed().as_micros() as i64
+    }
+
+    /// Completes once [`now`](Self::now) has reached `at`; never, if there is none.
+    pub async fn sleep_until(&self, at: Option<Micros>) {
+        match at {
+            Some(at) => tokio::time::sleep(Duration::from_micros((at - self.now()).try_into().unwrap_or(0))).await,
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Whether other processes may use this database too.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.0.pools, Pools::Postgres(_))
+    }
+
+    /// Runs one query.
+    pub async fn fetch(&self, sql: &str, values: Vec<Value>) -> Result<Vec<Row>, SqlError> {
+        self.reader().await?.fetch(sql, values).await
+    }
+
+    /// Runs and commits one statement.
+    pub async fn execute(&self, sql: &str, values: Vec<Value>) -> Result<u64, SqlError> {
+        self.writer().await?.execute(sql, values).await
+    }
+
+    /// Runs [`Session::execute_rows`] as one commit, in the fewest round trips.
+    pub async fn execute_rows(&self, sql: &str, rows: Vec<Vec<Value>>) -> Result<u64, SqlError> {
+        let one_statement = self.is_shared() || is_one_chunk(rows.len());
+        let mut session = if one_statement { self.writer().await? } else { self.begin().await? };
+        let changed = session.execute_rows(sql, rows).await?;
+        session.commit().await.map(|()| changed)
+    }
+
+    /// A session for queries. Each sees every commit before it.
+    pub async fn reader(&self) -> Result<Session, SqlError> {
+        match &self.0.pools {
+            Pools::Sqlite { readers, .. } => Ok(Session(Held::Sqlite(readers.acquire().await?))),
+            Pools::Postgres(_) => self.writer().await,
+        }
+    }
+
+    /// Starts a transaction.
+    pub async fn begin(&self) -> Result<Session, SqlError> {
+        Ok(Session(match &self.0.pools {
+            Pools::Sqlite { writer, .. } => Held::SqliteTransaction(writer.begin_with("BEGIN IMMEDIATE").await?),
+            Pools::Postgres(pool) => Held::PostgresTransaction(pool.begin().await?),
+        }))
+    }
+
+    /// Keeps [`now`](Self::now) in step with the database, for ever.
+    pub async fn keep_time(self) -> anyhow::Result<()> {
+        loop {
+            tokio::time::sleep(Duration::from_secs(30)).await;
+            // While the database is away, the last setting serves.
+            let _ = self.set_clock().await;
+        }
+    }
+
+    pub(crate) async fn set_clock(&self) -> Result<(), SqlError> {
+        let mut session = self.reader().await?;
+        let before = self.now();
+        let read: Micros = if self.is_shared() {
+            let sql = "SELECT CAST(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000 AS BIGINT)";
+            session.fetch(sql, vec![]).await?[0].get(0)?
+        } else {
+            system_time()
+        };
+        // The reading was taken at some moment of the round trip. Only an error beyond that is worth a step.
+        self.0.origin.fetch_add(read - read.clamp(before, self.now().max(before)), Ordering::Relaxed);
+        Ok(())
+    }
+
+    async fn writer(&self) -> Result<Session, SqlError> {
+        Ok(Session(match &self.0.pools {
+            Pools::Sqlite { writer, .. } => Held::Sqlite(writer.acquire().await?),
+            Pools::Postgres(pool) => Held::Postgres(pool.acquire().await?),
+        }))
+    }
+}
+
+fn system_time() -> Micros {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as i64)
+}

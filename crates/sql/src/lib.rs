@@ -1,0 +1,23 @@
+//! One way to use PostgreSQL and SQLite, so that each store is written once.
+//!
+//! Statements use `$1`, `$2` and three types: `BIGINT`, `TEXT` and `BYTEA`. Users' text goes in `BYTEA`, because
+//! PostgreSQL's `TEXT` refuses NUL. A statement about many rows names them as `{rows}`: see [`Session::execute_rows`].
+
+mod batcher;
+mod db;
+mod error;
+mod migrate;
+mod session;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
+mod value;
+
+pub use batcher::{Batch, Batcher};
+pub use db::{Database, Db};
+pub use error::SqlError;
+pub use migrate::Schema;
+pub use session::Session;
+pub use value::{Row, Value};
+
+#[cfg(test)]
+mod tests;

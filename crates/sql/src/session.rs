@@ -1,0 +1,163 @@
+//! A connection or a transaction, on either database.
+
+use sqlx::{
+    Arguments, AssertSqlSafe, PgConnection, Postgres, Sqlite, SqliteConnection, Transaction, pool::PoolConnection,
+    postgres::PgArguments,
+};
+
+use crate::{Row, SqlError, Value};
+
+/// Runs statements. A transaction that is dropped before [`commit`](Self::commit) is rolled back.
+pub struct Session(pub(crate) Held);
+
+pub(crate) enum Held {
+    Sqlite(PoolConnection<Sqlite>),
+    SqliteTransaction(Transaction<'static, Sqlite>),
+    Postgres(PoolConnection<Postgres>),
+    PostgresTransaction(Transaction<'static, Postgres>),
+}
+
+enum Connection<'a> {
+    Sqlite(&'a mut SqliteConnection),
+    Postgres(&'a mut PgConnection),
+}
+
+/// The most rows in one SQLite statement. Smaller chunks are powers of two, so few statements need preparing.
+const CHUNK_ROWS: usize = 64;
+
+macro_rules! bind {
+    ($sql:expr, $values:expr) => {
+        $values.into_iter().fold(sqlx::query(AssertSqlSafe($sql)), |query, value| match value {
+            Value::Int(value) => query.bind(value),
+            Value::Text(value) => query.bind(value),
+            Value::Bytes(value) => query.bind(value),
+        })
+    };
+}
+
+impl Session {
+    /// Runs a statement, and gives the number of rows that it changed.
+    pub async fn execute(&mut self, sql: &str, values: Vec<Value>) -> Result<u64, SqlError> {
+        Ok(match self.connection() {
+            Connection::Sqlite(connection) => bind!(sql, values).execute(connection).await?.rows_affected(),
+            Connection::Postgres(connection) => bind!(sql, values).execute(connection).await?.rows_affected(),
+        })
+    }
+
+    /// Runs a statement, and gives its rows.
+    pub async fn fetch(&mut self, sql: &str, values: Vec<Value>) -> Result<Vec<Row>, SqlError> {
+        Ok(match self.connection() {
+            Connection::Sqlite(connection) => {
+                bind!(sql, values).fetch_all(connection).await?.into_iter().map(Row::Sqlite).collect()
+            }
+            Connection::Postgres(connection) => {
+                bind!(sql, values).fetch_all(connection).await?.into_iter().map(Row::Postgres).collect()
+            }
+        })
+    }
+
+    /// Runs a statement in which `{rows}` stands for a query that gives `rows`, as in `INSERT INTO t (a, b) {rows}` or
+    /// `WITH batch (a, b) AS ({rows}) ...`. It takes no other values. On SQLite it may run as several statements.
+    pub async fn execute_rows(&mut self, sql: &str, rows: Vec<Vec<Value>>) -> Result<u64, SqlError> {
+        let mut changed = 0;
+        match self.connection() {
+            _ if rows.is_empty() => {}
+            Connection::Postgres(connection) => {
+                changed = unnested(sql, rows)?.execute(connection).await?.rows_affected()
+            }
+            Connection::Sqlite(_) => {
+                for (sql, values) in chunks(sql, rows) {
+                    changed += self.execute(&sql, values).await?;
+                }
+            }
+        }
+        Ok(changed)
+    }
+
+    /// Like [`execute_rows`](Self::execute_rows), for a statement that gives rows.
+    pub async fn fetch_rows(&mut self, sql: &str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>, SqlError> {
+        let mut found = Vec::new();
+        match self.connection() {
+            _ if rows.is_empty() => {}
+            Connection::Postgres(connection) => {
+                found.extend(unnested(sql, rows)?.fetch_all(connection).await?.into_iter().map(Row::Postgres));
+            }
+            Connection::Sqlite(_) => {
+                for (sql, values) in chunks(sql, rows) {
+                    found.extend(self.fetch(&sql, values).await?);
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// Makes the session's writes durable. Outside a transaction, each statement has already done so.
+    pub async fn commit(self) -> Result<(), SqlError> {
+        match self.0 {
+            Held::SqliteTransaction(transaction) => Ok(transaction.commit().await?),
+            Held::PostgresTransaction(transaction) => Ok(transaction.commit().await?),
+            Held::Sqlite(_) | Held::Postgres(_) => Ok(()),
+        }
+    }
+
+    /// Runs several statements that take no values.
+    pub(crate) async fn script(&mut self, sql: &str) -> Result<(), SqlError> {
+        let script = sqlx::raw_sql(AssertSqlSafe(sql));
+        match self.connection() {
+            Connection::Sqlite(connection) => drop(script.execute(connection).await?),
+            Connection::Postgres(connection) => drop(script.execute(connection).await?),
+        }
+        Ok(())
+    }
+
+    fn connection(&mut self) -> Connection<'_> {
+        match &mut self.0 {
+            Held::Sqlite(held) => Connection::Sqlite(held),
+            Held::SqliteTransaction(held) => Connection::Sqlite(held),
+            Held::Postgres(held) => Connection::Postgres(held),
+            Held::PostgresTransaction(held) => Connection::Postgres(held),
+        }
+    }
+}
+
+/// Whether SQLite takes this many rows in one statement.
+pub(crate) fn is_one_chunk(rows: usize) -> bool {
+    rows <= CHUNK_ROWS && rows.is_power_of_two()
+}
+
+fn chunks(sql: &str, rows: Vec<Vec<Value>>) -> Vec<(String, Vec<Value>)> {
+    let row = format!("({})", vec!["?"; rows.first().map_or(0, Vec::len)].join(","));
+    let (mut rows, mut chunks) = (rows.into_iter(), Vec::new());
+    while let Some(power) = rows.len().min(CHUNK_ROWS).checked_ilog2() {
+        let list = format!("VALUES {}", vec![row.as_str(); 1 << power].join(","));
+        chunks.push((sql.replace("{rows}", &list), rows.by_ref().take(1 << power).flatten().collect()));
+    }
+    chunks
+}
+
+/// On PostgreSQL each column is one array, so a statement is prepared once for any number of rows.
+fn unnested(sql: &str, rows: Vec<Vec<Value>>) -> Result<sqlx::query::Query<'static, Postgres, PgArguments>, SqlError> {
+    let width = rows.first().map_or(0, Vec::len);
+    let mut columns = vec![(Vec::new(), Vec::new(), Vec::new()); width];
+    for row in rows {
+        for (value, (ints, texts, bytes)) in row.into_iter().zip(&mut columns) {
+            match value {
+                Value::Int(value) => ints.push(value),
+                Value::Text(value) => texts.push(value),
+                Value::Bytes(value) => bytes.push(value),
+            }
+        }
+    }
+    let mut arguments = PgArguments::default();
+    for (ints, texts, bytes) in columns {
+        let added = match (ints.is_empty(), texts.is_empty()) {
+            (false, _) => arguments.add(ints),
+            (_, false) => arguments.add(texts),
+            _ => arguments.add(bytes),
+        };
+        added.map_err(sqlx::Error::Encode)?;
+    }
+    let list: Vec<_> = (1..=width).map(|column| format!("${column}")).collect();
+    let sql = sql.replace("{rows}", &format!("SELECT * FROM unnest({})", list.join(",")));
+    Ok(sqlx::query_with(AssertSqlSafe(sql), arguments))
+}
