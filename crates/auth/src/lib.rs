@@ -3,10 +3,10 @@
 mod doorkeeper;
 
 pub use doorkeeper::Doorkeeper;
-use percent_encoding::percent_decode;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode, utf8_percent_encode};
 use reach_proto::{
     Code, Error,
-    names::{BadName, Name, Team},
+    names::{BadName, LEAD, Name, Team},
     trace::TraceParent,
 };
 
@@ -32,32 +32,57 @@ impl Caller {
     pub fn of<T>(request: &tonic::Request<T>) -> Result<Self, Error> {
         let headers = request.metadata().as_ref();
         Ok(Self {
-            team: header(headers, TEAM_HEADER)?.unwrap_or_else(|| Team::stored("default")),
+            team: header(headers, TEAM_HEADER, str::parse)?.unwrap_or_else(|| Team::stored("default")),
             trace: headers.get("traceparent").and_then(|value| TraceParent::parse(value.to_str().ok()?)),
-            name: header(headers, NAME_HEADER)?,
+            name: header(headers, NAME_HEADER, Name::member)?,
         })
     }
 
-    /// A caller on whose behalf another service acts. Its name is in each message's `from`.
-    pub fn in_team(team: Team) -> Self {
-        Self { team, trace: None, name: None }
+    /// A request to another service, in this caller's name.
+    pub fn request<T>(&self, message: T) -> tonic::Request<T> {
+        let mut request = tonic::Request::new(message);
+        let headers = request.metadata_mut().as_mut();
+        headers.insert(TEAM_HEADER, header_value(&self.team));
+        headers.extend(self.name.as_ref().map(|name| (http::HeaderName::from_static(NAME_HEADER), header_value(name))));
+        let trace = self.trace.as_ref().map(|trace| format!("00-{}-{}-01", trace.trace_id, trace.span_id));
+        headers.extend(trace.map(|trace| (http::HeaderName::from_static("traceparent"), header_value(&trace))));
+        request
+    }
+
+    /// A caller on whose behalf another service acts.
+    pub fn new(team: Team, name: Option<Name>) -> Self {
+        Self { team, trace: None, name }
     }
 
     /// The caller's name, given the `from` of its message. With neither, it is `lead`.
     pub fn name(&self, from: &str) -> Result<Name, Error> {
-        match (&self.name, from) {
-            (None, "") => Ok(Name::stored("lead")),
-            (None, from) => from.parse().map_err(|bad| Code::InvalidArgument.error(format!("`from`: {bad}"))),
-            (Some(name), from) if from.is_empty() || from == &**name => Ok(name.clone()),
-            (Some(name), _) => Err(Code::PermissionDenied
-                .error(format!("`from` must be the caller's own name, `{name}`, or be left out"))
-                .with("name", &**name)),
+        let from = (!from.is_empty()).then(|| Name::member(from)).transpose();
+        let from = from.map_err(|bad| Code::InvalidArgument.error(format!("`from`: {bad}")))?;
+        let name = self.name.clone().or_else(|| from.clone()).unwrap_or_else(|| Name::stored(LEAD));
+        let denied = |message| Err(Code::PermissionDenied.error(message).with("name", &*name));
+        match from {
+            Some(from) if from != name => {
+                denied(format!("`from` must be the caller's own name, `{name}`, or be left out"))
+            }
+            _ if name.is_reserved() => denied(format!("`{name}` is a name that only the hub may use; choose another")),
+            _ => Ok(name),
         }
+    }
+
+    /// The caller's name, if a header gives it.
+    pub fn named(&self) -> Option<&Name> {
+        self.name.as_ref()
     }
 }
 
-fn header<T: std::str::FromStr<Err = BadName>>(headers: &http::HeaderMap, key: &str) -> Result<Option<T>, Error> {
-    let name = headers.get(key).map(|value| percent_decode(value.as_bytes()).decode_utf8_lossy().parse());
+/// A name as [`NAME_HEADER`] and [`TEAM_HEADER`] hold it.
+pub fn header_value(name: &str) -> http::HeaderValue {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b' ');
+    utf8_percent_encode(name, ESCAPED).to_string().try_into().expect("percent-encoded text is visible ASCII")
+}
+
+fn header<T>(headers: &http::HeaderMap, key: &str, parse: fn(&str) -> Result<T, BadName>) -> Result<Option<T>, Error> {
+    let name = headers.get(key).map(|value| parse(&percent_decode(value.as_bytes()).decode_utf8_lossy()));
     name.transpose().map_err(|bad| Code::InvalidArgument.error(format!("the header `{key}`: {bad}")))
 }
 
@@ -74,6 +99,8 @@ mod tests {
         };
         assert_eq!(name(None, ""), Ok("lead".into()));
         assert_eq!(name(None, "ana"), Ok("ana".into()));
+        assert_eq!(name(Some("leader"), "lead"), Ok("lead".into()));
+        assert_eq!(name(None, "run:1"), Err(Code::PermissionDenied));
         assert_eq!(name(Some("%E8%B4%A2"), ""), Ok("财".into()));
         assert_eq!(name(Some("ana"), "ana"), Ok("ana".into()));
         assert_eq!(name(Some("ana"), "bob"), Err(Code::PermissionDenied));

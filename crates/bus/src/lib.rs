@@ -63,6 +63,11 @@ impl Bus {
         self.publish(topic, Bytes::new());
     }
 
+    /// Whether anybody in this process listens to `topic`.
+    pub fn has_listeners(&self, topic: &str) -> bool {
+        self.topics.lock().contains_key(topic)
+    }
+
     /// Listens to `topic` from now on. Subscribe first and read second, so that nothing falls in between.
     pub fn subscribe(&self, topic: &str) -> Subscription {
         let mut topics = self.topics.lock();
@@ -82,7 +87,12 @@ impl Subscription {
     /// The next message. An empty one is a wake-up: it also stands for messages that were lost by falling behind, and
     /// comes by itself after [`RE_READ`].
     pub async fn next(&mut self) -> Bytes {
-        tokio::time::timeout(RE_READ, self.receiver.recv()).await.ok().and_then(Result::ok).unwrap_or_default()
+        self.next_within(RE_READ).await
+    }
+
+    /// Like [`next`](Self::next), for a waiter that can afford to read less often.
+    pub async fn next_within(&mut self, re_read: Duration) -> Bytes {
+        tokio::time::timeout(re_read, self.receiver.recv()).await.ok().and_then(Result::ok).unwrap_or_default()
     }
 
     /// Waits for a wake-up, and passes over the others that have piled up.

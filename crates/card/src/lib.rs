@@ -36,12 +36,11 @@ impl Skill {
             Err(fault) => faults.add(child_place(place, "name"), fault),
             Ok(()) => {}
         }
-        // Taking such a card would let the skill run unapproved.
-        let gated = declared.requires_approval.is_some();
+        let approver = declared.requires_approval.as_deref().is_none_or(|name| Name::member(name).is_ok());
         (Options { place, faults })
             .duration("timeout_ms", declared.timeout_ms)
             .duration("max_duration_ms", declared.max_duration_ms)
-            .require(!gated, "requires_approval", "must be null: this version of Reach cannot ask for approvals");
+            .require(approver, "requires_approval", "must be null, or the approver's name");
         let mut schema =
             |field, json| Schema::compile(Json::given(json)?, &child_place(place, field), faults).map(Arc::new);
         Self {
@@ -57,6 +56,7 @@ pub fn check(card: &v1::Card, faults: &mut Faults) {
     match card.agent_id.parse::<Name>() {
         Err(_) if card.agent_id.is_empty() => faults.add_missing("agent_id", "is missing"),
         Err(bad) => faults.add("agent_id", bad),
+        Ok(name) if name.is_reserved() || &*name == "leader" => faults.add("agent_id", "is reserved; choose another"),
         Ok(_) => {}
     }
     let concurrency = card.max_task_concurrency.unwrap_or(DEFAULT_CONCURRENCY);
@@ -85,7 +85,7 @@ mod tests {
         let card = r#"{"agent_id": "a b", "max_task_concurrency": 0, "skills": [
             {"name": "s", "timeout_ms": -1, "input_schema": {"x": {"type": "strin"}}},
             {"name": "s", "output_schema": {"type": "object", "required": "x"}},
-            {"requires_approval": "lead"}]}"#;
+            {"requires_approval": ""}]}"#;
         check(&reach_proto::json::read(card, &mut faults), &mut faults);
         let places: Vec<_> = faults.list().iter().map(|fault| fault.place.as_str()).collect();
         let expected = [

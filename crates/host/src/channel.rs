@@ -49,6 +49,30 @@ impl Urls {
     }
 }
 
+macro_rules! service_url {
+    ($type:ident, $field:ident, $variable:literal, $default:literal, $doc:literal) => {
+        #[doc = $doc]
+        #[derive(Clone, Debug, clap::Args)]
+        #[command(about = None, long_about = None)]
+        pub struct $type {
+            #[arg(long, env = $variable, default_value = $default, value_name = "URLS", help = $doc)]
+            $field: Urls,
+        }
+
+        impl $type {
+            /// See [`Urls::connect`].
+            pub fn connect(&self) -> Channel {
+                self.$field.connect()
+            }
+        }
+    };
+}
+
+service_url!(RegistryUrl, registry_url, "REACH_REGISTRY_URL", "http://127.0.0.1:8081", "Where the registry is");
+service_url!(TrackerUrl, tracker_url, "REACH_TRACKER_URL", "http://127.0.0.1:8082", "Where the protocol-tracker is");
+service_url!(RouterUrl, router_url, "REACH_ROUTER_URL", "http://127.0.0.1:8083", "Where the router is");
+service_url!(SchedulerUrl, scheduler_url, "REACH_SCHEDULER_URL", "http://127.0.0.1:8084", "Where the scheduler is");
+
 fn want_whole_errors(mut request: Request<Body>) -> Request<Body> {
     request.headers_mut().insert(WHOLE_ERRORS, HeaderValue::from_static("1"));
     request

@@ -3,6 +3,8 @@
 
 mod backing;
 mod channel;
+mod limits;
+mod members;
 mod server;
 mod service;
 mod stream;
@@ -11,7 +13,9 @@ mod tasks;
 use std::{io::IsTerminal, process::ExitCode};
 
 pub use backing::{Backing, BackingUrls};
-pub use channel::{Channel, Urls};
+pub use channel::{Channel, RegistryUrl, RouterUrl, SchedulerUrl, TrackerUrl, Urls};
+pub use limits::Limits;
+pub use members::Members;
 pub use server::{Listen, Listener, error_response};
 pub use service::{Readiness, Service};
 pub use stream::{Answers, KEEPALIVE, batched, kept_alive};

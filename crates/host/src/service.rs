@@ -12,7 +12,7 @@ use axum::{
 };
 use reach_proto::{Code, DESCRIPTORS};
 use tokio::sync::watch;
-use tonic::{body::Body, server::NamedService, service::Routes};
+use tonic::{Status, body::Body, server::NamedService, service::Routes};
 use tonic_health::ServingStatus;
 use tower::ServiceExt;
 

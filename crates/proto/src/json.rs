@@ -62,6 +62,11 @@ pub fn enum_name(value: &EnumValueDescriptor) -> Option<String> {
     Some(if upper { name.to_owned() } else { name.to_ascii_lowercase() })
 }
 
+/// How JSON spells value `number` of the enum with this full name. Empty for the zero value.
+pub fn choice(full_name: &str, number: i32) -> String {
+    POOL.get_enum_by_name(full_name).and_then(|values| enum_name(&values.get_value(number)?)).unwrap_or_default()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

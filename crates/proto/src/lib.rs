@@ -52,6 +52,11 @@ impl Json {
         Self { text: text.into() }
     }
 
+    /// The value, parsed, or null if it cannot be. Numbers past 64 bits lose digits, so this is for showing.
+    pub fn value(&self) -> serde_json::Value {
+        serde_json::from_str(&self.text).unwrap_or_default()
+    }
+
     /// The text of an optional value, unless it is absent, empty or `null`.
     pub fn given(value: &Option<Self>) -> Option<&str> {
         value.as_ref().map(|json| json.text.as_str()).filter(|text| !matches!(text.trim_ascii(), "" | "null"))
@@ -97,6 +102,11 @@ impl internal::Presence {
     pub fn is_live(self) -> bool {
         matches!(self, Self::Online | Self::Draining)
     }
+
+    /// Whether the name is an agent's, there or not.
+    pub fn has_card(self) -> bool {
+        !matches!(self, Self::Unspecified | Self::Removed)
+    }
 }
 
 /// Gives a generated client or server the message limits that Reach uses in place of gRPC's 4 MiB.
@@ -131,3 +141,8 @@ impl v1::Stop {
 
 /// The bus topic of [`internal::SlotReport`]s.
 pub const SLOTS_TOPIC: &str = "slots";
+
+/// The bus topic that is woken when a member's inbox gains something.
+pub fn inbox_topic(team: &str, member: &str) -> String {
+    format!("inbox/{team}/{member}")
+}

@@ -62,6 +62,30 @@ name! {
     Name
 }
 
+/// The member who is always there to be asked.
+pub const LEAD: &str = "lead";
+/// Who asks for a gated skill's approval.
+pub const HUB: &str = "hub";
+
+impl Name {
+    /// Parses a member's name. `leader` is another spelling of `lead`.
+    pub fn member(text: &str) -> Result<Self, BadName> {
+        if text == "leader" { LEAD.parse() } else { text.parse() }
+    }
+
+    /// Whether the hub asks under this name, so that no caller may take it.
+    pub fn is_reserved(&self) -> bool {
+        &**self == HUB || self.starts_with("run:")
+    }
+}
+
+/// Checks the type of a request. The error completes a sentence about it.
+pub fn check_request_type(text: &str) -> Result<(), &'static str> {
+    let plain = |c: char| c.is_alphanumeric() || matches!(c, '_' | '-' | '.');
+    let sound = (1..=64).contains(&text.chars().count()) && text.chars().all(plain);
+    if sound { Ok(()) } else { Err("must be 1 to 64 letters, digits, `_`, `-` and `.`") }
+}
+
 /// Checks a skill's name or a node's id, which may hold spaces and `/`. The error completes a sentence about it.
 pub fn check_label(text: &str) -> Result<(), &'static str> {
     match text {

@@ -22,6 +22,16 @@ pub fn trace_id(text: &str) -> Option<String> {
     hex_id(text, 32).or_else(|| hex_id(text, 16).map(|short| format!("{short:0>32}")))
 }
 
+/// A new trace id. It starts with the time, which keeps an index of them compact.
+pub fn new_trace_id() -> String {
+    uuid::Uuid::now_v7().simple().to_string()
+}
+
+/// A new span id.
+pub fn new_span_id() -> String {
+    format!("{:016x}", rand::random::<u64>().max(1))
+}
+
 /// A span id in lower case.
 pub fn span_id(text: &str) -> Option<String> {
     hex_id(text, 16)

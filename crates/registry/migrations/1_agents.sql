@@ -35,3 +35,10 @@ CREATE TABLE registry_leases (
     since BIGINT NOT NULL,
     renewed_at BIGINT NOT NULL
 );
+
+-- Who can be addressed, besides `lead` and the agents with cards.
+CREATE TABLE members (
+    team TEXT NOT NULL,
+    name TEXT NOT NULL,
+    PRIMARY KEY (team, name)
+);

@@ -79,6 +79,19 @@ impl DirectoryService for Registry {
         Ok(Response::new(internal::RenewResponse { renew_in_ms, live_routers, reachable: hearing.is_reachable() }))
     }
 
+    async fn resolve(
+        &self,
+        request: Request<internal::ResolveRequest>,
+    ) -> Result<Response<internal::ResolveResponse>, Status> {
+        let internal::ResolveRequest { team, name, called_in } = request.into_inner();
+        let team = team.parse().map_err(bad_name)?;
+        if called_in {
+            self.enrol(&team, &name.parse().map_err(bad_name)?).await?;
+        }
+        let members = if name == "*" { self.teammates(&team).await? } else { vec![self.member(&team, &name).await?] };
+        Ok(Response::new(internal::ResolveResponse { members }))
+    }
+
     async fn read_directory(
         &self,
         request: Request<internal::ReadDirectoryRequest>,
@@ -157,6 +170,9 @@ impl Registry {
 }
 
 fn write(team: &str, agent_id: &str, event: Event) -> Result<Write, Error> {
-    let bad = |bad: BadName| Code::InvalidArgument.error(bad.to_string());
-    Ok(Write { team: team.parse().map_err(bad)?, agent: agent_id.parse().map_err(bad)?, event })
+    Ok(Write { team: team.parse().map_err(bad_name)?, agent: agent_id.parse().map_err(bad_name)?, event })
+}
+
+fn bad_name(bad: BadName) -> Error {
+    Code::InvalidArgument.error(bad.to_string())
 }

@@ -4,6 +4,7 @@
 //! The registry alone decides that an agent is lost, because only it knows whether the hub could have heard the agent.
 
 mod internal;
+mod members;
 mod public;
 mod rules;
 mod settings;
@@ -13,10 +14,14 @@ mod store;
 use std::sync::Arc;
 
 use anyhow::anyhow;
+use moka::sync::Cache;
 use reach_bus::Bus;
 use reach_host::{Backing, Readiness, Service, Tasks};
 use reach_proto::{
-    internal::directory_service_server::DirectoryServiceServer, roomy, time::duration,
+    internal::directory_service_server::DirectoryServiceServer,
+    names::{Name, Team},
+    roomy,
+    time::duration,
     v1::registry_service_server::RegistryServiceServer,
 };
 use reach_sql::Batcher;
@@ -33,6 +38,8 @@ struct Registry {
     store: Store,
     writer: Batcher<store::Writer>,
     slots: Slots,
+    /// Names that are known to be stored as members.
+    enrolled: Cache<(Team, Name), ()>,
     bus: Bus,
     tasks: Tasks,
 }
@@ -45,7 +52,15 @@ pub fn start(settings: Settings, backing: &Backing) -> anyhow::Result<Service> {
     let (bus, tasks, readiness) = (backing.bus.clone(), backing.tasks.clone(), Readiness::default());
     let (writer, writes) =
         Batcher::new(store::Writer { store: store.clone(), settings: settings.clone(), bus: bus.clone() });
-    let registry = Registry { settings, store, writer, slots: Slots::default(), bus, tasks: tasks.clone() };
+    let registry = Registry {
+        settings,
+        store,
+        writer,
+        slots: Slots::default(),
+        enrolled: Cache::new(100_000),
+        bus,
+        tasks: tasks.clone(),
+    };
     tasks.spawn("registry writer", writes);
     tasks.spawn("slot reports", registry.slots.clone().listen(registry.bus.clone()));
     tasks.spawn("registry sweeper", registry.clone().run(readiness.clone()));

@@ -26,13 +26,10 @@ impl RegistryService for Registry {
         &self,
         request: Request<v1::ListAgentsRequest>,
     ) -> Result<Response<v1::ListAgentsResponse>, Status> {
-        let (team, request) = (Caller::of(&request)?.team, request.into_inner());
+        let (team, request) = (self.called_in(Caller::of(&request)?).await?, request.into_inner());
         let size = paging::page_size(request.page_size)?;
-        if !request.page_token.is_empty() && request.page_token.parse::<Name>().is_err() {
-            return Err(paging::bad_token().into());
-        }
         let (mut page, mut bytes) = (v1::ListAgentsResponse::default(), 0);
-        for stored in self.store.list(&team, &request.page_token, size + 1).await.map_err(Error::from)? {
+        for stored in self.store.list(&team, name_token(&request.page_token)?, size + 1).await.map_err(Error::from)? {
             if let Some(last) = page.agents.last().filter(|_| page.agents.len() == size || bytes > paging::PAGE_BYTES) {
                 page.next_page_token = last.agent_id.clone();
                 break;
@@ -44,25 +41,56 @@ impl RegistryService for Registry {
     }
 
     async fn get_agent(&self, request: Request<v1::GetAgentRequest>) -> Result<Response<v1::Agent>, Status> {
-        let (team, id) = (Caller::of(&request)?.team, request.into_inner().agent_id);
+        let (team, id) = (self.called_in(Caller::of(&request)?).await?, request.into_inner().agent_id);
         let record = match id.parse() {
             Ok(agent) => self.store.get(&team, &agent).await.map_err(Error::from)?,
             Err(_) => None,
         };
+        if let Some(Record { removed_by: by, .. }) = record.as_ref().filter(|record| !record.removed_by.is_empty()) {
+            let error = Code::NotFound.error(format!("`{id}` was removed from the team by `{by}`"));
+            return Err(error.with("agent_id", id).with("removed_by", by.as_str()).into());
+        }
         self.found(&team, &id, record.and_then(|record| self.agent(&team, record.presence(), record))).await
     }
 
     async fn remove_agent(&self, request: Request<v1::RemoveAgentRequest>) -> Result<Response<v1::Agent>, Status> {
         let (caller, id) = (Caller::of(&request)?, request.into_inner().agent_id);
         let (team, by, mut removed) = (&caller.team, caller.name("")?, None);
+        self.require_operator(team, &by, "remove an agent").await?;
         if let Ok(agent) = id.parse() {
-            let written = self.writer.run(Write { team: team.clone(), agent, event: Event::Removed }).await;
+            let event = Event::Removed { by: by.to_string() };
+            let written = self.writer.run(Write { team: team.clone(), agent, event }).await;
             if let Written::Changed { before: Some(before), .. } = written.map_err(Error::from)? {
                 tracing::info!(%team, agent = id, %by, "agent removed");
                 removed = self.agent(team, Presence::Offline, *before);
             }
         }
         self.found(team, &id, removed).await
+    }
+
+    async fn list_members(
+        &self,
+        request: Request<v1::ListMembersRequest>,
+    ) -> Result<Response<v1::ListMembersResponse>, Status> {
+        let (team, request) = (self.called_in(Caller::of(&request)?).await?, request.into_inner());
+        let size = paging::page_size(request.page_size)?;
+        let found = self.store.members(&team, name_token(&request.page_token)?, size + 1).await.map_err(Error::from)?;
+        let next_page_token = if found.len() > size { found[size - 1].0.to_string() } else { String::new() };
+        let members =
+            found.into_iter().take(size).map(|(name, record)| self.member_view(&team, &name, record)).collect();
+        Ok(Response::new(v1::ListMembersResponse { members, next_page_token }))
+    }
+
+    async fn add_member(&self, request: Request<v1::AddMemberRequest>) -> Result<Response<v1::Member>, Status> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        self.require_operator(&caller.team, &caller.name(&request.from)?, "add a member").await?;
+        let name = Name::member(&request.name).map_err(|bad| Code::InvalidArgument.error(format!("`name`: {bad}")))?;
+        if name.is_reserved() {
+            return Err(Code::InvalidArgument.error(format!("`{name}` is a name that only the hub may use")).into());
+        }
+        self.enrol(&caller.team, &name).await?;
+        let record = self.store.get(&caller.team, &name).await.map_err(Error::from)?;
+        Ok(Response::new(self.member_view(&caller.team, &name, record)))
     }
 
     type WatchAgentsStream = Answers<WatchAgentsResponse>;
@@ -116,6 +144,11 @@ impl Registry {
         })
     }
 
+    fn member_view(&self, team: &Team, name: &Name, record: Option<Record>) -> v1::Member {
+        let agent = record.and_then(|record| self.agent(team, record.presence(), record));
+        v1::Member { name: name.to_string(), status: agent.map_or(0, |agent| agent.status) }
+    }
+
     async fn found(&self, team: &Team, id: &str, agent: Option<v1::Agent>) -> Result<Response<v1::Agent>, Status> {
         if let Some(agent) = agent {
             return Ok(Response::new(agent));
@@ -147,4 +180,9 @@ impl Registry {
         messages.push(WatchAgentsResponse { revision: changes.revision, ..message });
         messages
     }
+}
+
+/// A page token, which is the last name of the page before.
+fn name_token(token: &str) -> Result<&str, Error> {
+    if token.is_empty() || token.parse::<Name>().is_ok() { Ok(token) } else { Err(paging::bad_token()) }
 }

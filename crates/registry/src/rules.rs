@@ -49,6 +49,9 @@ pub struct Record {
     pub announced_revision: i64,
     #[prost(int64, optional, tag = "14")]
     pub announce_at: Option<Micros>,
+    /// Who removed it by force.
+    #[prost(string, tag = "15")]
+    pub removed_by: String,
 }
 
 /// Something that happens to an agent.
@@ -61,7 +64,7 @@ pub enum Event {
     /// Its stream has been silent since `last_heard`, while the hub could have heard it.
     Lost { connection: i64, last_heard: Micros },
     /// Somebody removed it.
-    Removed,
+    Removed { by: String },
     /// Its [`Record::due_at`] has come.
     TimePassed,
 }
@@ -94,7 +97,7 @@ pub fn step(old: Option<&Record>, event: &Event, now: Micros, revision: i64, set
             new.set_barred(StopReason::Unspecified);
             (new.card, new.process_id) = (hello.card.clone(), hello.process_id.clone());
             (new.router_id, new.connection, new.via_gateway) = (router_id.clone(), revision, *via_gateway);
-            new.heartbeat_timeout_ms = *heartbeat_timeout_ms;
+            (new.heartbeat_timeout_ms, new.removed_by) = (*heartbeat_timeout_ms, String::new());
         }
         (Some(old), Event::Reported { epoch, presence }) if old.epoch == *epoch && old.presence().is_live() => {
             new.set_presence(*presence);
@@ -106,10 +109,10 @@ pub fn step(old: Option<&Record>, event: &Event, now: Micros, revision: i64, set
             new.set_presence(Presence::Offline);
             left_at = *last_heard;
         }
-        (Some(old), Event::Removed) if old.card.is_some() => {
+        (Some(old), Event::Removed { by }) if old.card.is_some() => {
             new.set_presence(Presence::Removed);
             new.set_barred(StopReason::Removed);
-            new.card = None;
+            (new.card, new.removed_by) = (None, by.clone());
         }
         (Some(old), Event::TimePassed) if old.due_at(settings).is_some_and(|due| due <= now) => match old.presence() {
             _ if old.announce_at.is_some() => (new.updated_at, new.revision) = (old.updated_at, old.revision),

@@ -50,6 +50,37 @@ impl Store {
         load(&mut self.0.reader().await?, team, agent).await
     }
 
+    pub async fn add_member(&self, team: &Team, name: &Name) -> Result<(), SqlError> {
+        self.0
+            .execute("INSERT INTO members VALUES ($1, $2) ON CONFLICT DO NOTHING", values![team, name])
+            .await
+            .map(drop)
+    }
+
+    pub async fn has_member(&self, team: &Team, name: &Name) -> Result<bool, SqlError> {
+        Ok(!self
+            .0
+            .fetch("SELECT name FROM members WHERE team = $1 AND name = $2", values![team, name])
+            .await?
+            .is_empty())
+    }
+
+    /// A team's members by name, after `after`, each with its record if it is or was an agent.
+    pub async fn members(
+        &self,
+        team: &Team,
+        after: &str,
+        limit: usize,
+    ) -> Result<Vec<(Name, Option<Record>)>, SqlError> {
+        let sql = "SELECT name, record FROM (
+                SELECT name FROM members WHERE team = $1 UNION SELECT 'lead'
+                UNION SELECT agent_id FROM agents WHERE team = $1 AND removed = 0
+            ) AS names LEFT JOIN agents ON team = $1 AND agent_id = name WHERE name > $2 ORDER BY name LIMIT $3";
+        let member =
+            |row: &Row| Ok((Name::stored(row.get(0)?), row.get::<Option<&[u8]>>(1)?.map(Record::decode).transpose()?));
+        self.0.fetch(sql, values![team, after, limit as i64]).await?.iter().map(member).collect()
+    }
+
     /// What changed after a revision: for a team's watchers, or with no team, for routers.
     pub async fn changes(&self, team: Option<&Team>, after: i64) -> Result<Changes, SqlError> {
         // The head is read first, so that the rows hold at least everything up to it.

@@ -32,8 +32,8 @@ fn only_the_newest_process_may_connect() {
         ("a return after loss", lost, connect("p", 1, ""), Ok(1)),
         ("a new process", connect("p", 1, ""), connect("q", 0, ""), Ok(2)),
         ("an evicted process", connect("q", 0, ""), connect("p", 1, ""), Err(StopReason::Evicted)),
-        ("a removed process", Event::Removed, connect("p", 1, ""), Err(StopReason::Removed)),
-        ("a successor of one removed", Event::Removed, connect("q", 0, ""), Ok(2)),
+        ("a removed process", Event::Removed { by: "lead".into() }, connect("p", 1, ""), Err(StopReason::Removed)),
+        ("a successor of one removed", Event::Removed { by: "lead".into() }, connect("q", 0, ""), Ok(2)),
         ("a process that has left", goodbye(), connect("p", 1, ""), Err(StopReason::Goodbye)),
     ];
     for (name, between, last, expected) in cases {
@@ -66,7 +66,7 @@ fn watchers_hear_of_a_departure_only_if_it_lasts() {
         ("within the window", vec![(1, goodbye()), (10, Event::TimePassed)], Presence::Online, 1),
         ("past the window", vec![(1, goodbye()), (11, Event::TimePassed)], Presence::Shutdown, 3),
         ("a long silence", vec![(15, Event::Lost { connection: 1, last_heard: 0 })], Presence::Offline, 2),
-        ("a removal", vec![(1, Event::Removed)], Presence::Removed, 2),
+        ("a removal", vec![(1, Event::Removed { by: "lead".into() })], Presence::Removed, 2),
     ];
     for (name, mut events, presence, revision) in cases {
         events.insert(0, (0, connect("p", 0, "")));

@@ -29,7 +29,7 @@ async fn teams_are_apart_and_a_reader_that_missed_a_deletion_gets_a_snapshot() {
         assert_eq!(names(&store.list(&team, "a", 10).await.unwrap()), ["b"]);
         assert_eq!(names(&store.changes(None, 1).await.unwrap().agents), ["x", "a"]);
 
-        writer.run(&[Write { event: Event::Removed, ..join("t", "b") }]).await.unwrap();
+        writer.run(&[Write { event: Event::Removed { by: "lead".into() }, ..join("t", "b") }]).await.unwrap();
         let changes = store.changes(Some(&team), 3).await.unwrap();
         assert_eq!((changes.snapshot, changes.revision, names(&changes.agents)), (false, 4, vec!["b"]));
         writer.run(&store.due().await.unwrap()).await.unwrap();
@@ -73,6 +73,23 @@ async fn a_lease_keeps_its_start_unless_it_lapsed() {
         writer(&db).run(&[join("t", "a")]).await.unwrap();
         assert_eq!(names(&store.orphans(db.now()).await.unwrap()), ["a"]);
         assert!(store.orphans(first).await.unwrap().is_empty());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn members_are_lead_the_agents_and_the_added_names_of_one_team() {
+    on_both(&SCHEMA, async |db| {
+        let (store, team) = (Store(db.clone()), Team::stored("t"));
+        writer(&db).run(&[join("t", "b"), join("other", "x")]).await.unwrap();
+        for name in ["zoe", "b", "zoe"] {
+            store.add_member(&team, &Name::stored(name)).await.unwrap();
+        }
+        let members = store.members(&team, "", 10).await.unwrap();
+        let members: Vec<_> = members.iter().map(|(name, record)| (&**name, record.is_some())).collect();
+        assert_eq!(members, [("b", true), ("lead", false), ("zoe", false)]);
+        assert_eq!(store.members(&team, "lead", 10).await.unwrap().len(), 1);
+        assert!(!store.has_member(&Team::stored("other"), &Name::stored("zoe")).await.unwrap());
     })
     .await;
 }

@@ -1,0 +1,76 @@
+//! The registry's word on who a name is, for the other services.
+
+use moka::sync::Cache;
+use reach_proto::{
+    Code, Error,
+    internal::{ResolveRequest, ResolvedMember, directory_service_client::DirectoryServiceClient},
+    names::{LEAD, Name, Team},
+};
+
+use crate::Channel;
+
+/// A handle to the team's members.
+#[derive(Clone)]
+pub struct Members {
+    registry: DirectoryServiceClient<Channel>,
+    enrolled: Cache<(Team, Name), ()>,
+}
+
+impl Members {
+    /// Asks through `registry`.
+    pub fn new(registry: Channel) -> Self {
+        Self {
+            registry: reach_proto::roomy!(client DirectoryServiceClient::new(registry)),
+            enrolled: Cache::new(100_000),
+        }
+    }
+
+    /// Makes a caller a member, unless that is known to be done.
+    pub async fn enrol(&self, team: &Team, name: &Name) -> Result<(), Error> {
+        if self.is_new(team, name) {
+            self.ask(team, name, true).await?;
+            self.enrolled.insert((team.clone(), name.clone()), ());
+        }
+        Ok(())
+    }
+
+    /// Like [`enrol`](Self::enrol), for work that must go on while the registry is down.
+    pub fn enrol_soon(&self, team: &Team, name: &Name) {
+        if self.is_new(team, name) {
+            let (this, key) = (self.clone(), (team.clone(), name.clone()));
+            self.enrolled.insert(key.clone(), ());
+            tokio::spawn(async move {
+                if this.ask(&key.0, &key.1, true).await.is_err() {
+                    this.enrolled.invalidate(&key);
+                }
+            });
+        }
+    }
+
+    /// One member, or `NOT_FOUND` with the nearest name.
+    pub async fn one(&self, team: &Team, name: &str) -> Result<ResolvedMember, Error> {
+        if name == "*" {
+            return Err(Code::InvalidArgument.error("`*` is for messages alone; name one member"));
+        }
+        Ok(self.ask(team, name, false).await?.pop().unwrap_or_default())
+    }
+
+    /// `lead`, and every agent with a card.
+    pub async fn teammates(&self, team: &Team) -> Result<Vec<ResolvedMember>, Error> {
+        self.ask(team, "*", false).await
+    }
+
+    /// Whether a caller is an operator, which is any name that has no card.
+    pub async fn is_operator(&self, team: &Team, name: &Name) -> Result<bool, Error> {
+        Ok(self.ask(team, name, true).await?.iter().all(|member| !member.presence().has_card()))
+    }
+
+    fn is_new(&self, team: &Team, name: &Name) -> bool {
+        &**name != LEAD && !self.enrolled.contains_key(&(team.clone(), name.clone()))
+    }
+
+    async fn ask(&self, team: &Team, name: &str, called_in: bool) -> Result<Vec<ResolvedMember>, Error> {
+        let request = ResolveRequest { team: team.to_string(), name: name.to_owned(), called_in };
+        Ok(self.registry.clone().resolve(request).await?.into_inner().members)
+    }
+}

@@ -1,0 +1,34 @@
+//! The protocol-tracker, as a service of its own.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use reach_host::{BackingUrls, Listen, RegistryUrl};
+
+/// Reach's protocol-tracker: requests and inboxes. It listens on port 8082 by default.
+#[derive(Parser)]
+#[command(version)]
+struct Args {
+    #[command(flatten)]
+    listen: Listen,
+    #[command(flatten)]
+    backing: BackingUrls,
+    #[command(flatten)]
+    registry: RegistryUrl,
+    #[command(flatten)]
+    limits: reach_host::Limits,
+    #[command(flatten)]
+    settings: reach_protocol_tracker::Settings,
+}
+
+fn main() -> ExitCode {
+    let args = Args::parse();
+    reach_host::run(&args.listen, 8082, |tasks| {
+        Ok(reach_protocol_tracker::start(
+            args.settings,
+            args.limits,
+            &args.backing.open(tasks)?,
+            args.registry.connect(),
+        ))
+    })
+}

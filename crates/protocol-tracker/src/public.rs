@@ -1,0 +1,233 @@
+//! `ProtocolTrackerService`: requests and inboxes as users see them.
+
+use reach_auth::Caller;
+use reach_host::{Answers, kept_alive};
+use reach_json::Fingerprinter;
+use reach_proto::{
+    Code, Error, Json, inbox_topic,
+    names::{LEAD, Name, Team},
+    paging,
+    v1::{self, Decision, RequestStatus, protocol_tracker_service_server::ProtocolTrackerService},
+};
+use tokio::time::Instant;
+use tonic::{Request, Response, Status};
+
+use crate::{
+    Tracker,
+    rules::Event,
+    store::{self, Change, Filter, Letter, Order, Page},
+    wording,
+};
+
+type Answer<T> = Result<Response<T>, Status>;
+
+#[tonic::async_trait]
+impl ProtocolTrackerService for Tracker {
+    async fn create_request(&self, request: Request<v1::CreateRequestRequest>) -> Answer<v1::Request> {
+        let (caller, mut asked) = (Caller::of(&request)?, request.into_inner());
+        let (team, name) = self.admit(&caller, &asked.from).await?;
+        let key = self.key(&asked.idempotency_key)?;
+        let payload = self.limits.value("the payload", &asked.payload)?;
+        match asked.r#type.to_ascii_lowercase().as_str() {
+            "shutdown" if &*name != LEAD && !self.members.is_operator(&team, &name).await? => {
+                return Err(Code::PermissionDenied.error("only `lead` or an operator may ask for a shutdown").into());
+            }
+            "shutdown" => (asked.r#type, asked.bound) = ("shutdown".into(), true),
+            "plan" => (asked.r#type, asked.payload) = ("plan".into(), Some(Json::new(wording::plan(payload)?))),
+            _ => {}
+        }
+        if !asked.revises.is_empty() && self.wait_for(&team, &asked.revises, Default::default()).await?.from != *name {
+            return Err(Code::PermissionDenied.error("`revises` must name one of the caller's own requests").into());
+        }
+        let trace = caller.trace.filter(|trace| asked.trace_id.is_empty() || asked.trace_id == trace.trace_id);
+        let (trace_id, span_id) =
+            trace.map_or((asked.trace_id.clone(), String::new()), |trace| (trace.trace_id, trace.span_id));
+        let mut draft =
+            self.draft(&team, v1::CreateRequestRequest { from: name.to_string(), trace_id, ..asked }, span_id).await?;
+        draft.key = key.unwrap_or(draft.key);
+        let made = self.write(&team, Change::Create(Box::new(draft))).await?.request;
+        Ok(Response::new(self.settled(&team, made).await?))
+    }
+
+    async fn list_requests(&self, request: Request<v1::ListRequestsRequest>) -> Answer<v1::ListRequestsResponse> {
+        let (caller, asked) = (Caller::of(&request)?, request.into_inner());
+        let (team, _) = self.admit(&caller, "").await?;
+        let (order, start) = if asked.newest_first { (Order::Newest, i64::MAX) } else { (Order::Oldest, 0) };
+        let (size, cursor) = (paging::page_size(asked.page_size)?, cursor(&asked.page_token, start)?);
+        let trace_id = reach_proto::trace::trace_id(&asked.trace_id).unwrap_or(asked.trace_id.clone());
+        let filter = Filter { trace_id, ..filter(&asked.to, &asked.from, &asked.r#type, asked.status()) };
+        let page = self.list(&team, &filter, order, cursor, size).await?;
+        Ok(Response::new(v1::ListRequestsResponse { next_page_token: token(&page), requests: page.items }))
+    }
+
+    type WatchRequestsStream = Answers<v1::WatchRequestsResponse>;
+
+    async fn watch_requests(&self, request: Request<v1::WatchRequestsRequest>) -> Answer<Self::WatchRequestsStream> {
+        let (caller, asked) = (Caller::of(&request)?, request.into_inner());
+        let (team, _) = self.admit(&caller, "").await?;
+        let filter = filter(&asked.to, &asked.from, &asked.r#type, asked.status());
+        let (this, mut feed) = (self.clone(), self.bus.subscribe(&store::feed_topic(&team)));
+        let answers = async_stream::try_stream! {
+            let (mut revision, mut first) = (asked.after_revision, true);
+            loop {
+                let page = this.list(&team, &filter, Order::Changed, revision, 1000).await?;
+                revision = revision.max(page.cursor);
+                if std::mem::take(&mut first) || !page.items.is_empty() {
+                    yield v1::WatchRequestsResponse { revision, requests: page.items, keepalive: false };
+                }
+                if !page.more {
+                    feed.woken().await;
+                }
+            }
+        };
+        Ok(Response::new(kept_alive(
+            answers,
+            v1::WatchRequestsResponse { keepalive: true, ..Default::default() },
+            &self.tasks,
+        )))
+    }
+
+    async fn get_request(&self, request: Request<v1::GetRequestRequest>) -> Answer<v1::Request> {
+        let (caller, asked) = (Caller::of(&request)?, request.into_inner());
+        let (team, _) = self.admit(&caller, "").await?;
+        Ok(Response::new(self.wait_for(&team, &asked.req_id, paging::wait(asked.wait_ms)?).await?))
+    }
+
+    async fn respond(&self, request: Request<v1::RespondRequest>) -> Answer<v1::Request> {
+        let (caller, asked) = (Caller::of(&request)?, request.into_inner());
+        let (team, by) = self.admit(&caller, &asked.from).await?;
+        let status = match asked.decision() {
+            Decision::Approve => RequestStatus::Approved,
+            Decision::Reject => RequestStatus::Rejected,
+            Decision::Unspecified => {
+                return Err(Code::InvalidArgument.error("`decision` must be approve or reject").into());
+            }
+        };
+        let payload = self.limits.value("the payload", &asked.payload)?.to_owned();
+        // A successor under the same name must not answer for the process that was asked.
+        self.settle_bound(Some((&team, &by))).await?;
+        Ok(Response::new(self.apply(&team, &asked.req_id, Event::Responded { by, status, payload }).await?))
+    }
+
+    async fn cancel_request(&self, request: Request<v1::CancelRequestRequest>) -> Answer<v1::Request> {
+        let (caller, asked) = (Caller::of(&request)?, request.into_inner());
+        let (team, by) = self.admit(&caller, &asked.from).await?;
+        Ok(Response::new(self.apply(&team, &asked.req_id, Event::Withdrawn { by: by.to_string() }).await?))
+    }
+
+    async fn get_pending(&self, request: Request<v1::GetPendingRequest>) -> Answer<v1::GetPendingResponse> {
+        let (team, name) = self.admit(&Caller::of(&request)?, &request.get_ref().from).await?;
+        let requests =
+            self.list(&team, &filter(&name, "", "", RequestStatus::Pending), Order::Oldest, 0, 1000).await?.items;
+        Ok(Response::new(v1::GetPendingResponse { block: wording::pending_block(&requests), requests }))
+    }
+
+    async fn send_message(&self, request: Request<v1::SendMessageRequest>) -> Answer<v1::SendMessageResponse> {
+        let (caller, asked) = (Caller::of(&request)?, request.into_inner());
+        let (team, name) = self.admit(&caller, &asked.from).await?;
+        let key = self.key(&asked.idempotency_key)?.unwrap_or_else(|| uuid::Uuid::now_v7().as_bytes().into());
+        if asked.to.is_empty() || Json::given(&asked.content).is_none() {
+            return Err(Code::InvalidArgument.error("a message needs `to` and `content`").into());
+        }
+        let content = self.limits.value("the message", &asked.content)?;
+        let (kind, members) = match asked.to.as_str() {
+            "*" => (
+                "broadcast",
+                self.members.teammates(&team).await?.into_iter().filter(|one| one.name != *name).collect(),
+            ),
+            to => ("message", vec![self.members.one(&team, to).await?]),
+        };
+        let receipt = |member| v1::Receipt {
+            delivery: self.reception(&team, &member).into(),
+            to: member.name,
+            id: String::new(),
+        };
+        let letter = Letter {
+            fingerprint: Fingerprinter::default().text(&*name).text(&asked.to).json(content).finish(),
+            message: v1::InboxMessage {
+                r#type: kind.into(),
+                from: name.to_string(),
+                content: asked.content,
+                ..Default::default()
+            },
+            receipts: members.into_iter().map(receipt).collect(),
+            key,
+        };
+        Ok(Response::new(self.write(&team, Change::Send(Box::new(letter))).await?.sent))
+    }
+
+    async fn read_inbox(&self, request: Request<v1::ReadInboxRequest>) -> Answer<v1::ReadInboxResponse> {
+        let (caller, asked) = (Caller::of(&request)?, request.into_inner());
+        let (team, name) = self.admit(&caller, &asked.from).await?;
+        let (size, after) = (paging::page_size(asked.page_size)?, cursor(&asked.page_token, 0)?);
+        let (mut arrived, deadline) =
+            (self.bus.subscribe(&inbox_topic(&team, &name)), Instant::now() + paging::wait(asked.wait_ms)?);
+        let page = loop {
+            self.settle_bound(Some((&team, &name))).await?;
+            let page = self.store.inbox(&team, &name, after, size).await.map_err(Error::from)?;
+            if !page.items.is_empty() || Instant::now() >= deadline {
+                break page;
+            }
+            tokio::select! {
+                () = arrived.woken() => {}
+                () = tokio::time::sleep_until(deadline) => break page,
+                () = self.tasks.stopping() => break page,
+            }
+        };
+        Ok(Response::new(v1::ReadInboxResponse { next_page_token: token(&page), messages: page.items }))
+    }
+
+    async fn ack_messages(&self, request: Request<v1::AckMessagesRequest>) -> Answer<v1::AckMessagesResponse> {
+        let (caller, asked) = (Caller::of(&request)?, request.into_inner());
+        let (team, member) = self.admit(&caller, &asked.from).await?;
+        let ids = asked.ids.iter().filter_map(|id| id.parse().ok()).collect();
+        let acknowledged = self.write(&team, Change::Acknowledge { member, ids }).await?.acknowledged;
+        Ok(Response::new(v1::AckMessagesResponse { acknowledged: acknowledged as i32 }))
+    }
+}
+
+impl Tracker {
+    /// The caller's team and name, once it is a member.
+    async fn admit(&self, caller: &Caller, from: &str) -> Result<(Team, Name), Error> {
+        let name = caller.name(from)?;
+        self.members.enrol(&caller.team, &name).await.map(|()| (caller.team.clone(), name))
+    }
+
+    /// A user's key as it is stored, apart from the hub's own.
+    fn key(&self, key: &str) -> Result<Option<Vec<u8>>, Error> {
+        self.limits.key(key).map(|()| (!key.is_empty()).then(|| [b"user/", key.as_bytes()].concat()))
+    }
+
+    async fn list(
+        &self,
+        team: &Team,
+        filter: &Filter,
+        order: Order,
+        cursor: i64,
+        size: usize,
+    ) -> Result<Page<v1::Request>, Error> {
+        if !filter.to.is_empty() {
+            self.settle_bound(Some((team, &filter.to))).await?;
+        }
+        let mut page = self.store.list(team, filter, order, cursor, size).await?;
+        for request in std::mem::take(&mut page.items) {
+            let request = self.settled(team, request).await?;
+            page.items
+                .extend([RequestStatus::Unspecified, request.status()].contains(&filter.status).then_some(request));
+        }
+        Ok(page)
+    }
+}
+
+fn filter(to: &str, from: &str, kind: &str, status: RequestStatus) -> Filter {
+    let member = |name: &str| Name::member(name).map_or_else(|_| name.to_owned(), |name| name.to_string());
+    Filter { to: member(to), from: member(from), kind: kind.to_owned(), status, trace_id: String::new() }
+}
+
+fn cursor(token: &str, start: i64) -> Result<i64, Error> {
+    if token.is_empty() { Ok(start) } else { token.parse().map_err(|_| paging::bad_token()) }
+}
+
+fn token<T>(page: &Page<T>) -> String {
+    if page.more { page.cursor.to_string() } else { String::new() }
+}

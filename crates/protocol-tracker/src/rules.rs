@@ -1,0 +1,157 @@
+//! The one state machine of every protocol. It has no I/O and no clock, and never looks at a request's type.
+
+use reach_json::{Fingerprinter, Tree};
+use reach_proto::{
+    Code, Error, Json, json,
+    names::Name,
+    time::{Micros, micros, timestamp},
+    v1::{Request, RequestStatus},
+};
+
+/// Something that happens to a request.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// `status` is approved or rejected.
+    Responded {
+        by: Name,
+        status: RequestStatus,
+        payload: String,
+    },
+    Withdrawn {
+        by: String,
+    },
+    /// The process that it is bound to has left, for this reason.
+    ProcessLeft(String),
+    TimePassed,
+}
+
+/// Moves a request on. It may end even if the event is refused: a late answer is what shows that it has expired.
+pub fn step(request: &mut Request, event: &Event, now: Micros) -> Result<(), Error> {
+    use RequestStatus::{Cancelled, Expired, Pending};
+    if is_overdue(request, now) {
+        end(request, Expired, "", "nobody answered in time", request.expires_at.map_or(now, micros));
+    }
+    match (request.status(), event) {
+        (_, Event::Responded { by, .. }) if **by != request.to => {
+            return Err(denied(request, format!("only `{}` may answer this request", request.to)));
+        }
+        (_, Event::Responded { by, .. }) if **by == request.from => {
+            return Err(denied(request, "nobody may answer their own request".into()));
+        }
+        (_, Event::Withdrawn { by }) if *by != request.from => {
+            return Err(denied(request, format!("only `{}` may cancel this request", request.from)));
+        }
+        (Pending, Event::Responded { by, status, payload }) => {
+            let tree = Tree::new(payload);
+            let reason = tree.get("reason").unwrap_or(&tree).as_str().unwrap_or_default();
+            end(request, *status, by, &reach_json::clip(&reason, 4096), now);
+            request.response_payload = Some(Json::new(payload));
+        }
+        (Pending, Event::Withdrawn { by }) => end(request, Cancelled, by, "", now),
+        (Pending, Event::ProcessLeft(reason)) => end(request, Expired, "", reason, now),
+        // A caller whose reply was lost sends the same again. That must succeed, and tell nobody twice.
+        (standing, Event::Responded { status, payload, .. })
+            if standing == *status && same_answer(request, payload) => {}
+        (Cancelled, Event::Withdrawn { .. }) | (_, Event::ProcessLeft(_) | Event::TimePassed) => {}
+        (_, Event::Responded { .. } | Event::Withdrawn { .. }) => return Err(already_resolved(request)),
+    }
+    Ok(())
+}
+
+/// Whether a request is pending past its time.
+pub fn is_overdue(request: &Request, now: Micros) -> bool {
+    request.status() == RequestStatus::Pending && request.expires_at.is_some_and(|at| micros(at) <= now)
+}
+
+fn end(request: &mut Request, status: RequestStatus, by: &str, reason: &str, at: Micros) {
+    request.set_status(status);
+    (request.decided_by, request.reason, request.decided_at) = (by.to_owned(), reason.to_owned(), Some(timestamp(at)));
+}
+
+fn same_answer(request: &Request, payload: &str) -> bool {
+    let hash = |text| Fingerprinter::default().json(text).finish();
+    request.response_payload.as_ref().is_some_and(|standing| hash(&standing.text) == hash(payload))
+}
+
+fn denied(request: &Request, message: String) -> Error {
+    Code::PermissionDenied.error(message).with("req_id", request.req_id.as_str())
+}
+
+fn already_resolved(request: &Request) -> Error {
+    let status = json::choice("reach.v1.RequestStatus", request.status);
+    let by = if request.decided_by.is_empty() { String::new() } else { format!(" by `{}`", request.decided_by) };
+    let standing = request.response_payload.as_ref().filter(|payload| payload.text.len() <= 65_536);
+    (Code::AlreadyResolved.error(format!("`{}` is already {status}{by}; that cannot be changed", request.req_id)))
+        .with("req_id", request.req_id.as_str())
+        .with("status", status)
+        .with("decided_by", request.decided_by.as_str())
+        .with("reason", request.reason.as_str())
+        .with("response_payload", standing.map(Json::value))
+}
+
+#[cfg(test)]
+mod tests {
+    use RequestStatus::*;
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    fn pending() -> Request {
+        let (from, to) = ("bob".into(), "ana".into());
+        Request { from, to, status: Pending.into(), expires_at: Some(timestamp(100)), ..Request::default() }
+    }
+
+    fn answer(by: &str, status: RequestStatus, payload: &str) -> Event {
+        Event::Responded { by: Name::stored(by), status, payload: payload.into() }
+    }
+
+    fn events() -> Vec<Event> {
+        vec![
+            answer("ana", Approved, r#"{"a":1}"#),
+            answer("ana", Approved, r#"{ "a": 1.0 }"#),
+            answer("ana", Approved, "{}"),
+            answer("ana", Rejected, r#"{"a":1}"#),
+            answer("bob", Approved, "{}"),
+            Event::Withdrawn { by: "bob".into() },
+            Event::Withdrawn { by: "ana".into() },
+            Event::ProcessLeft("gone".into()),
+            Event::TimePassed,
+        ]
+    }
+
+    #[test]
+    fn the_first_timely_answer_of_the_addressee_stands() {
+        let cases = [
+            ("a resend", vec![(0, 1), (1, 2)], Approved, None),
+            ("another payload", vec![(0, 1), (2, 2)], Approved, Some(Code::AlreadyResolved)),
+            ("a change of mind", vec![(0, 1), (3, 2)], Approved, Some(Code::AlreadyResolved)),
+            ("the asker answers", vec![(4, 1)], Pending, Some(Code::PermissionDenied)),
+            ("the addressee cancels", vec![(6, 1)], Pending, Some(Code::PermissionDenied)),
+            ("a cancel, twice", vec![(5, 1), (5, 2)], Cancelled, None),
+            ("a late timer", vec![(0, 1), (8, 200)], Approved, None),
+            ("a late answer", vec![(0, 100)], Expired, Some(Code::AlreadyResolved)),
+            ("a successor's answer", vec![(7, 1), (0, 2)], Expired, Some(Code::AlreadyResolved)),
+        ];
+        for (name, steps, status, refusal) in cases {
+            let (mut request, mut last) = (pending(), Ok(()));
+            steps.into_iter().for_each(|(event, now)| last = step(&mut request, &events()[event], now));
+            assert_eq!((request.status(), last.err().map(|error| error.kind())), (status, refusal), "{name}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn an_ended_request_never_changes_and_silence_never_approves(steps in prop::collection::vec((0..9_usize, 0..60_i64), 1..8)) {
+            let (mut request, mut now) = (pending(), 0);
+            for (event, wait) in steps {
+                now += wait;
+                let before = request.clone();
+                let _ = step(&mut request, &events()[event], now);
+                prop_assert!(before.status() == Pending || before == request);
+                prop_assert!(before == request || request.status() != Approved || (event < 3 && now < 100));
+            }
+        }
+    }
+}

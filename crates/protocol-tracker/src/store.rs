@@ -1,0 +1,196 @@
+//! The protocol-tracker's tables, as they are read. [`Writer`] changes them.
+
+mod writer;
+
+use reach_proto::{
+    names::{Name, Team},
+    paging::PAGE_BYTES,
+    v1::{InboxMessage, Request, RequestStatus},
+};
+use reach_sql::{Db, Row, Schema, SqlError, Value, values};
+pub use writer::{Change, Draft, Letter, Writer, Written};
+
+pub const SCHEMA: Schema = Schema { service: "tracker", migrations: &[include_str!("../migrations/1_requests.sql")] };
+
+#[derive(Clone)]
+pub struct Store(pub Db);
+
+/// Which requests to give. Text that is empty matches all.
+#[derive(Clone, Default)]
+pub struct Filter {
+    pub to: String,
+    pub from: String,
+    pub kind: String,
+    pub trace_id: String,
+    pub status: RequestStatus,
+}
+
+/// The order of a list, and so what its cursor is.
+#[derive(Clone, Copy)]
+pub enum Order {
+    Oldest,
+    Newest,
+    Changed,
+}
+
+/// A stretch of a list.
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The position of the last item.
+    pub cursor: i64,
+    pub more: bool,
+}
+
+/// A pending request that is bound to a process.
+pub struct Bound {
+    pub team: Team,
+    pub req_id: String,
+    pub addressee: String,
+    pub epoch: i64,
+}
+
+impl Store {
+    pub async fn get(&self, team: &Team, req_id: &str) -> Result<Option<Request>, SqlError> {
+        self.one("req_id = $2", values![team, storable(req_id)]).await
+    }
+
+    pub async fn by_key(&self, team: &Team, key: &[u8]) -> Result<Option<Request>, SqlError> {
+        self.one("request_key = $2", values![team, key]).await
+    }
+
+    /// A page of requests, past `cursor`.
+    pub async fn list(
+        &self,
+        team: &Team,
+        filter: &Filter,
+        order: Order,
+        cursor: i64,
+        size: usize,
+    ) -> Result<Page<Request>, SqlError> {
+        let (column, past, direction) = match order {
+            Order::Oldest => ("seq", ">", ""),
+            Order::Newest => ("seq", "<", "DESC"),
+            Order::Changed => ("revision", ">", ""),
+        };
+        let (mut from, mut values) =
+            (format!("requests WHERE team = $1 AND {column} {past} $2"), values![team, cursor]);
+        let texts = [
+            ("addressee", &filter.to),
+            ("asker", &filter.from),
+            ("type", &filter.kind),
+            ("trace_id", &filter.trace_id),
+        ];
+        let texts =
+            texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| (name, storable(text).into()));
+        let status =
+            (filter.status != RequestStatus::Unspecified).then(|| ("status", Value::from(filter.status as i32)));
+        for (name, value) in texts.chain(status) {
+            values.push(value);
+            from += &format!(" AND {name} = ${}", values.len());
+        }
+        let from = format!("{from} ORDER BY {column} {direction}");
+        self.page(&format!("{column}, record"), &from, values, size, |row| row.message(1)).await
+    }
+
+    /// A page of a member's messages, each with the present state of its request.
+    pub async fn inbox(
+        &self,
+        team: &Team,
+        member: &Name,
+        after: i64,
+        size: usize,
+    ) -> Result<Page<InboxMessage>, SqlError> {
+        let columns = "id, record, (SELECT status FROM requests AS r WHERE r.team = $1 AND r.req_id = messages.req_id)";
+        let from = "messages WHERE team = $1 AND member = $2 AND id > $3 ORDER BY id";
+        let message =
+            |row: &Row| Ok(InboxMessage { status: row.get::<Option<i64>>(2)?.unwrap_or(0) as i32, ..row.message(1)? });
+        self.page(columns, from, values![team, member, after], size, message).await
+    }
+
+    /// The pending requests that are bound to a process: of one member, or of all.
+    pub async fn bound(&self, member: Option<(&Team, &str)>) -> Result<Vec<Bound>, SqlError> {
+        let sql = "SELECT team, req_id, addressee, bound_epoch FROM requests WHERE bound_epoch IS NOT NULL";
+        let rows = match member {
+            Some((team, name)) => {
+                self.0.fetch(&format!("{sql} AND team = $1 AND addressee = $2"), values![team, storable(name)]).await?
+            }
+            None => self.0.fetch(sql, vec![]).await?,
+        };
+        let bound = |row: &Row| {
+            Ok(Bound {
+                team: Team::stored(row.get(0)?),
+                req_id: row.get(1)?,
+                addressee: row.get(2)?,
+                epoch: row.get(3)?,
+            })
+        };
+        rows.iter().map(bound).collect()
+    }
+
+    /// Some of the requests that are due to expire, or to be deleted.
+    pub async fn due(&self) -> Result<Vec<(Team, String)>, SqlError> {
+        let rows = self
+            .0
+            .fetch("SELECT team, req_id FROM requests WHERE due_at <= $1 LIMIT 1000", values![self.0.now()])
+            .await?;
+        rows.iter().map(|row| Ok((Team::stored(row.get(0)?), row.get(1)?))).collect()
+    }
+
+    pub async fn forget_old_keys(&self) -> Result<(), SqlError> {
+        self.0.execute("DELETE FROM message_keys WHERE expires_at <= $1", values![self.0.now()]).await.map(drop)
+    }
+
+    async fn one(&self, clause: &str, values: Vec<Value>) -> Result<Option<Request>, SqlError> {
+        let rows = self.0.fetch(&format!("SELECT record FROM requests WHERE team = $1 AND {clause}"), values).await?;
+        rows.first().map(|row| row.message(0)).transpose()
+    }
+
+    /// Reads sizes first, so that a page of large records is cut before it is loaded. The first column is the cursor.
+    async fn page<T>(
+        &self,
+        columns: &str,
+        from: &str,
+        mut values: Vec<Value>,
+        size: usize,
+        read: impl Fn(&Row) -> Result<T, SqlError>,
+    ) -> Result<Page<T>, SqlError> {
+        let limit = format!("LIMIT ${}", values.len() + 1);
+        let sizes = format!("SELECT CAST(length(record) AS BIGINT) FROM {from} {limit}");
+        let sizes = self.0.fetch(&sizes, [values.clone(), values![size as i64 + 1]].concat()).await?;
+        let (mut count, mut bytes) = (0, 0);
+        while count < sizes.len().min(size) && bytes < PAGE_BYTES as i64 {
+            bytes += sizes[count].get::<i64>(0)?;
+            count += 1;
+        }
+        values.push((count as i64).into());
+        let rows = if count == 0 {
+            Vec::new()
+        } else {
+            self.0.fetch(&format!("SELECT {columns} FROM {from} {limit}"), values).await?
+        };
+        let cursor = rows.last().map_or(Ok(0), |row| row.get(0))?;
+        Ok(Page {
+            items: rows.iter().map(read).collect::<Result<_, _>>()?,
+            cursor,
+            more: sizes.len() > count && !rows.is_empty(),
+        })
+    }
+}
+
+/// Text to look up. PostgreSQL refuses NUL, and no stored name holds one.
+fn storable(text: &str) -> &str {
+    if text.contains('\0') { "/" } else { text }
+}
+
+/// The bus topic that is woken when one request ends.
+pub fn request_topic(team: &Team, req_id: &str) -> String {
+    format!("request/{team}/{req_id}")
+}
+
+/// The bus topic that is woken when any request of a team is made or ends.
+pub fn feed_topic(team: &Team) -> String {
+    format!("requests/{team}")
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,73 @@
+//! Who can be addressed: `lead`, agents with cards, whoever has called in, and names that an operator added.
+
+use reach_auth::Caller;
+use reach_json::{clip, nearest};
+use reach_proto::{
+    Code, Error,
+    internal::{Presence, ResolvedMember},
+    names::{LEAD, Name, Team},
+};
+
+use crate::{Registry, rules::Record};
+
+impl Registry {
+    /// Makes a name a member. It costs a write only the first time.
+    pub async fn enrol(&self, team: &Team, name: &Name) -> Result<(), Error> {
+        let key = (team.clone(), name.clone());
+        if &**name != LEAD && !self.enrolled.contains_key(&key) {
+            self.store.add_member(team, name).await?;
+            self.enrolled.insert(key, ());
+        }
+        Ok(())
+    }
+
+    /// The caller's team, once the caller is a member.
+    pub async fn called_in(&self, caller: Caller) -> Result<Team, Error> {
+        self.enrol(&caller.team, &caller.name("")?).await.map(|()| caller.team)
+    }
+
+    /// Refuses an agent. `deed` completes "only an operator may".
+    pub async fn require_operator(&self, team: &Team, name: &Name, deed: &str) -> Result<(), Error> {
+        match self.store.get(team, name).await?.and_then(|record| record.card) {
+            Some(_) => {
+                Err(Code::PermissionDenied.error(format!("only an operator may {deed}, and `{name}` is an agent")))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// One member, or `NOT_FOUND` with the nearest name.
+    pub async fn member(&self, team: &Team, text: &str) -> Result<ResolvedMember, Error> {
+        if let Ok(name) = Name::member(text) {
+            let record = self.store.get(team, &name).await?;
+            let has_card = record.as_ref().is_some_and(|record| record.card.is_some());
+            if has_card || &*name == LEAD || self.store.has_member(team, &name).await? {
+                return Ok(resolved(&name, record));
+            }
+        }
+        let (name, known) = (clip(text, 140), self.store.members(team, "", 10_000).await?);
+        let nearest = nearest(&name, known.iter().map(|(name, _)| &**name)).unwrap_or(LEAD);
+        let message = format!(
+            "{name:?} is not a member; did you mean `{nearest}`? If not, an operator can add it with `reach members add`"
+        );
+        Err(Code::NotFound.error(message).with("name", name.as_ref()).with("nearest", nearest))
+    }
+
+    /// Who gets a broadcast: `lead`, and every agent with a card.
+    pub async fn teammates(&self, team: &Team) -> Result<Vec<ResolvedMember>, Error> {
+        let members = self.store.members(team, "", i64::MAX as usize).await?.into_iter();
+        let has_card = |record: &Option<Record>| record.as_ref().is_some_and(|record| record.card.is_some());
+        let teammates = members.filter(|(name, record)| &**name == LEAD || has_card(record));
+        Ok(teammates.map(|(name, record)| resolved(&name, record)).collect())
+    }
+}
+
+fn resolved(name: &Name, record: Option<Record>) -> ResolvedMember {
+    let record = record.unwrap_or(Record { presence: Presence::Unspecified.into(), ..Record::default() });
+    ResolvedMember {
+        name: name.to_string(),
+        presence: record.presence,
+        epoch: record.epoch,
+        removed_by: record.removed_by,
+    }
+}
