@@ -24,8 +24,13 @@ pub struct Field {
     pub required: bool,
     /// It takes an array.
     pub array: bool,
+    /// The strings of its `enum`.
+    pub choices: Vec<String>,
+    /// Its own fields.
+    pub inner: Vec<Field>,
+    /// The fields of its items.
+    pub items: Vec<Field>,
     default: Option<String>,
-    inner: Vec<Field>,
 }
 
 /// Why a value does not fit a schema.
@@ -103,6 +108,8 @@ fn fields(schema: &Value, written: Option<&Tree<'_>>) -> Vec<Field> {
             required: default.is_none() && required.contains(&name.as_str()),
             array: takes_array(field),
             default,
+            choices: field["enum"].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect(),
+            items: fields(&field["items"], None),
             inner: fields(field, written.and_then(|written| written.get("properties"))),
         }
     });

@@ -1,7 +1,7 @@
 //! One team's skills, and who offers each.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
@@ -19,6 +19,7 @@ use reach_proto::{
 pub struct Catalogue {
     agents: HashMap<Name, HashMap<String, Arc<Skill>>>,
     pools: BTreeMap<String, Pool>,
+    changes: u64,
 }
 
 /// The agents that offer one skill.
@@ -49,6 +50,8 @@ pub struct Terms {
     pub versions: Vec<Arc<Skill>>,
     /// The strictest delivery among them.
     pub delivery: Delivery,
+    /// Who must approve a call: everybody that any of them names.
+    pub approvers: BTreeSet<Name>,
     /// The fields that any of them takes.
     pub shape: Shape,
 }
@@ -69,6 +72,7 @@ impl Catalogue {
 
     /// Forgets an agent.
     pub fn remove(&mut self, agent: &Name) {
+        self.changes += 1;
         for name in self.agents.remove(agent).into_iter().flat_map(HashMap::into_keys) {
             let mut offers = self.pools.remove(&name).map_or_else(Vec::new, |pool| pool.offers);
             offers.retain(|offer| offer.agent != *agent);
@@ -76,6 +80,34 @@ impl Catalogue {
                 self.pools.insert(name, Pool::new(offers));
             }
         }
+    }
+
+    /// Grows with every change.
+    pub fn changes(&self) -> u64 {
+        self.changes
+    }
+
+    /// The terms of every skill, by name. If `to` is not empty, only that agent's.
+    pub fn considered(&self, to: &str) -> Result<Vec<Arc<Terms>>, Error> {
+        if to.is_empty() {
+            return Ok(self.pools.values().map(|pool| pool.terms.clone()).collect());
+        }
+        let names: BTreeSet<_> = self.agent(to)?.keys().collect();
+        Ok(names.into_iter().filter_map(|name| self.terms(name, to)).collect())
+    }
+
+    /// The terms of a skill. With `to`, that agent's own version counts, and it is no way around the pool's rules.
+    pub fn terms(&self, skill: &str, to: &str) -> Option<Arc<Terms>> {
+        let pool = &self.pools.get(skill)?.terms;
+        if to.is_empty() {
+            return Some(pool.clone());
+        }
+        let own = self.skill_of(to, skill)?;
+        if matches!(pool.versions.as_slice(), [only] if Arc::ptr_eq(only, own)) {
+            return Some(pool.clone());
+        }
+        let versions = vec![own.clone()];
+        Some(Arc::new(Terms { shape: shape(&versions), versions, ..Terms::new([&pool.versions[..], std::slice::from_ref(own)].concat()) }))
     }
 
     /// Who offers a skill.
@@ -90,17 +122,19 @@ impl Catalogue {
 
     /// The terms of the skill that `intent` names. If `to` is not empty, only that agent's skills are considered.
     pub fn by_name(&self, intent: &str, to: &str) -> Result<Arc<Terms>, Error> {
-        if to.is_empty() {
-            let pool = self.pools.get(intent).ok_or_else(|| no_route(intent, "no agent has a", self.pools.keys()))?;
-            return Ok(pool.terms.clone());
+        match self.terms(intent, to) {
+            Some(terms) => Ok(terms),
+            None if to.is_empty() => Err(no_route(intent, "no agent has a", self.pools.keys())),
+            None => Err(no_route(intent, &format!("`{to}` has no"), self.agent(to)?.keys())),
         }
-        let skills = self.agents.get(to).ok_or_else(|| {
-            let known = || self.agents.keys().map(|agent| &**agent);
-            let error = Code::NotFound.error(format!("no agent is named `{to}`{}", did_you_mean(to, known())));
-            error.with("agent_id", to).with("nearest", nearest(to, known()))
-        })?;
-        let skill = skills.get(intent).ok_or_else(|| no_route(intent, &format!("`{to}` has no"), skills.keys()))?;
-        Ok(Arc::new(Terms::new(vec![skill.clone()])))
+    }
+
+    fn agent(&self, id: &str) -> Result<&HashMap<String, Arc<Skill>>, Error> {
+        self.agents.get(id).ok_or_else(|| {
+            let (id, known) = (clip(id, 140), || self.agents.keys().map(|agent| &**agent));
+            let error = Code::NotFound.error(format!("no agent is named `{id}`{}", did_you_mean(&id, known())));
+            error.with("nearest", nearest(&id, known())).with("agent_id", id)
+        })
     }
 }
 
@@ -130,7 +164,8 @@ impl Terms {
             (false, true) => Delivery::AtLeastOnce,
             (false, false) => Delivery::Idempotent,
         };
-        Self { shape: shape(&versions), delivery, versions }
+        let approvers = versions.iter().filter_map(|skill| Name::member(skill.declared.requires_approval.as_ref()?).ok());
+        Self { shape: shape(&versions), delivery, approvers: approvers.collect(), versions }
     }
 }
 
@@ -199,6 +234,14 @@ mod tests {
     }
 
     #[test]
+    fn naming_an_ungated_copy_does_not_get_around_the_gate() {
+        let mut catalogue = Catalogue::default();
+        catalogue.set(&Name::stored("new"), &[skill(r#"{"name": "s", "requires_approval": "leader"}"#)], true);
+        catalogue.set(&Name::stored("old"), &[skill(r#"{"name": "s"}"#)], true);
+        assert_eq!(catalogue.by_name("s", "old").unwrap().approvers, [Name::stored("lead")].into());
+    }
+
+    #[test]
     fn online_cards_outrank_offline_ones_and_the_strictest_delivery_applies() {
         let old = [skill(r#"{"name": "s", "delivery": "at_most_once", "input_schema": {"a": {"required": true}}}"#)];
         let new = [skill(r#"{"name": "s", "delivery": "idempotent", "input_schema": {"b": {"required": true}}}"#)];
@@ -208,7 +251,7 @@ mod tests {
             catalogue.set(&Name::stored("old"), &old, online);
             let terms = catalogue.by_name("s", "").unwrap();
             let required: Vec<_> = terms.shape.fields.iter().map(|field| field.required).collect();
-            (terms.delivery, Payload::new(r#"{"a": 1}"#.into()).fit_any(&terms.versions).is_ok(), required)
+            (terms.delivery, Payload::new(r#"{"a": 1}"#).fit_any(&terms.versions).is_ok(), required)
         };
         assert_eq!(with_old(true), (Delivery::AtMostOnce, true, vec![false, false]));
         assert_eq!(with_old(false), (Delivery::Idempotent, false, vec![true]));

@@ -8,14 +8,17 @@ use reach_proto::{Code, Error};
 /// A call's payload. Each schema is tried once, however often the call is matched while it waits.
 #[derive(Clone, Debug, Default)]
 pub struct Payload {
-    text: String,
-    tried: Vec<(Arc<Schema>, Result<Option<String>, Violation>)>,
+    text: Arc<str>,
+    tried: Vec<(Arc<Schema>, Admitted)>,
 }
+
+/// The payload with its defaults, if it needed any.
+type Admitted = Result<Option<Arc<str>>, Violation>;
 
 impl Payload {
     /// Wraps valid JSON text.
-    pub fn new(text: String) -> Self {
-        Self { text, tried: Vec::new() }
+    pub fn new(text: &str) -> Self {
+        Self { text: text.into(), tried: Vec::new() }
     }
 
     /// The payload as the caller sent it.
@@ -23,11 +26,16 @@ impl Payload {
         &self.text
     }
 
+    /// The same, without a copy.
+    pub fn shared(&self) -> Arc<str> {
+        self.text.clone()
+    }
+
     /// The payload as `skill` would get it, with its defaults.
     pub fn for_skill(&mut self, skill: &Skill) -> Result<&str, &Violation> {
         let Some(schema) = &skill.input else { return Ok(&self.text) };
         let index = self.tried.iter().position(|(tried, _)| Arc::ptr_eq(tried, schema)).unwrap_or_else(|| {
-            self.tried.push((schema.clone(), schema.admit(&self.text)));
+            self.tried.push((schema.clone(), schema.admit(&self.text).map(|filled| filled.map(Arc::from))));
             self.tried.len() - 1
         });
         self.tried[index].1.as_ref().map(|filled| filled.as_deref().unwrap_or(&self.text))

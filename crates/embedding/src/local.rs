@@ -1,0 +1,45 @@
+//! A model in this process, run on a bounded number of threads that are not the async ones.
+
+use std::{path::Path, sync::Arc};
+
+use anyhow::{Context, anyhow};
+use tokenizers::{Tokenizer, TruncationParams};
+use tokio::sync::Semaphore;
+
+use crate::{bert::Bert, download::TOKENIZER};
+
+/// The length of the texts that sentence models are trained on. The rest of a longer one is judged by its words alone.
+const MAX_TOKENS: usize = 128;
+
+pub struct Local {
+    model: Arc<(Tokenizer, Bert)>,
+    pool: Arc<rayon::ThreadPool>,
+    /// Work waits here, in order, where it is dropped if its caller hangs up.
+    turns: Arc<Semaphore>,
+}
+
+impl Local {
+    pub fn load(folder: &Path, threads: usize) -> anyhow::Result<Self> {
+        let load = || {
+            let mut tokenizer = Tokenizer::from_file(folder.join(TOKENIZER)).map_err(|cause| anyhow!("{TOKENIZER}: {cause}"))?;
+            let truncation = TruncationParams { max_length: MAX_TOKENS, ..TruncationParams::default() };
+            tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(|cause| anyhow!(cause))?;
+            anyhow::Ok((tokenizer, Bert::load(folder)?))
+        };
+        let model = load().with_context(|| format!("the model in {} cannot be used", folder.display()))?;
+        let threads = if threads > 0 { threads } else { (std::thread::available_parallelism()?.get() / 2).max(1) };
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "embedding".into()).build()?;
+        Ok(Self { model: Arc::new(model), pool: Arc::new(pool), turns: Arc::new(Semaphore::new(threads)) })
+    }
+
+    pub async fn embed(&self, texts: Vec<String>) -> anyhow::Result<Vec<Vec<f32>>> {
+        let (turn, model, pool) = (self.turns.clone().acquire_owned().await?, self.model.clone(), self.pool.clone());
+        let work = move || {
+            let ((tokenizer, bert), _turn) = (&*model, turn);
+            let tokens = |text: &String| Ok(tokenizer.encode_fast(text.as_str(), true).map_err(|cause| anyhow!(cause))?.get_ids().to_vec());
+            bert.mean_vectors(&texts.iter().map(tokens).collect::<anyhow::Result<Vec<_>>>()?)
+        };
+        // Inside the pool, the matrix products use its threads and no others.
+        tokio::task::spawn_blocking(move || pool.install(work)).await?
+    }
+}
