@@ -1,0 +1,4 @@
+agents:
+  - card: collector.yaml
+  - card: analyst.yaml
+  - card: reporter.yaml
