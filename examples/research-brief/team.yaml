@@ -1,0 +1,3 @@
+agents:
+  - card: librarian.yaml
+  - card: editor.yaml
