@@ -1,0 +1,33 @@
+"""What tests need to drive real Reach processes from outside. `harness.fixtures` offers it to every pytest suite."""
+
+from harness.agent import Attempt, Decline, Fail, RawAgent, Skill
+from harness.client import Client, HubError, refused
+from harness.hub import SERVICES, Cluster, Embedded, Hub
+from harness.process import ROOT, Process, binary, environment
+from harness.proxy import Proxy
+from harness.reach import Reach
+from harness.waiting import background, stays, wait_for
+
+__all__ = [
+    "ROOT",
+    "SERVICES",
+    "Attempt",
+    "Client",
+    "Cluster",
+    "Decline",
+    "Embedded",
+    "Fail",
+    "Hub",
+    "HubError",
+    "Process",
+    "Proxy",
+    "RawAgent",
+    "Reach",
+    "Skill",
+    "background",
+    "binary",
+    "environment",
+    "refused",
+    "stays",
+    "wait_for",
+]

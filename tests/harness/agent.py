@@ -1,0 +1,237 @@
+"""An agent that speaks the WebSocket frames itself, with no SDK, and records what the hub gave it."""
+
+import collections
+import contextlib
+import json
+import socket
+import threading
+import time
+import uuid
+
+import httpx
+from websockets.exceptions import WebSocketException
+
+from harness.client import HubError
+from harness.waiting import DEADLINE, background, wait_for
+
+
+class Fail(Exception):
+    """Raised by a handler. `fields` are those of a `Failure` frame, such as `permanent`."""
+
+    def __init__(self, message, **fields):
+        self.outcome = {"failure": {"message": message, **fields}}
+
+
+class Decline(Exception):
+    """Raised by a handler that leaves the call to another agent."""
+
+
+class Skill:
+    """A handler, which takes an `Attempt`, and the skill's other fields on the card."""
+
+    def __init__(self, handler, **fields):
+        self.handler, self.fields = handler, fields
+
+
+class Attempt:
+    """One delivery, as its handler and the test see it. `frame` has all its fields."""
+
+    def __init__(self, agent, frame):
+        self.agent, self.frame = agent, frame
+        self.id, self.skill, self.payload = frame["attempt_id"], frame["skill"], frame["payload"]
+        self.key, self.number = frame["idempotency_key"], frame["attempt"]
+        self.cancelled, self.released = threading.Event(), threading.Event()
+        self.started_at, self.ended_at = time.monotonic(), None
+        self.outcome, self.waiting = None, False
+        self._occurrences = collections.Counter()
+
+    def hold(self, *, report_every=None, stubborn=False):
+        """Works until the test calls `release` or, unless `stubborn`, until the hub cancels. Returns the payload."""
+        while not self.released.wait(report_every or 0.02) and (stubborn or not self.cancelled.is_set()):
+            if report_every:
+                self.progress("tick")
+        return self.payload
+
+    def release(self):
+        self.released.set()
+
+    def progress(self, note, data=None):
+        self.agent.send(progress=[{"attempt_id": self.id, "note": note, "data": data}])
+
+    def call(self, intent, payload=None, **envelope):
+        """A nested call, with the slot lent meanwhile. It is sent again while the hub is down."""
+        envelope |= {"intent": intent, "payload": {} if payload is None else payload}
+        same = json.dumps([intent, envelope["payload"]])
+        parent = {"context": self.frame["context"], "occurrence": self._occurrences[same]}
+        self._occurrences[same] += 1
+        self._lend(True)
+        try:
+            while not self.agent.killed:
+                try:
+                    return self.agent.client.post("/v1/calls", parent=parent, **envelope)["result"]
+                except (httpx.TransportError, HubError) as error:
+                    if isinstance(error, HubError) and error.code != "UNAVAILABLE":
+                        raise
+                    time.sleep(0.05)
+            return None
+        finally:
+            self._lend(False)
+
+    def _lend(self, waiting):
+        self.waiting = waiting
+        self.agent.send(lending=[{"attempt_id": self.id, "waiting": waiting}])
+
+    def __repr__(self):
+        return f"<attempt {self.number} of {self.skill} {self.payload!r:.80}>"
+
+
+class RawAgent:
+    """Joins `client`'s hub and team. It reconnects and holds results as an SDK does.
+
+    `skills` maps names to handlers or to `Skill`s. Every delivery starts at once on a thread of its own, so what
+    limits the work is the hub alone. `bid` takes an offer and gives a value, or None to decline.
+    """
+
+    def __init__(self, client, agent_id, skills=None, *, concurrency=8, role="", bid=None, hello=None):
+        self.id, self.client = agent_id, client.named(agent_id)
+        self.skills = {name: s if isinstance(s, Skill) else Skill(s) for name, s in (skills or {}).items()}
+        card = {"agent_id": agent_id, "role": role, "max_task_concurrency": concurrency}
+        card["skills"] = [{"name": name, **skill.fields} for name, skill in self.skills.items()]
+        self.hello = {"card": card, "process_id": uuid.uuid4().hex, "epoch": 0} | (hello or {})
+        self._bid = bid or (lambda offer: offer["score"])
+
+        # What the hub has sent, in order. `attempts` has one entry for each time that a handler started.
+        self.attempts, self.welcomes, self.offers, self.requests = [], [], [], []
+        self.drained, self.stop, self.error = False, None, None
+        # The most handlers that ever ran at once.
+        self.peak = 0
+        self.killed = False
+        self._held, self._stream, self._lock = {}, None, threading.RLock()
+        self._running = background(self._run)
+        wait_for(lambda: self.welcomes or self._running.done())
+        if not self.welcomes:
+            raise self.error or self._running.exception() or AssertionError(self.stop)
+
+    def started(self, count=1, skill=None):
+        """Waits until `count` attempts, of one skill or of all, have started. Returns the last of those."""
+        return wait_for(lambda: self.ran(skill), lambda ran: len(ran) >= count)[count - 1]
+
+    def ran(self, skill=None):
+        return [attempt for attempt in list(self.attempts) if skill in (None, attempt.skill)]
+
+    def send(self, **frame):
+        """Sends a frame if the stream is open."""
+        with self._lock, contextlib.suppress(WebSocketException, OSError):
+            if self._stream:
+                self._stream.send(json.dumps(frame))
+
+    def drain(self):
+        self.hello["draining"] = True
+        self.send(drain=True)
+
+    def leave(self, shutdown=False):
+        """Says goodbye, so that the hub counts it as gone at once."""
+        self.send(goodbye={"shutdown": shutdown})
+        return self.stopped()
+
+    def stopped(self):
+        """Waits until the hub has told it to stop, and returns that frame."""
+        self._running.result(DEADLINE)
+        return self.stop
+
+    def kill(self):
+        """Dies as a killed process does: no goodbye, and nothing more is sent."""
+        with self._lock, contextlib.suppress(OSError):
+            self.killed = True
+            stream, self._stream = self._stream, None
+            for attempt in self._held.values():
+                attempt.release()
+            if stream:
+                stream.socket.shutdown(socket.SHUT_RDWR)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        if self._running.done():
+            self._running.result()
+
+    def _run(self):
+        while not (self.killed or self.stop or self.error):
+            with contextlib.suppress(WebSocketException, OSError, EOFError), self.client.websocket() as stream:
+                self._converse(stream)
+            self._stream = None
+            time.sleep(0.05)
+
+    def _converse(self, stream):
+        with self._lock:
+            stream.send(json.dumps({"hello": self.hello | {"held": list(self._held)}}))
+        for frame in map(json.loads, stream):
+            with self._lock:
+                if error := frame.get("error"):
+                    self.error = None if error["code"] == "UNAVAILABLE" else HubError(error)
+                if error or self.killed:
+                    return
+                self._receive(stream, frame)
+            if frame["reconnect"] or self.stop:
+                return
+
+    def _receive(self, stream, frame):
+        if frame["welcome"]:
+            self._welcomed(stream, frame["welcome"])
+        for delivery in frame["deliveries"]:
+            if delivery["attempt_id"] not in self._held:
+                self._start(Attempt(self, delivery))
+        for attempt in filter(None, map(self._held.get, frame["cancels"])):
+            attempt.cancelled.set()
+        for attempt_id in frame["acks"]:
+            self._held.pop(attempt_id, None)
+        for offer in frame["offers"]:
+            self.offers.append(offer)
+            background(self._answer, offer)
+        self.requests += frame["requests"]
+        self.drained |= frame["drained"]
+        self.stop = frame["stop"]
+
+    def _welcomed(self, stream, welcome):
+        self._stream, self.hello["epoch"] = stream, welcome["epoch"]
+        held = self._held.values()
+        self.send(
+            started=[attempt.id for attempt in held if not attempt.outcome],
+            lending=[{"attempt_id": attempt.id, "waiting": True} for attempt in held if attempt.waiting],
+            results=[attempt.outcome for attempt in held if attempt.outcome],
+        )
+        self.welcomes.append(welcome)
+        background(self._beat, stream, welcome["heartbeat_interval_ms"] / 1000)
+
+    def _beat(self, stream, interval):
+        while self._stream is stream:
+            self.send()
+            time.sleep(interval)
+
+    def _answer(self, offer):
+        value = self._bid(offer)
+        self.send(bids=[{"offer_id": offer["offer_id"], "value": value or 0, "declined": value is None}])
+
+    def _start(self, attempt):
+        self._held[attempt.id] = attempt
+        self.peak = max(self.peak, sum(not held.outcome for held in self._held.values()))
+        self.send(started=[attempt.id])
+        self.attempts.append(attempt)
+        background(self._work, attempt)
+
+    def _work(self, attempt):
+        try:
+            outcome = {"result": self.skills[attempt.skill].handler(attempt)}
+        except Fail as failure:
+            outcome = failure.outcome
+        except Decline as reason:
+            outcome = {"declined": str(reason)}
+        except HubError as nested:
+            outcome = {"failure": {"message": str(nested), "cause_code": nested.code}}
+        except Exception as error:
+            outcome = {"failure": {"message": f"the test's handler raised {error!r}", "permanent": True}}
+        with self._lock:
+            attempt.ended_at, attempt.outcome = time.monotonic(), {"attempt_id": attempt.id, **outcome}
+            self.send(results=[attempt.outcome])

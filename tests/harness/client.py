@@ -1,0 +1,148 @@
+"""The hub's HTTP routes, as one member of one team."""
+
+import contextlib
+import json
+from urllib.parse import quote
+
+import httpx
+import pytest
+from websockets.sync.client import connect
+
+from harness.waiting import wait_for
+
+
+class HubError(Exception):
+    """An answer of the form `{"error": {...}}`."""
+
+    def __init__(self, error, status=None):
+        super().__init__(f"{error['code']}: {error['message']}")
+        self.code, self.message, self.details, self.status = error["code"], error["message"], error["details"], status
+
+
+def refused(code, function, /, *args, **kwargs):
+    """Checks that a call of `function` raises a `HubError` with this code, and returns it."""
+    with pytest.raises(HubError) as caught:
+        function(*args, **kwargs)
+    assert caught.value.code == code, caught.value
+    return caught.value
+
+
+class Client:
+    """Methods return the answer's JSON, or raise `HubError`. `http` is the `httpx.Client` underneath."""
+
+    def __init__(self, url, name="lead", team="default"):
+        self.url, self.name, self.team = url, name, team
+        self.headers = {"reach-as": quote(name), "reach-team": quote(team)}
+        # No connection is kept, so that none is stale after a restart. Plain HTTP needs no certificates loaded.
+        limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
+        self.http = httpx.Client(
+            base_url=url, headers=self.headers, timeout=60, limits=limits, trust_env=False, verify=False
+        )
+
+    def named(self, name):
+        """Another member of the same team."""
+        return Client(self.url, name, self.team)
+
+    def via(self, url):
+        """The same member at another address, such as a proxy's."""
+        return Client(url, self.name, self.team)
+
+    def get(self, path, /, **query):
+        return answer(self.http.get(path, params=query))
+
+    def post(self, path, body=None, /, **fields):
+        """Sends `fields` as an object, or `body`: text as it is, anything else as JSON."""
+        text = body if isinstance(body, str | bytes) else json.dumps(fields if body is None else body)
+        return answer(self.http.post(path, content=text))
+
+    def delete(self, path):
+        return answer(self.http.delete(path))
+
+    @contextlib.contextmanager
+    def events(self, path, body=None, /, *, headers=None, **query):
+        """Opens a stream of server-sent events, and gives an iterator of its messages. With `body`, it is a POST."""
+        headers = {"accept": "text/event-stream"} | (headers or {})
+        with self.http.stream("POST" if body else "GET", path, json=body, params=query, headers=headers) as response:
+            if response.is_error:
+                response.read()
+                answer(response)
+            yield messages(response)
+
+    def websocket(self):
+        """Opens an agent's stream."""
+        url = self.url.replace("http", "ws", 1) + "/v1/connect"
+        options = {"max_size": None, "compression": None, "ping_interval": None, "proxy": None, "close_timeout": 1}
+        return connect(url, additional_headers=self.headers, **options)
+
+    def call(self, intent, payload=None, *, key=None, to=None, priority=None, strategy=None, routing=None, **reach):
+        """One call. Other keywords, such as `timeout_ms`, go in the envelope's `reach`."""
+        fields = {"payload": payload, "idempotency_key": key, "to": to, "priority": priority, "strategy": strategy}
+        given = {name: value for name, value in fields.items() if value is not None}
+        return self.post("/v1/calls", intent=intent, routing=routing, reach=reach, **given)
+
+    def submit(self, nodes, **graph):
+        """Starts a run, and returns its id."""
+        return self.post("/v1/runs", nodes=nodes, **graph)["run_id"]
+
+    def get_run(self, run_id, **query):
+        """A run with all its nodes, as a dict by id."""
+        run = page = self.get(f"/v1/runs/{run_id}", **query)
+        nodes = list(run["nodes"])
+        while page["next_page_token"]:
+            page = self.get(f"/v1/runs/{run_id}", page_token=page["next_page_token"])
+            nodes += page["nodes"]
+        return run | {"nodes": {node["id"]: node for node in nodes}}
+
+    def ended(self, run_id, timeout=60):
+        """Waits for a run to end, and returns it as `get_run` does."""
+        return wait_for(
+            lambda: self.get_run(run_id, wait_ms=5000), lambda run: run["state"] != "RUNNING", timeout=timeout
+        )
+
+    def run(self, nodes, **graph):
+        return self.ended(self.submit(nodes, **graph))
+
+    def ask(self, kind, to, payload=None, **fields):
+        """Makes a request, and returns it."""
+        return self.post("/v1/requests", type=kind, to=to, payload={} if payload is None else payload, **fields)
+
+    def respond(self, request, decision, **payload):
+        return self.post(f"/v1/requests/{request['req_id']}/respond", decision=decision, payload=payload)
+
+    def pending(self):
+        """The requests that wait for this member."""
+        return self.get("/v1/requests", to=self.name, status="pending")["requests"]
+
+    def send(self, to, content, **fields):
+        return self.post("/v1/messages", to=to, content=content, **fields)
+
+    def inbox(self, **query):
+        """This member's messages, which stay unacknowledged."""
+        return self.get("/v1/inbox", **query)["messages"]
+
+    def status(self, agent_id):
+        return self.get(f"/v1/agents/{quote(agent_id)}")["status"]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.http.close()
+
+
+def answer(response):
+    if response.status_code != 200:
+        raise HubError(response.json()["error"], response.status_code)
+    return response.json()
+
+
+def messages(response):
+    # `iter_lines` would also split at U+2028 and the like, which may stand inside a JSON string.
+    pending = b""
+    for chunk in response.iter_bytes():
+        *blocks, pending = (pending + chunk).split(b"\n\n")
+        for lines in (block.split(b"\n") for block in blocks):
+            if data := b"\n".join(line[5:] for line in lines if line.startswith(b"data:")):
+                if b"event: error" in lines:
+                    raise HubError(json.loads(data)["error"])
+                yield json.loads(data)

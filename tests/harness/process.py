@@ -1,0 +1,106 @@
+"""Child processes: where the binaries are, what they log, and that they end."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+from pathlib import Path
+
+from harness.waiting import DEADLINE, wait_for
+
+ROOT = Path(__file__).parents[2]
+
+
+def binary(name):
+    """A built program, from `REACH_BIN_DIR` or else `target/debug`."""
+    path = ROOT / os.environ.get("REACH_BIN_DIR", "target/debug") / name
+    assert path.is_file(), f"{path} is missing; build it, or set REACH_BIN_DIR"
+    return str(path)
+
+
+def environment(**variables):
+    """This process's environment without any settings of Reach's, and with `variables`. `reach` is on its PATH."""
+    own = ("REACH_", "DATABASE_URL", "REDIS_URL")
+    kept = {name: value for name, value in os.environ.items() if not name.startswith(own)}
+    kept["PATH"] = os.pathsep.join([str(Path(binary("reach")).parent), kept["PATH"]])
+    return kept | {name: str(value) for name, value in variables.items()}
+
+
+class Process:
+    """A program in a process group of its own, with its output kept. As a context manager, it kills that group."""
+
+    # Every process that is not closed. A failed test shows their logs.
+    open = []  # noqa: RUF012
+
+    def __init__(self, *command, env=None, cwd=None):
+        self.command = [str(part) for part in command]
+        self._options = {"env": environment(**(env or {})), "cwd": cwd, "start_new_session": True}
+        self._folder = tempfile.TemporaryDirectory(prefix="reach-log-")
+        self._out, self._err = Path(self._folder.name, "out"), Path(self._folder.name, "err")
+        self.start()
+        Process.open.append(self)
+
+    def start(self):
+        """Starts the command, or starts it again after it has ended. The output is appended."""
+        with self._out.open("ab") as out, self._err.open("ab") as err:
+            self._child = subprocess.Popen(
+                self.command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, **self._options
+            )
+
+    @property
+    def pid(self):
+        return self._child.pid
+
+    @property
+    def running(self):
+        return self._child.poll() is None
+
+    @property
+    def stdout(self):
+        return self._out.read_text(errors="replace")
+
+    @property
+    def stderr(self):
+        return self._err.read_text(errors="replace")
+
+    def wait_for_output(self, text):
+        """Waits until either stream holds `text`."""
+
+        def printed():
+            running = self.running
+            found = text in self.stdout or text in self.stderr
+            assert found or running, f"{self.command} ended without printing {text!r}"
+            return found
+
+        wait_for(printed)
+
+    def wait(self, timeout=DEADLINE):
+        """Returns the exit code."""
+        return self._child.wait(timeout)
+
+    def signal(self, number):
+        """Signals the program alone, and not its children."""
+        self._child.send_signal(number)
+
+    def terminate(self):
+        """Sends SIGTERM, and returns the exit code."""
+        self.signal(signal.SIGTERM)
+        return self.wait()
+
+    def kill(self):
+        """`kill -9` of the whole group."""
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(self.pid, signal.SIGKILL)
+        self._child.wait()
+
+    def close(self):
+        self.kill()
+        Process.open.remove(self)
+        self._folder.cleanup()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
