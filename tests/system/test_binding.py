@@ -1,0 +1,92 @@
+"""How a node's input is made from defaults, its parents' outputs, its payload and its mappings."""
+
+import pytest
+
+from harness import Skill
+from system.support import echo, names_all, node
+
+REQUIRED_LIST = {"type": "array", "required": True}
+NEWS = {"items": [{"title": "a", "n": 1}, {"title": "b", "n": 2}], "count": 2}
+
+
+@pytest.fixture
+def bound(lead, join):
+    """Runs a node with this input schema below parents with these outputs, and returns the node."""
+
+    def run(schema, parents, graph=None, **fields):
+        join("w", {"echo": echo, "take": Skill(echo, input_schema=schema)})
+        nodes = [node(name, payload=output) for name, output in parents.items()]
+        return lead.run([*nodes, node("child", *parents, intent="take", **fields)], **graph or {})["nodes"]["child"]
+
+    return run
+
+
+def test_each_source_outranks_the_weaker_ones_and_the_run_shows_which_won(bound):
+    child = bound(
+        {name: {"default": "default"} for name in "abcd"},
+        {"mum": {"b": "parent", "c": "parent", "d": "parent", "not_in_the_schema": "mapped"}},
+        payload={"c": "payload", "d": "payload"},
+        data_mapping={"d": "mum.not_in_the_schema"},
+    )
+    assert child["output"] == {"a": "default", "b": "parent", "c": "payload", "d": "mapped"}
+    for field, source in zip("abcd", ["default", "mum", "payload", "mum.not_in_the_schema"], strict=True):
+        names_all(child["input_sources"][field], source)
+
+
+@pytest.mark.parametrize(
+    ("schema", "parents", "fields", "output"),
+    [
+        ({"texts": REQUIRED_LIST}, {"a": {"items": [1], "count": 1}}, {}, {"texts": [1]}),
+        ({"x": {"type": "integer"}}, {"a": {"x": 1}, "b": {"x": 1}}, {}, {"x": 1}),
+        ({"x": {"type": "integer"}}, {"a": {"x": 1}, "b": {"x": 2}}, {"payload": {"x": 3}}, {"x": 3}),
+        ({"x": {"type": "integer"}}, {"a": {"x": 1}, "b": {"x": 2}}, {"data_mapping": {"x": "b.x"}}, {"x": 2}),
+        ({"x": {"type": "integer"}}, {"a": "just text"}, {}, {}),
+    ],
+    ids=["the only array", "parents agree", "payload settles", "mapping settles", "output is no object"],
+)
+def test_parents_outputs_are_bound_by_name(bound, schema, parents, fields, output):
+    assert bound(schema, parents, **fields)["output"] == output
+
+
+@pytest.mark.parametrize(
+    ("schema", "parents", "fields", "named"),
+    [
+        ({"size": {"type": "integer"}}, {"mum": {"size": 1}, "dad": {"size": 2}}, {}, ["size", "mum", "dad"]),
+        ({"topic": {"required": True}}, {"mum": {"subject": "x"}}, {}, ["topic", "subject"]),
+        ({"texts": REQUIRED_LIST}, {"mum": {"cats": [], "dogs": []}}, {}, ["texts", "cats", "dogs"]),
+        ({"x": {"required": True}}, {"mum": NEWS}, {"data_mapping": {"x": "mum.itmes"}}, ["mum.itmes", "items"]),
+        ({"x": {"type": "array"}}, {"mum": NEWS}, {"data_mapping": {"x": "mum.itmes"}}, ["mum.itmes", "items"]),
+        ({"count": {"type": "string"}}, {"mum": NEWS}, {}, ["count"]),
+    ],
+    ids=["parents differ", "missing", "two arrays", "mapping finds nothing", "even if optional", "wrong type"],
+)
+def test_a_node_that_cannot_be_bound_fails_and_says_why(bound, schema, parents, fields, named):
+    child = bound(schema, parents, **fields)
+    assert (child["state"], child["attempts"]) == ("FAILED", 0)
+    names_all(child["error"]["message"], *named)
+
+
+@pytest.mark.parametrize(
+    ("source", "value"),
+    [
+        ("news", NEWS),
+        ("news.items[*].title", ["a", "b"]),
+        ("news.items[-1].title", "b"),
+        ("news.items[?@.n > 1].title", ["b"]),
+        ("news.items[?@.n > 9].title", []),
+        ("news.v2.count", 7),
+        ("input.topic", "rust"),
+        (["news.count", "input.topic"], [2, "rust"]),
+    ],
+    ids=str,
+)
+def test_a_mapping_reads_ancestors_and_the_input_by_jsonpath(bound, source, value):
+    parents = {"news": NEWS, "news.v2": {"count": 7}}
+    graph = {"input": {"topic": "rust"}, "data_mapping": {"child": {"x": source}}}
+    assert bound({"x": {"required": True}}, parents, graph)["output"] == {"x": value}
+
+
+def test_a_grandparent_is_reached_by_a_mapping_but_not_bound_by_name(lead, join):
+    join("w", {"echo": echo, "take": Skill(echo, input_schema={"x": {"type": "integer"}})})
+    nodes = [node("a", payload={"x": 1}), node("b", "a"), node("c", "b", intent="take", data_mapping={"y": "a.x"})]
+    assert lead.run(nodes)["nodes"]["c"]["output"] == {"y": 1}

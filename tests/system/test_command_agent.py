@@ -1,0 +1,105 @@
+"""`reach agent`: skills that are commands."""
+
+import sys
+
+import pytest
+
+from harness import background, refused, wait_for
+from system.commands import HELD, card, is_alive, pid_in, serve
+from system.support import MIB, cancel, get_call, names_all, node, retries
+
+
+def test_a_command_runs_in_the_cards_folder_with_no_shell_and_knows_its_call(reach, lead):
+    script = """import json, os, sys
+names = ["REACH_IDEMPOTENCY_KEY", "REACH_ATTEMPT", "TRACEPARENT"]
+print(json.dumps([json.load(sys.stdin), sys.argv[1], *map(os.environ.get, names)]))
+"""
+    reach.write("sub/tell.py", script)
+    serve(reach, lead, card(tell=[sys.executable, "tell.py", "$HOME; *"]), "sub/card.json")
+    answer = lead.call("tell", {"n": 1}, key="k")
+    *given, traceparent = answer["result"]
+    assert given == [{"n": 1}, "$HOME; *", "k", "1"]
+    assert traceparent.startswith(f"00-{answer['trace_id']}-")
+
+
+def test_a_line_on_standard_error_is_a_progress_report(reach, lead):
+    serve(reach, lead, card(work="echo half way >&2; until [ -e go ]; do sleep 0.02; done; echo 1"))
+    with lead.events("/v1/calls", {"intent": "work"}) as events:
+        assert next(event for event in events if "progress" in event)["progress"]["note"] == "half way"
+        reach.write("go", "")
+        assert list(events)[-1]["response"]["result"] == 1
+
+
+@pytest.mark.parametrize(
+    ("command", "attempts", "cause"),
+    [
+        ("echo bad topic >&2; exit 65", 1, ["65", "bad topic"]),
+        ("echo disk full >&2; exit 3", 2, ["3", "disk full"]),
+        ("kill -KILL $$", 2, ["signal"]),
+        ("echo hello there", None, ["JSON", "hello there"]),
+        ("true", None, ["nothing"]),
+        (["./no-such-program"], None, ["no-such-program"]),
+    ],
+    ids=["permanent", "retried", "crashes", "prints no JSON", "prints nothing", "missing"],
+)
+def test_a_command_that_fails_fails_its_call_with_the_cause(reach, lead, command, attempts, cause):
+    serve(reach, lead, card(work=command, cat=["cat"]))
+    names_all(refused("HANDLER_FAILED", lead.call, "work", key="k", retry_policy=retries(1)).message, *cause)
+    assert attempts in (None, get_call(lead, "k")["attempts"])
+    assert lead.call("cat", 1)["result"] == 1
+
+
+def test_large_input_and_output_do_not_block_on_a_pipe(reach, lead):
+    serve(reach, lead, card(cat=["cat"], deaf="echo 1", endless=["yes"]))
+    large = "x" * (6 * MIB)
+    assert lead.call("cat", large)["result"] == large
+    assert lead.call("deaf", large)["result"] == 1
+    refused("LIMIT_EXCEEDED", lead.call, "endless")
+
+
+def test_a_cancel_stops_the_command_and_its_children(reach, lead):
+    serve(reach, lead, card(work="sleep 100 & echo $! > pid.new; mv pid.new pid; wait"))
+    background(lead.call, "work", key="k")
+    pid = pid_in(reach.cwd / "pid")
+    assert is_alive(pid)
+    cancel(lead, "k")
+    wait_for(lambda: not is_alive(pid))
+
+
+def test_a_command_that_reports_for_ever_is_stopped_at_its_cap_and_the_fallback_runs(reach, lead):
+    serve(reach, lead, card(zombie="echo $$ > pid; while echo busy >&2; do sleep 0.05; done", cat=["cat"]))
+    step = node("a", intent="zombie", timeout_ms=1000, max_duration_ms=1500, fallback={"intent": "cat"})
+    done = lead.run([step])["nodes"]["a"]
+    assert (done["state"], done["skill"], "max_duration_ms" in done["reason"]) == ("SUCCEEDED", "cat", True)
+    wait_for(lambda: not is_alive(pid_in(reach.cwd / "pid")))
+
+
+@pytest.mark.parametrize("why", ["removed", "newer"])
+def test_an_agent_that_is_removed_or_evicted_stops_its_commands_and_says_why(reach, lead, join, why):
+    agent = serve(reach, lead, card(work=HELD))
+    background(lead.call, "work")
+    pid = pid_in(reach.cwd / "pid")
+    lead.delete("/v1/agents/worker") if why == "removed" else join("worker")
+    assert (agent.wait(), why in agent.stderr) == (1, True)
+    wait_for(lambda: not is_alive(pid))
+
+
+def test_a_bad_card_is_refused_with_all_its_faults_and_their_lines(reach):
+    text = """agent_id: worker
+skills:
+  - name: a
+    descripton: Misspelled.
+    command: [cat]
+  - name: b
+    input_schema: {n: {type: intger}}
+    command: []
+"""
+    for command in ["check", "agent"]:
+        message = reach(command, reach.write("card.yaml", text), code=2).stderr
+        names_all(message, "card.yaml", "skills[0].descripton", "description", "4", "intger", "skills[1].command")
+
+
+def test_serving_a_card_needs_each_skills_command(reach):
+    path = reach.write("card.json", {"agent_id": "worker", "skills": [{"name": "a"}]})
+    reach("check", path)
+    names_all(reach("agent", path, code=2).stderr, "skills[0]", "command")

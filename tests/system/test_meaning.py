@@ -1,0 +1,187 @@
+"""Routing by meaning, with the real default model. The first use downloads it."""
+
+import json
+
+import pytest
+
+from harness import Decline, Embedded, RawAgent, Skill, background, refused, stays
+from system.support import asked, echo, get_call, names_all, node, pluck, resending, whoami
+
+# The first test may wait for the download.
+pytestmark = pytest.mark.timeout(900)
+
+TEXT, LIST = {"type": "string", "required": True}, {"type": "array", "required": True}
+CATALOGUE = {
+    "get_weather": {"description": "Gives the weather forecast for a city.", "input_schema": {"city": TEXT}},
+    "translate_text": {"description": "Translates text into another language.", "input_schema": {"text": TEXT}},
+    "book_flight": {"description": "Books an airline ticket to a destination.", "input_schema": {"to": TEXT}},
+    "collect_finance": {"description": "擅长收集各类财经信息", "input_schema": {"topic": TEXT}},
+    "analyze_sentiment": {"description": "分析文本的情感倾向", "input_schema": {"texts": LIST}},
+}
+FORECAST = "what is the weather forecast for Paris"
+
+
+@pytest.fixture(scope="module")
+def hub():
+    """A hub whose model is loaded."""
+    with Embedded() as loaded, RawAgent(loaded.client(), "w", {"echo": echo}) as agent:
+        while (answer := agent.client.http.post("/v1/route", json={"intent": "any words"})).status_code == 503:
+            assert answer.json()["error"]["details"]["model"] == "loading", answer.text
+        yield loaded
+
+
+@pytest.fixture
+def worker(join):
+    return join("w", {name: Skill(echo, **fields) for name, fields in CATALOGUE.items()} | {"echo": echo})
+
+
+def route(lead, intent, **fields):
+    return lead.post("/v1/route", intent=intent, **fields)
+
+
+@pytest.mark.parametrize(
+    ("intent", "payload", "skill"),
+    [
+        ("will it rain in Paris tomorrow", {"city": "Paris"}, "get_weather"),
+        ("明天北京天气怎么样", {"city": "北京"}, "get_weather"),
+        ("Übersetze diesen Satz ins Englische", {"text": "Guten Tag"}, "translate_text"),
+        ("I need a plane ticket to Rome", {"to": "Rome"}, "book_flight"),
+        ("分析财经报道情感倾向", {"texts": ["股市大涨"]}, "analyze_sentiment"),
+        ("收集今天的财经信息", {"topic": "股市"}, "collect_finance"),
+    ],
+)
+def test_an_intent_in_any_language_reaches_the_skill_that_fits(lead, worker, intent, payload, skill):
+    answer = lead.call(intent, payload, key="k")
+    assert (answer["skill"], answer["result"], worker.started().frame["intent"]) == (skill, payload, intent)
+    kept, explained = get_call(lead, "k")["route"], route(lead, intent, payload=payload)["candidates"][0]
+    assert (kept["skill"], kept["score"]) == (skill, pytest.approx(explained["score"]))
+
+
+@pytest.mark.parametrize("intent", ["reboot the production database", "给我讲一个关于猫的笑话"])
+def test_what_nothing_fits_is_refused_with_the_nearest_and_why_each_lost(lead, worker, intent):
+    error = refused("NO_ROUTE", lead.call, intent)
+    candidates = error.details["candidates"]
+    assert (len(candidates), set(pluck(candidates, "verdict"))) == (3, {"below_threshold"})
+    names_all(error.message, *pluck(candidates, "skill"))
+    assert (route(lead, intent)["chosen"], worker.attempts) == (None, [])
+
+
+@pytest.mark.parametrize("routing", [{}, {"semantic_weight": 0.9, "constraint_weight": 0.1}], ids=["default", "own"])
+def test_the_explanation_gives_both_scores_and_their_weighted_sum(lead, worker, routing):
+    explained = route(lead, FORECAST, payload={"city": "Paris"}, routing=routing)
+    candidates, weight = explained["candidates"], routing.get("semantic_weight", 0.7)
+    assert explained["chosen"] == {"skill": "get_weather", "agent_id": "w"}
+    assert pluck(candidates, "score") == sorted(pluck(candidates, "score"), reverse=True)
+    assert pluck(candidates, "verdict") == ["chosen"] + ["below_threshold"] * len(CATALOGUE)
+    for one in candidates:
+        assert (0 <= one["semantic"] <= 1, 0 <= one["constraint"] <= 1, bool(one["reason"])) == (True, True, True)
+        assert one["score"] == pytest.approx(weight * one["semantic"] + (1 - weight) * one["constraint"])
+    assert set(pluck(route(lead, FORECAST)["candidates"], "constraint")) == {1}
+    assert worker.attempts == []
+
+
+def test_a_call_sets_its_own_threshold(lead, worker):
+    refused("NO_ROUTE", lead.call, "will it rain", {"city": "Paris"}, routing={"min_score": 1})
+    assert route(lead, "reboot the database", routing={"min_score": 0})["chosen"]
+
+
+def test_an_invalid_payload_is_never_delivered_whatever_its_score(lead, worker):
+    error = refused("INVALID_PAYLOAD", lead.call, FORECAST, {"city": 7}, routing={"constraint_weight": 0})
+    assert ("city" in error.message, worker.attempts) == (True, [])
+
+
+def test_to_limits_the_candidates_to_one_agents_skills(lead, join, worker):
+    join("linguist", {"translate_text": Skill(echo, **CATALOGUE["translate_text"])})
+    assert pluck(route(lead, FORECAST, to="linguist")["candidates"], "skill") == ["translate_text"]
+    refused("NO_ROUTE", lead.call, FORECAST, {"city": "Paris"}, to="linguist")
+
+
+def test_examples_count_and_a_changed_card_takes_effect(lead, join, worker):
+    intent = "my printer is jammed again"
+    join("desk", {"tier_one": Skill(echo, description="Tier one.")})
+    assert route(lead, intent)["chosen"] is None
+    join("desk", {"tier_one": Skill(echo, description="Tier one.", examples=["the printer has a paper jam"])})
+    assert route(lead, intent)["chosen"]["skill"] == "tier_one"
+
+
+def test_a_node_is_routed_by_meaning_and_bound_for_the_skill_that_it_gets(lead, worker):
+    nodes = [node("news", payload={"items": ["股市大涨"]}), node("mood", "news", intent="分析财经报道情感倾向")]
+    mood = lead.run(nodes)["nodes"]["mood"]
+    assert (mood["skill"], mood["output"]) == ("analyze_sentiment", {"texts": ["股市大涨"]})
+
+
+def test_bids_and_declines_reach_across_skills_that_fit(lead, join, worker):
+    def decline(attempt):
+        raise Decline("no data for Paris")
+
+    worker.skills["get_weather"].handler = decline
+    join(
+        "rival", {"forecast_weather": Skill(whoami, description="Forecasts the weather in a city.")}, bid=lambda _: 0.01
+    )
+    assert lead.call(FORECAST, {"city": "Paris"}, strategy="pool")["result"] == "rival"
+    assert (len(worker.attempts), pluck(worker.offers, "skill")) == (1, ["get_weather"])
+
+
+def test_free_text_does_not_get_around_a_gate(lead, join):
+    worker = join("w", {name: Skill(echo, requires_approval="lead", **fields) for name, fields in CATALOGUE.items()})
+    call = background(lead.call, "book me a flight to Rome", {"to": "Rome"})
+    request = asked(lead)
+    stays(lambda: worker.attempts, [])
+    lead.respond(request, "approve")
+    assert (request["payload"]["skill"], call.result()["skill"]) == ("book_flight", "book_flight")
+
+
+def test_weights_and_threshold_are_settings_of_a_hub_on_either_store(hub, start_hub, own):
+    lead = start_hub(semantic_weight=1, constraint_weight=0, min_score=0).client()
+    own(RawAgent(lead, "w", {"get_weather": Skill(echo, **CATALOGUE["get_weather"])}))
+    [only] = resending(route, lead, "reboot the database")["candidates"]
+    assert (only["verdict"], only["score"]) == ("chosen", pytest.approx(only["semantic"]))
+
+
+def test_the_route_command_explains(reach, worker):
+    names_all(
+        reach("route", FORECAST, "--payload", '{"city": "Paris"}').stdout.lower(), "semantic", "constraint", *CATALOGUE
+    )
+    refusal = reach("route", "reboot the database", code=1)
+    names_all(refusal.stdout + refusal.stderr, "0.6")
+
+
+def json_lines(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
+
+
+def test_eval_counts_each_kind_of_decision_and_shows_its_confusions(reach):
+    skills = [{"name": name, **fields} for name, fields in CATALOGUE.items()]
+    skills.append({"name": "tier_one", "description": "Tier one.", "examples": ["my printer is jammed"]})
+    queries = [
+        {"intent": FORECAST, "payload": {"city": "Paris"}, "expect": "get_weather"},
+        {"intent": "my printer is jammed", "expect": "tier_one"},
+        {"intent": "translate this text into French", "expect": "book_flight"},
+        {"intent": "book a flight to Rome", "payload": {"to": 7}, "expect": "book_flight"},
+        {"intent": "reboot the production database", "expect": None},
+        {"intent": "translate this text", "expect": None},
+    ]
+    args = ["eval", reach.write("skills.jsonl", json_lines(skills)), reach.write("queries.jsonl", json_lines(queries))]
+    counts = {"correct": 2, "misrouted": 1, "wrongly_refused": 1, "nofit_refused": 1, "nofit_routed": 1, "top1": 0.75}
+    report = reach.json(*args)
+    assert (counts.items() <= report.items(), report["top5"] >= 0.75) == (True, True), report
+    assert reach.json(*args, "--no-payloads")["correct"] == 3
+    assert reach.json(*args, "--no-examples")["correct"] == 1
+    names_all(reach(*args).stdout, "book_flight", "translate_text")
+
+
+@pytest.mark.parametrize(
+    ("line", "named"), [("{oops", "2"), ('{"intent": "x", "expect": "get_wether"}', "get_weather"), ("{}", "intent")]
+)
+def test_eval_refuses_a_bad_line(reach, line, named):
+    reach.write("skills.jsonl", json_lines([{"name": "get_weather", "description": "Gives the weather."}]))
+    reach.write("queries.jsonl", f'{{"intent": "rain?", "expect": null}}\n{line}\n')
+    names_all(reach("eval", "skills.jsonl", "queries.jsonl", code=2).stderr, "queries.jsonl", named)
+
+
+def test_check_warns_of_two_skills_that_are_easy_to_confuse(reach):
+    skills = [{"name": name, **fields} for name, fields in CATALOGUE.items()]
+    assert "confus" not in reach("check", reach.write("card.json", {"agent_id": "w", "skills": skills})).stderr
+    skills.append({"name": "weather_forecast", "description": "Gives a city's weather forecast."})
+    warning = reach("check", reach.write("card.json", {"agent_id": "w", "skills": skills})).stderr
+    names_all(warning, "confus", "get_weather", "weather_forecast")

@@ -1,0 +1,73 @@
+"""Starting a hub: its folder, its address, its settings and the order of its services."""
+
+import re
+
+import pytest
+
+from harness import SERVICES, Client, Cluster, RawAgent, wait_for
+from system.support import BASICS, names_all, node, own_hub, resending
+
+ANY_PORT = ["--listen", "127.0.0.1:0"]
+
+
+def address(process):
+    return wait_for(lambda: re.search(r"listening on (http://\S+)", process.stderr))[1]
+
+
+def test_a_second_hub_on_one_data_folder_refuses(hub, lead, reach):
+    names_all(reach("dev", *ANY_PORT, "--data-dir", hub.folder, code=1).stderr, str(hub.folder), "in use")
+    assert lead.get("/v1/agents")["agents"] == []
+
+
+def test_of_two_hubs_that_start_together_on_one_folder_one_serves(reach):
+    both = [reach.start("dev", *ANY_PORT, "--data-dir", "data") for _ in range(2)]
+    [loser] = wait_for(lambda: [process for process in both if not process.running])
+    both.remove(loser)
+    names_all(loser.stderr, "in use")
+    assert Client(address(both[0])).get("/v1/agents")["agents"] == []
+
+
+def test_a_taken_port_is_named(hub, reach):
+    taken = hub.url.removeprefix("http://")
+    names_all(reach("dev", "--listen", taken, code=1).stderr, taken, "--listen")
+
+
+def test_a_hub_without_tokens_listens_on_loopback_only(reach):
+    names_all(reach("dev", "--listen", "0.0.0.0:0", code=1).stderr, "REACH_INSECURE")
+
+
+@pytest.mark.parametrize(
+    ("settings", "named"),
+    [
+        ({"REACH_HEARTBEAT_INTERVAL_MS": 1000, "REACH_HEARTBEAT_TIMEOUT_MS": 2999}, "three"),
+        ({"REACH_MAX_PAYLOAD_BYTES": "lots"}, "lots"),
+        ({"REACH_SEMANTIC_WEIGHT": 0, "REACH_CONSTRAINT_WEIGHT": 0}, "weight"),
+    ],
+)
+def test_bad_settings_are_refused_at_the_start(reach, settings, named):
+    refusing = reach.start("dev", *ANY_PORT, env=settings)
+    assert refusing.wait() in {1, 2}
+    names_all(refusing.stderr, named)
+
+
+@own_hub(Cluster)
+def test_services_start_in_any_order(hub, lead, join):
+    hub.kill()
+    for service in reversed(SERVICES):
+        process = hub.processes[service]
+        process.start()
+        wait_for(lambda process=process: process.stderr.count("is listening on") == 2)
+    hub.start()
+    join("w", BASICS)
+    assert resending(lead.run, [node("a")], idempotency_key="k")["state"] == "SUCCEEDED"
+
+
+@own_hub(Cluster)
+def test_dev_uses_postgres_and_redis_when_it_is_given_them(hub, lead, reach, own):
+    lead.named("ana").send("lead", "kept in PostgreSQL")
+    hub.kill()
+    stores = {name: hub.env[name] for name in ["DATABASE_URL", "REDIS_URL"]}
+    lead = lead.via(address(reach.start("dev", *ANY_PORT, env=stores)))
+    assert resending(lead.inbox)[0]["content"] == "kept in PostgreSQL"
+    own(RawAgent(lead, "w", BASICS))
+    assert lead.run([node("a")])["state"] == "SUCCEEDED"
