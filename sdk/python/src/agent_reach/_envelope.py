@@ -1,0 +1,72 @@
+"""A call's options, and the envelope that they go in."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, TypedDict
+
+from . import _forms, _json
+from . import _proto as pb
+from .errors import InvalidArgumentError
+
+
+class RetryPolicy(TypedDict, total=False):
+    """How often a call is tried again. By default 3 times, after 0.5, 1 and 2 s."""
+
+    max_retries: int
+    backoff: Literal["exponential", "fixed"]
+    backoff_base_ms: int
+    backoff_multiplier: float
+
+
+class Routing(TypedDict, total=False):
+    """How a free-text intent is scored. By default 0.7, 0.3 and 0.6."""
+
+    semantic_weight: float
+    constraint_weight: float
+    min_score: float
+
+
+class CallOptions(TypedDict, total=False):
+    """The keywords that a call takes. `None` is the same as leaving one out."""
+
+    idempotency_key: str | None
+    to: str | None
+    priority: Literal["review", "high", "normal", "batch"] | None
+    strategy: Literal["best", "pool"] | None
+    routing: Routing | None
+    timeout_ms: int | None
+    max_duration_ms: int | None
+    queue_timeout_ms: int | None
+    retry_policy: RetryPolicy | None
+    max_hops: int | None
+    trace_id: str | None
+    span_id: str | None
+    parent_span_id: str | None
+
+
+_IN_HEADER = {field.name for field in pb.CallHeader.DESCRIPTOR.fields}
+
+
+def options_of(options: Mapping[str, Any]) -> pb.CallRequest:
+    """An envelope with these options alone."""
+    header: dict[str, Any] = {}
+    rest: dict[str, Any] = {}
+    for name, value in options.items():
+        if name not in CallOptions.__annotations__:
+            raise InvalidArgumentError(
+                f"a call has no option `{name}`{_forms.did_you_mean(name, CallOptions.__annotations__)}"
+            )
+        (header if name in _IN_HEADER else rest)[name] = value
+    return _forms.read(pb.CallRequest, "the call", reach=header or None, **rest)
+
+
+def envelope(intent: str, payload: Any, options: Mapping[str, Any], defaults: pb.CallRequest) -> pb.CallRequest:
+    """A whole envelope. Each of the call's own options wins over `defaults`, field by field."""
+    if not isinstance(intent, str):
+        raise InvalidArgumentError(f"the intent must be a string, not {intent!r:.40}")
+    request = pb.CallRequest(intent=_json.utf8(intent), payload=_json.wrap(payload, "the payload"))
+    request.MergeFrom(defaults)
+    if len(options) == 1 and isinstance(key := options.get("idempotency_key"), str) and key.isascii():
+        request.idempotency_key = key  # The usual case, which needs no reader.
+    elif options:
+        request.MergeFrom(options_of(options))
+    return request

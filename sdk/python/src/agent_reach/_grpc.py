@@ -1,0 +1,141 @@
+"""The `grpc` transport. Calls that are made together share the frames of one `CallBatch` stream."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncGenerator
+from typing import Any
+
+from . import _json
+from . import _proto as pb
+from ._http2 import Connection, Stream
+from ._transport import BATCH_BYTES, SILENCE_S, AgentStream, Cut, Endpoint, Outbox, Req, Res, outcome
+from .errors import ReachError
+
+# Proxies cut a stream that is quiet in either direction.
+_KEEPALIVE_S = 10
+
+
+class Grpc:
+    def __init__(self, endpoint: Endpoint) -> None:
+        self._endpoint = endpoint
+        self._connections: list[Connection] = []
+        self._dialing: asyncio.Task[None] | None = None
+        self._batch: _Batch | None = None
+
+    async def unary(self, rpc: "pb.Rpc[Req, Res]", request: Req, silence_s: float | None) -> Res:
+        stream = Stream(await self._connection(), rpc, silence_s)
+        try:
+            stream.send(request, last=True)
+            response = await stream.receive()
+            if response is None:
+                raise Cut("the stream ended with no answer")
+            await stream.receive()
+            return response
+        finally:
+            stream.end()
+
+    async def call(self, request: pb.CallRequest) -> pb.CallResponse:
+        size = request.ByteSize()
+        if size > BATCH_BYTES:
+            # It would hold up the calls behind it, or end their stream if it is more than the hub reads.
+            return await outcome(self.stream_call(request))
+        if self._batch is None or self._batch.ended:
+            connection = await self._connection()
+            if self._batch is None or self._batch.ended:
+                self._batch = _Batch(Stream(connection, pb.CALL_BATCH, SILENCE_S))
+        return await self._batch.call(request, size)
+
+    async def stream_call(self, request: pb.CallRequest) -> AsyncGenerator[pb.CallEvent, None]:
+        stream = Stream(await self._connection(), pb.STREAM_CALL, SILENCE_S)
+        try:
+            stream.send(request, last=True)
+            while (event := await stream.receive()) is not None:
+                yield event
+        finally:
+            stream.end()
+
+    async def join(self) -> AgentStream:
+        return Stream(await self._connection(), pb.CONNECT, None)
+
+    async def close(self) -> None:
+        for connection in self._connections:
+            connection.close(Cut("the client was closed"))
+        if self._batch is not None:
+            await asyncio.wait([self._batch.reader])
+
+    async def _connection(self) -> Connection:
+        """One with room for another stream. A proxy may allow as few as a hundred on each."""
+        while True:
+            for connection in self._connections:
+                if connection.has_room:
+                    return connection
+            # Callers share one try, and so its failure: in turn, each would wait out its own timeout.
+            if self._dialing is None or self._dialing.done():
+                self._dialing = asyncio.create_task(self._dial())
+                self._dialing.add_done_callback(_ignore_outcome)
+            await asyncio.shield(self._dialing)
+            if self._connections[-1].closed:
+                raise Cut("the connection was closed")
+
+    async def _dial(self) -> None:
+        fresh = await Connection.dial(self._endpoint)
+        self._connections = [*(each for each in self._connections if not each.closed), fresh]
+
+
+def _ignore_outcome(task: "asyncio.Task[Any]") -> None:
+    if not task.cancelled():
+        task.exception()
+
+
+class _Batch:
+    """One `CallBatch` stream, and the calls that wait on it."""
+
+    def __init__(self, stream: Stream[pb.CallBatchResponse]) -> None:
+        self._stream = stream
+        self._loop = asyncio.get_running_loop()
+        self._ids = itertools.count(1)
+        self._waiting: dict[int, asyncio.Future[pb.CallEvent]] = {}
+        self._outbox = Outbox(pb.CallBatchRequest, stream.send)
+        self._timer = self._loop.call_later(_KEEPALIVE_S, self._keep_alive)
+        self.reader = asyncio.create_task(self._read())
+
+    @property
+    def ended(self) -> bool:
+        return self._stream.ended
+
+    async def call(self, request: pb.CallRequest, size: int) -> pb.CallResponse:
+        call_id = next(self._ids)
+        future: asyncio.Future[pb.CallEvent] = self._loop.create_future()
+        self._waiting[call_id] = future
+        self._outbox.frame(size).calls.add(id=call_id, call=request)
+        try:
+            event = await future
+        except asyncio.CancelledError:
+            if self._waiting.pop(call_id, None) is not None:
+                self._outbox.frame().hang_ups.append(call_id)
+            raise
+        if event.HasField("error"):
+            raise _json.error_of(event.error)
+        return event.response
+
+    def _keep_alive(self) -> None:
+        self._outbox.frame()
+        self._timer = self._loop.call_later(_KEEPALIVE_S, self._keep_alive)
+
+    async def _read(self) -> None:
+        ending: ReachError = Cut("the stream of calls ended")
+        try:
+            while (frame := await self._stream.receive()) is not None:
+                for event in frame.events:
+                    if event.WhichOneof("event") in ("response", "error"):
+                        future = self._waiting.pop(event.id, None)
+                        if future is not None and not future.done():
+                            future.set_result(event)
+        except ReachError as error:
+            ending = error
+        finally:
+            self._timer.cancel()
+            self._stream.end()
+            for future in self._waiting.values():
+                if not future.done():
+                    future.set_exception(ending)

@@ -1,0 +1,187 @@
+"""An agent's time in the team, from its hello to its goodbye: offers, requests and the shutdown handshake."""
+
+import asyncio
+import concurrent.futures
+import logging
+from collections.abc import Callable, Coroutine, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from . import _forms
+from . import _proto as pb
+from ._attempts import Attempts, describe
+from ._hub import Hub
+from ._link import Link
+from ._threads import Runner, own_loop, submit
+from .errors import Decline, InvalidArgumentError, ReachError, Reject, UnavailableError
+from .models import Offer, Request, model
+from .skills import Handler
+
+log = logging.getLogger("agent_reach")
+
+_GOODBYE_S = 3
+# A push that was on its way when its request was answered arrives well within this.
+_REMEMBER_ANSWERED_S = 300
+
+
+@dataclass
+class Behaviour:
+    """What the user has set on a node."""
+
+    hub: Hub
+    call_defaults: pb.CallRequest
+    connect_timeout_ms: int | None
+    drain_timeout_ms: int
+    handlers: dict[str, Handler] = field(default_factory=dict)
+    request_hooks: dict[str, Callable[[Request], Any]] = field(default_factory=dict)
+    shutdown_hooks: list[Callable[[], Any]] = field(default_factory=list)
+    offer_hook: Callable[[Offer], Any] | None = None
+
+
+class Life:
+    """Starts at once. Its public names are for any thread, and the rest runs on the SDK's loop."""
+
+    def __init__(self, hello: pb.Hello, behaviour: Behaviour, runner: Runner) -> None:
+        self.runner = runner
+        self.joined: concurrent.futures.Future[None] = concurrent.futures.Future()
+        self._id, self._behaviour = hello.card.agent_id, behaviour
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._seen_requests: set[str] = set()
+        self._shutdown_requests: list[str] = []
+        self._stopping, self._drained, self._leaving = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._goodbye: pb.Goodbye | None = None
+        self.ended = submit(self._live(hello))
+
+    def shut_down(self) -> None:
+        """Drains, cleans up and leaves."""
+        own_loop().call_soon_threadsafe(self._stopping.set)
+
+    def leave(self) -> None:
+        """Leaves at once."""
+        own_loop().call_soon_threadsafe(self._leaving.set)
+
+    async def _live(self, hello: pb.Hello) -> None:
+        behaviour = self._behaviour
+        self._link = link = Link(behaviour.hub.endpoint, hello)
+        self._attempts = attempts = Attempts(
+            link, behaviour.hub, self.runner, behaviour.handlers, behaviour.call_defaults
+        )
+        linked = self._spawn(link.run(lambda: list(attempts.held), self._receive, behaviour.connect_timeout_ms))
+        finished = self._spawn(self._finish_work())
+        try:
+            await asyncio.wait(
+                [linked, finished, self._spawn(self._leaving.wait())], return_when=asyncio.FIRST_COMPLETED
+            )
+            if not linked.done():
+                self._goodbye = pb.Goodbye(shutdown=finished.done())
+                self._repeat_leaving()
+                if link.stream is not None or (link.welcome is not None and finished.done()):
+                    await asyncio.wait([linked], timeout=_GOODBYE_S)
+            if linked.done():
+                linked.result()
+            log.info("%s has %s", self._id, "shut down" if finished.done() else "left")
+        finally:
+            attempts.abandon()
+            for task in self._tasks:
+                task.cancel()
+            await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _spawn(self, work: Coroutine[Any, Any, Any]) -> "asyncio.Task[None]":
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def _receive(self, frame: pb.ConnectResponse) -> None:
+        self._attempts.receive(frame)
+        if frame.HasField("welcome"):
+            self._behaviour.hub.reached = True
+            self._repeat_leaving()
+            if self.joined.done():
+                log.info("%s has reconnected", self._id)
+            else:
+                skills = ", ".join(self._behaviour.handlers) or "no skills"
+                log.info("%s has registered at %s with %s", self._id, self._behaviour.hub.endpoint, skills)
+                self.joined.set_result(None)
+        for offer in frame.offers:
+            self._spawn(self._bid(offer))
+        if frame.drained:
+            self._drained.set()
+        for request in frame.requests:
+            has_answer = request.type == "shutdown" or request.type in self._behaviour.request_hooks
+            if has_answer and request.req_id not in self._seen_requests:
+                self._seen_requests.add(request.req_id)
+                self._spawn(self._decide(request))
+
+    def _repeat_leaving(self) -> None:
+        """Says how far the agent is in leaving. The stream that was told before may have been cut."""
+        if self._link.hello.draining:
+            self._link.outbox.frame().drain = True
+        if self._goodbye is not None:
+            self._link.outbox.frame().goodbye.CopyFrom(self._goodbye)
+
+    async def _bid(self, offer: pb.Offer) -> None:
+        hook, value, error = self._behaviour.offer_hook, None, None
+        if hook is not None:
+            value, error = await self.runner.hook(hook, model(Offer, offer))
+        if value is not None and not (isinstance(value, int | float) and 0 <= value <= 1):
+            error = ValueError(f"a bid must be a number from 0 to 1 or None, not {value!r:.40}")
+        if error is not None and not isinstance(error, Decline):
+            log.error("the offer hook of %s failed, so it declines", self._id, exc_info=error)
+        declined = error is not None or value is False
+        bid = 0 if declined else offer.score if value is None else float(value)
+        self._link.outbox.frame().bids.add(offer_id=offer.offer_id, value=bid, declined=declined)
+
+    async def _decide(self, request: pb.Request) -> None:
+        is_shutdown = request.type == "shutdown"
+        hook, value, error = self._behaviour.request_hooks.get(request.type), None, None
+        # Once the drain has begun, it is too late to refuse.
+        if hook is not None and not (is_shutdown and self._stopping.is_set()):
+            value, error = await self.runner.hook(hook, model(Request, request))
+        if isinstance(error, Reject):
+            await self._respond(request.req_id, "reject", {"reason": error.reason, **error.details})
+        elif error is not None:
+            log.error("the %s hook of %s failed, so it rejects", request.type, self._id, exc_info=error)
+            await self._respond(request.req_id, "reject", {"reason": f"its hook failed: {describe(error)}"})
+        elif is_shutdown:
+            self._shutdown_requests.append(request.req_id)
+            self._stopping.set()
+        else:
+            await self._respond(request.req_id, "approve", value if isinstance(value, Mapping) else None)
+
+    async def _respond(self, req_id: str, decision: str, payload: Mapping[str, Any] | None) -> None:
+        try:
+            answer = _forms.read(pb.RespondRequest, "the answer", req_id=req_id, decision=decision, payload=payload)
+        except InvalidArgumentError as error:
+            await self._respond(req_id, "reject", {"reason": f"its hook failed: {error.message}"})
+            return
+        # The hook never runs again, so its answer is kept for as long as the hub is away, unless the agent is leaving.
+        while True:
+            try:
+                await self._behaviour.hub.unary(pb.RESPOND, answer)
+            except ReachError as error:
+                if isinstance(error, UnavailableError) and not self._stopping.is_set():
+                    await asyncio.sleep(1)
+                    continue
+                log.warning("%s could not answer %s: %r", self._id, req_id, str(error))
+            asyncio.get_running_loop().call_later(_REMEMBER_ANSWERED_S, self._seen_requests.discard, req_id)
+            return
+
+    async def _finish_work(self) -> None:
+        await self._stopping.wait()
+        if self._link.welcome is None:
+            return
+        log.info("%s is finishing its calls", self._id)
+        self._link.hello.draining = True
+        self._repeat_leaving()
+        if self._link.stream is not None or self._attempts.held:
+            timeout_ms = self._behaviour.drain_timeout_ms
+            try:
+                await asyncio.wait_for(self._drained.wait(), timeout_ms / 1000)
+            except asyncio.TimeoutError:
+                log.warning("%s gives up %d calls after %d ms", self._id, len(self._attempts.held), timeout_ms)
+        for hook in self._behaviour.shutdown_hooks:
+            if (error := (await self.runner.hook(hook))[1]) is not None:
+                log.error("a shutdown hook of %s failed", self._id, exc_info=error)
+        while self._shutdown_requests:
+            await self._respond(self._shutdown_requests.pop(0), "approve", None)

@@ -1,0 +1,775 @@
+# Made by sdk/python/generate.py from proto/. Do not edit.
+# ruff: noqa
+# fmt: off
+from collections.abc import Iterable, Mapping
+from typing import Any, Generic, TypeVar
+from google.protobuf.internal.containers import RepeatedCompositeFieldContainer as _Messages
+from google.protobuf.internal.containers import RepeatedScalarFieldContainer as _Scalars
+from google.protobuf.message import Message as _Message
+from google.protobuf.timestamp_pb2 import Timestamp
+
+_Request = TypeVar("_Request", bound=_Message)
+_Response = TypeVar("_Response", bound=_Message)
+
+class Rpc(Generic[_Request, _Response]):
+    path: str
+    request: type[_Request]
+    response: type[_Response]
+    verb: str
+    route: str
+    document_field: str
+
+CHOICES: dict[str, dict[int, str]]
+
+class Json(_Message):
+    text: str
+    def __init__(self, *, text: str | bytes | None = ...) -> None: ...
+
+class Error(_Message):
+    code: str
+    message: str
+    details: Json
+    def __init__(self, *, code: str | bytes | None = ..., message: str | bytes | None = ..., details: Json | None = ...) -> None: ...
+
+class RetryPolicy(_Message):
+    max_retries: int
+    backoff: int
+    backoff_base_ms: int
+    backoff_multiplier: float
+    def __init__(self, *, max_retries: int | None = ..., backoff: int | None = ..., backoff_base_ms: int | None = ..., backoff_multiplier: float | None = ...) -> None: ...
+
+class Routing(_Message):
+    semantic_weight: float
+    constraint_weight: float
+    min_score: float
+    def __init__(self, *, semantic_weight: float | None = ..., constraint_weight: float | None = ..., min_score: float | None = ...) -> None: ...
+
+class Progress(_Message):
+    note: str
+    data: Json
+    def __init__(self, *, note: str | bytes | None = ..., data: Json | None = ...) -> None: ...
+
+class Team(_Message):
+    agents: _Messages[TeamAgent]
+    roles: Mapping[str, Any]
+    def __init__(self, *, agents: Iterable[TeamAgent] | None = ..., roles: Mapping[str, Any] | None = ...) -> None: ...
+
+class TeamRole(_Message):
+    command: Json
+    def __init__(self, *, command: Json | None = ...) -> None: ...
+
+class TeamAgent(_Message):
+    card: str
+    command: Json
+    def __init__(self, *, card: str | bytes | None = ..., command: Json | None = ...) -> None: ...
+
+class AgentConfig(_Message):
+    agent: AgentSection
+    protocol: ProtocolSection
+    routing: RoutingSection
+    observability: ObservabilitySection
+    def __init__(self, *, agent: AgentSection | None = ..., protocol: ProtocolSection | None = ..., routing: RoutingSection | None = ..., observability: ObservabilitySection | None = ...) -> None: ...
+
+class AgentSection(_Message):
+    id: str
+    registry_url: str
+    heartbeat_interval_ms: int
+    heartbeat_timeout_ms: int
+    max_task_concurrency: int
+    drain_timeout_ms: int
+    def __init__(self, *, id: str | bytes | None = ..., registry_url: str | bytes | None = ..., heartbeat_interval_ms: int | None = ..., heartbeat_timeout_ms: int | None = ..., max_task_concurrency: int | None = ..., drain_timeout_ms: int | None = ...) -> None: ...
+
+class ProtocolSection(_Message):
+    transport: str
+    request_timeout_ms: int
+    retry: RetryPolicy
+    def __init__(self, *, transport: str | bytes | None = ..., request_timeout_ms: int | None = ..., retry: RetryPolicy | None = ...) -> None: ...
+
+class RoutingSection(_Message):
+    semantic_weight: float
+    constraint_weight: float
+    min_score: float
+    max_hops: int
+    def __init__(self, *, semantic_weight: float | None = ..., constraint_weight: float | None = ..., min_score: float | None = ..., max_hops: int | None = ...) -> None: ...
+
+class ObservabilitySection(_Message):
+    enable_tracing: bool
+    metrics_port: int
+    log_level: str
+    def __init__(self, *, enable_tracing: bool | None = ..., metrics_port: int | None = ..., log_level: str | bytes | None = ...) -> None: ...
+
+class Card(_Message):
+    agent_id: str
+    role: str
+    max_task_concurrency: int
+    skills: _Messages[Skill]
+    def __init__(self, *, agent_id: str | bytes | None = ..., role: str | bytes | None = ..., max_task_concurrency: int | None = ..., skills: Iterable[Skill] | None = ...) -> None: ...
+
+class Skill(_Message):
+    name: str
+    description: str
+    examples: _Scalars[str]
+    input_schema: Json
+    output_schema: Json
+    delivery: int
+    requires_approval: str
+    timeout_ms: int
+    max_duration_ms: int
+    def __init__(self, *, name: str | bytes | None = ..., description: str | bytes | None = ..., examples: Iterable[str] | None = ..., input_schema: Json | None = ..., output_schema: Json | None = ..., delivery: int | None = ..., requires_approval: str | bytes | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ...) -> None: ...
+
+class Agent(_Message):
+    agent_id: str
+    role: str
+    status: int
+    skills: _Messages[Skill]
+    max_task_concurrency: int
+    epoch: int
+    slots_in_use: int
+    slots_stuck: int
+    updated_at: Timestamp
+    def __init__(self, *, agent_id: str | bytes | None = ..., role: str | bytes | None = ..., status: int | None = ..., skills: Iterable[Skill] | None = ..., max_task_concurrency: int | None = ..., epoch: int | None = ..., slots_in_use: int | None = ..., slots_stuck: int | None = ..., updated_at: Timestamp | None = ...) -> None: ...
+
+class ListAgentsRequest(_Message):
+    page_size: int
+    page_token: str
+    def __init__(self, *, page_size: int | None = ..., page_token: str | bytes | None = ...) -> None: ...
+
+class ListAgentsResponse(_Message):
+    agents: _Messages[Agent]
+    next_page_token: str
+    def __init__(self, *, agents: Iterable[Agent] | None = ..., next_page_token: str | bytes | None = ...) -> None: ...
+
+class GetAgentRequest(_Message):
+    agent_id: str
+    def __init__(self, *, agent_id: str | bytes | None = ...) -> None: ...
+
+class RemoveAgentRequest(_Message):
+    agent_id: str
+    def __init__(self, *, agent_id: str | bytes | None = ...) -> None: ...
+
+class WatchAgentsRequest(_Message):
+    after_revision: int
+    def __init__(self, *, after_revision: int | None = ...) -> None: ...
+
+class WatchAgentsResponse(_Message):
+    revision: int
+    snapshot: bool
+    agents: _Messages[Agent]
+    removed: _Scalars[str]
+    keepalive: bool
+    def __init__(self, *, revision: int | None = ..., snapshot: bool | None = ..., agents: Iterable[Agent] | None = ..., removed: Iterable[str] | None = ..., keepalive: bool | None = ...) -> None: ...
+
+class Member(_Message):
+    name: str
+    status: int
+    def __init__(self, *, name: str | bytes | None = ..., status: int | None = ...) -> None: ...
+
+class ListMembersRequest(_Message):
+    page_size: int
+    page_token: str
+    def __init__(self, *, page_size: int | None = ..., page_token: str | bytes | None = ...) -> None: ...
+
+class ListMembersResponse(_Message):
+    members: _Messages[Member]
+    next_page_token: str
+    def __init__(self, *, members: Iterable[Member] | None = ..., next_page_token: str | bytes | None = ...) -> None: ...
+
+class AddMemberRequest(_Message):
+    name: str
+    idempotency_key: str
+    def __init__(self, *, name: str | bytes | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
+
+LIST_AGENTS: Rpc[ListAgentsRequest, ListAgentsResponse]
+
+GET_AGENT: Rpc[GetAgentRequest, Agent]
+
+REMOVE_AGENT: Rpc[RemoveAgentRequest, Agent]
+
+WATCH_AGENTS: Rpc[WatchAgentsRequest, WatchAgentsResponse]
+
+LIST_MEMBERS: Rpc[ListMembersRequest, ListMembersResponse]
+
+ADD_MEMBER: Rpc[AddMemberRequest, Member]
+
+class Request(_Message):
+    req_id: str
+    type: str
+    to: str
+    payload: Json
+    status: int
+    response_payload: Json
+    created_at: Timestamp
+    expires_at: Timestamp
+    decided_by: str
+    decided_at: Timestamp
+    reason: str
+    bound_epoch: int
+    revises: str
+    delivery: int
+    trace_id: str
+    parent_span_id: str
+    def __init__(self, *, req_id: str | bytes | None = ..., type: str | bytes | None = ..., to: str | bytes | None = ..., payload: Json | None = ..., status: int | None = ..., response_payload: Json | None = ..., created_at: Timestamp | None = ..., expires_at: Timestamp | None = ..., decided_by: str | bytes | None = ..., decided_at: Timestamp | None = ..., reason: str | bytes | None = ..., bound_epoch: int | None = ..., revises: str | bytes | None = ..., delivery: int | None = ..., trace_id: str | bytes | None = ..., parent_span_id: str | bytes | None = ...) -> None: ...
+
+class CreateRequestRequest(_Message):
+    type: str
+    to: str
+    payload: Json
+    expires_in_ms: int
+    idempotency_key: str
+    bound: bool
+    revises: str
+    trace_id: str
+    def __init__(self, *, type: str | bytes | None = ..., to: str | bytes | None = ..., payload: Json | None = ..., expires_in_ms: int | None = ..., idempotency_key: str | bytes | None = ..., bound: bool | None = ..., revises: str | bytes | None = ..., trace_id: str | bytes | None = ...) -> None: ...
+
+class ListRequestsRequest(_Message):
+    to: str
+    type: str
+    status: int
+    page_size: int
+    page_token: str
+    trace_id: str
+    newest_first: bool
+    def __init__(self, *, to: str | bytes | None = ..., type: str | bytes | None = ..., status: int | None = ..., page_size: int | None = ..., page_token: str | bytes | None = ..., trace_id: str | bytes | None = ..., newest_first: bool | None = ...) -> None: ...
+
+class ListRequestsResponse(_Message):
+    requests: _Messages[Request]
+    next_page_token: str
+    def __init__(self, *, requests: Iterable[Request] | None = ..., next_page_token: str | bytes | None = ...) -> None: ...
+
+class WatchRequestsRequest(_Message):
+    to: str
+    type: str
+    status: int
+    after_revision: int
+    def __init__(self, *, to: str | bytes | None = ..., type: str | bytes | None = ..., status: int | None = ..., after_revision: int | None = ...) -> None: ...
+
+class WatchRequestsResponse(_Message):
+    revision: int
+    requests: _Messages[Request]
+    keepalive: bool
+    def __init__(self, *, revision: int | None = ..., requests: Iterable[Request] | None = ..., keepalive: bool | None = ...) -> None: ...
+
+class GetRequestRequest(_Message):
+    req_id: str
+    wait_ms: int
+    def __init__(self, *, req_id: str | bytes | None = ..., wait_ms: int | None = ...) -> None: ...
+
+class RespondRequest(_Message):
+    req_id: str
+    decision: int
+    payload: Json
+    def __init__(self, *, req_id: str | bytes | None = ..., decision: int | None = ..., payload: Json | None = ...) -> None: ...
+
+class CancelRequestRequest(_Message):
+    req_id: str
+    def __init__(self, *, req_id: str | bytes | None = ...) -> None: ...
+
+class GetPendingRequest(_Message):
+    def __init__(self) -> None: ...
+
+class GetPendingResponse(_Message):
+    requests: _Messages[Request]
+    block: str
+    def __init__(self, *, requests: Iterable[Request] | None = ..., block: str | bytes | None = ...) -> None: ...
+
+class SendMessageRequest(_Message):
+    to: str
+    content: Json
+    idempotency_key: str
+    def __init__(self, *, to: str | bytes | None = ..., content: Json | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
+
+class SendMessageResponse(_Message):
+    receipts: _Messages[Receipt]
+    delivery: int
+    def __init__(self, *, receipts: Iterable[Receipt] | None = ..., delivery: int | None = ...) -> None: ...
+
+class Receipt(_Message):
+    to: str
+    id: str
+    delivery: int
+    def __init__(self, *, to: str | bytes | None = ..., id: str | bytes | None = ..., delivery: int | None = ...) -> None: ...
+
+class InboxMessage(_Message):
+    id: str
+    type: str
+    content: Json
+    req_id: str
+    status: int
+    created_at: Timestamp
+    def __init__(self, *, id: str | bytes | None = ..., type: str | bytes | None = ..., content: Json | None = ..., req_id: str | bytes | None = ..., status: int | None = ..., created_at: Timestamp | None = ...) -> None: ...
+
+class ReadInboxRequest(_Message):
+    wait_ms: int
+    page_size: int
+    page_token: str
+    def __init__(self, *, wait_ms: int | None = ..., page_size: int | None = ..., page_token: str | bytes | None = ...) -> None: ...
+
+class ReadInboxResponse(_Message):
+    messages: _Messages[InboxMessage]
+    next_page_token: str
+    def __init__(self, *, messages: Iterable[InboxMessage] | None = ..., next_page_token: str | bytes | None = ...) -> None: ...
+
+class AckMessagesRequest(_Message):
+    ids: _Scalars[str]
+    def __init__(self, *, ids: Iterable[str] | None = ...) -> None: ...
+
+class AckMessagesResponse(_Message):
+    acknowledged: int
+    def __init__(self, *, acknowledged: int | None = ...) -> None: ...
+
+CREATE_REQUEST: Rpc[CreateRequestRequest, Request]
+
+LIST_REQUESTS: Rpc[ListRequestsRequest, ListRequestsResponse]
+
+WATCH_REQUESTS: Rpc[WatchRequestsRequest, WatchRequestsResponse]
+
+GET_REQUEST: Rpc[GetRequestRequest, Request]
+
+RESPOND: Rpc[RespondRequest, Request]
+
+CANCEL_REQUEST: Rpc[CancelRequestRequest, Request]
+
+GET_PENDING: Rpc[GetPendingRequest, GetPendingResponse]
+
+SEND_MESSAGE: Rpc[SendMessageRequest, SendMessageResponse]
+
+READ_INBOX: Rpc[ReadInboxRequest, ReadInboxResponse]
+
+ACK_MESSAGES: Rpc[AckMessagesRequest, AckMessagesResponse]
+
+class ConnectRequest(_Message):
+    hello: Hello
+    started: _Scalars[str]
+    progress: _Messages[AttemptProgress]
+    lending: _Messages[Lending]
+    results: _Messages[AttemptResult]
+    bids: _Messages[Bid]
+    drain: bool
+    goodbye: Goodbye
+    def __init__(self, *, hello: Hello | None = ..., started: Iterable[str] | None = ..., progress: Iterable[AttemptProgress] | None = ..., lending: Iterable[Lending] | None = ..., results: Iterable[AttemptResult] | None = ..., bids: Iterable[Bid] | None = ..., drain: bool | None = ..., goodbye: Goodbye | None = ...) -> None: ...
+
+class Hello(_Message):
+    card: Card
+    process_id: str
+    epoch: int
+    held: _Scalars[str]
+    heartbeat_interval_ms: int
+    heartbeat_timeout_ms: int
+    draining: bool
+    def __init__(self, *, card: Card | None = ..., process_id: str | bytes | None = ..., epoch: int | None = ..., held: Iterable[str] | None = ..., heartbeat_interval_ms: int | None = ..., heartbeat_timeout_ms: int | None = ..., draining: bool | None = ...) -> None: ...
+
+class AttemptProgress(_Message):
+    attempt_id: str
+    note: str
+    data: Json
+    def __init__(self, *, attempt_id: str | bytes | None = ..., note: str | bytes | None = ..., data: Json | None = ...) -> None: ...
+
+class Lending(_Message):
+    attempt_id: str
+    waiting: bool
+    def __init__(self, *, attempt_id: str | bytes | None = ..., waiting: bool | None = ...) -> None: ...
+
+class AttemptResult(_Message):
+    attempt_id: str
+    result: Json
+    failure: Failure
+    declined: str
+    def __init__(self, *, attempt_id: str | bytes | None = ..., result: Json | None = ..., failure: Failure | None = ..., declined: str | bytes | None = ...) -> None: ...
+
+class Failure(_Message):
+    message: str
+    permanent: bool
+    cause_code: str
+    oversized_bytes: int
+    def __init__(self, *, message: str | bytes | None = ..., permanent: bool | None = ..., cause_code: str | bytes | None = ..., oversized_bytes: int | None = ...) -> None: ...
+
+class Bid(_Message):
+    offer_id: str
+    value: float
+    declined: bool
+    def __init__(self, *, offer_id: str | bytes | None = ..., value: float | None = ..., declined: bool | None = ...) -> None: ...
+
+class Goodbye(_Message):
+    shutdown: bool
+    def __init__(self, *, shutdown: bool | None = ...) -> None: ...
+
+class ConnectResponse(_Message):
+    welcome: Welcome
+    deliveries: _Messages[Attempt]
+    cancels: _Scalars[str]
+    acks: _Scalars[str]
+    offers: _Messages[Offer]
+    drained: bool
+    reconnect: bool
+    stop: Stop
+    requests: _Messages[Request]
+    def __init__(self, *, welcome: Welcome | None = ..., deliveries: Iterable[Attempt] | None = ..., cancels: Iterable[str] | None = ..., acks: Iterable[str] | None = ..., offers: Iterable[Offer] | None = ..., drained: bool | None = ..., reconnect: bool | None = ..., stop: Stop | None = ..., requests: Iterable[Request] | None = ...) -> None: ...
+
+class Welcome(_Message):
+    epoch: int
+    heartbeat_interval_ms: int
+    heartbeat_timeout_ms: int
+    max_result_bytes: int
+    def __init__(self, *, epoch: int | None = ..., heartbeat_interval_ms: int | None = ..., heartbeat_timeout_ms: int | None = ..., max_result_bytes: int | None = ...) -> None: ...
+
+class Attempt(_Message):
+    attempt_id: str
+    skill: str
+    payload: Json
+    idempotency_key: str
+    attempt: int
+    trace_id: str
+    span_id: str
+    intent: str
+    context: str
+    def __init__(self, *, attempt_id: str | bytes | None = ..., skill: str | bytes | None = ..., payload: Json | None = ..., idempotency_key: str | bytes | None = ..., attempt: int | None = ..., trace_id: str | bytes | None = ..., span_id: str | bytes | None = ..., intent: str | bytes | None = ..., context: str | bytes | None = ...) -> None: ...
+
+class Offer(_Message):
+    offer_id: str
+    skill: str
+    intent: str
+    payload: Json
+    score: float
+    def __init__(self, *, offer_id: str | bytes | None = ..., skill: str | bytes | None = ..., intent: str | bytes | None = ..., payload: Json | None = ..., score: float | None = ...) -> None: ...
+
+class Stop(_Message):
+    reason: int
+    message: str
+    def __init__(self, *, reason: int | None = ..., message: str | bytes | None = ...) -> None: ...
+
+CONNECT: Rpc[ConnectRequest, ConnectResponse]
+
+class CallRequest(_Message):
+    reach: CallHeader
+    to: str
+    intent: str
+    payload: Json
+    idempotency_key: str
+    priority: int
+    strategy: int
+    routing: Routing
+    parent: Parent
+    def __init__(self, *, reach: CallHeader | None = ..., to: str | bytes | None = ..., intent: str | bytes | None = ..., payload: Json | None = ..., idempotency_key: str | bytes | None = ..., priority: int | None = ..., strategy: int | None = ..., routing: Routing | None = ..., parent: Parent | None = ...) -> None: ...
+
+class CallHeader(_Message):
+    version: str
+    trace_id: str
+    span_id: str
+    parent_span_id: str
+    max_hops: int
+    timeout_ms: int
+    max_duration_ms: int
+    queue_timeout_ms: int
+    retry_policy: RetryPolicy
+    def __init__(self, *, version: str | bytes | None = ..., trace_id: str | bytes | None = ..., span_id: str | bytes | None = ..., parent_span_id: str | bytes | None = ..., max_hops: int | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ..., queue_timeout_ms: int | None = ..., retry_policy: RetryPolicy | None = ...) -> None: ...
+
+class Parent(_Message):
+    context: str
+    occurrence: int
+    def __init__(self, *, context: str | bytes | None = ..., occurrence: int | None = ...) -> None: ...
+
+class CallResponse(_Message):
+    result: Json
+    skill: str
+    agent_id: str
+    attempts: int
+    deduplicated: bool
+    trace_id: str
+    state: int
+    error: Error
+    idempotency_key: str
+    route: Candidate
+    def __init__(self, *, result: Json | None = ..., skill: str | bytes | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., deduplicated: bool | None = ..., trace_id: str | bytes | None = ..., state: int | None = ..., error: Error | None = ..., idempotency_key: str | bytes | None = ..., route: Candidate | None = ...) -> None: ...
+
+class CallEvent(_Message):
+    id: int
+    started: Started
+    progress: Progress
+    waiting: str
+    response: CallResponse
+    error: Error
+    keepalive: bool
+    def __init__(self, *, id: int | None = ..., started: Started | None = ..., progress: Progress | None = ..., waiting: str | bytes | None = ..., response: CallResponse | None = ..., error: Error | None = ..., keepalive: bool | None = ...) -> None: ...
+
+class Started(_Message):
+    agent_id: str
+    skill: str
+    attempt: int
+    def __init__(self, *, agent_id: str | bytes | None = ..., skill: str | bytes | None = ..., attempt: int | None = ...) -> None: ...
+
+class CallBatchRequest(_Message):
+    calls: _Messages[BatchCall]
+    hang_ups: _Scalars[int]
+    def __init__(self, *, calls: Iterable[BatchCall] | None = ..., hang_ups: Iterable[int] | None = ...) -> None: ...
+
+class BatchCall(_Message):
+    id: int
+    call: CallRequest
+    watch: bool
+    def __init__(self, *, id: int | None = ..., call: CallRequest | None = ..., watch: bool | None = ...) -> None: ...
+
+class CallBatchResponse(_Message):
+    events: _Messages[CallEvent]
+    def __init__(self, *, events: Iterable[CallEvent] | None = ...) -> None: ...
+
+class GetCallRequest(_Message):
+    idempotency_key: str
+    wait_ms: int
+    def __init__(self, *, idempotency_key: str | bytes | None = ..., wait_ms: int | None = ...) -> None: ...
+
+class CancelCallRequest(_Message):
+    idempotency_key: str
+    def __init__(self, *, idempotency_key: str | bytes | None = ...) -> None: ...
+
+class RouteRequest(_Message):
+    intent: str
+    payload: Json
+    to: str
+    routing: Routing
+    def __init__(self, *, intent: str | bytes | None = ..., payload: Json | None = ..., to: str | bytes | None = ..., routing: Routing | None = ...) -> None: ...
+
+class RouteResponse(_Message):
+    chosen: Chosen
+    candidates: _Messages[Candidate]
+    error: Error
+    def __init__(self, *, chosen: Chosen | None = ..., candidates: Iterable[Candidate] | None = ..., error: Error | None = ...) -> None: ...
+
+class Chosen(_Message):
+    skill: str
+    agent_id: str
+    def __init__(self, *, skill: str | bytes | None = ..., agent_id: str | bytes | None = ...) -> None: ...
+
+class Candidate(_Message):
+    skill: str
+    semantic: float
+    constraint: float
+    score: float
+    verdict: int
+    reason: str
+    def __init__(self, *, skill: str | bytes | None = ..., semantic: float | None = ..., constraint: float | None = ..., score: float | None = ..., verdict: int | None = ..., reason: str | bytes | None = ...) -> None: ...
+
+ROUTE: Rpc[RouteRequest, RouteResponse]
+
+CALL: Rpc[CallRequest, CallResponse]
+
+STREAM_CALL: Rpc[CallRequest, CallEvent]
+
+CALL_BATCH: Rpc[CallBatchRequest, CallBatchResponse]
+
+GET_CALL: Rpc[GetCallRequest, CallResponse]
+
+CANCEL_CALL: Rpc[CancelCallRequest, CallResponse]
+
+class CreateRunRequest(_Message):
+    graph_name: str
+    input: Json
+    nodes: _Messages[Node]
+    data_mapping: Json
+    timeout_ms: int
+    max_duration_ms: int
+    idempotency_key: str
+    trace_id: str
+    document: str
+    def __init__(self, *, graph_name: str | bytes | None = ..., input: Json | None = ..., nodes: Iterable[Node] | None = ..., data_mapping: Json | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ..., idempotency_key: str | bytes | None = ..., trace_id: str | bytes | None = ..., document: str | bytes | None = ...) -> None: ...
+
+class Node(_Message):
+    id: str
+    intent: str
+    depends_on: _Scalars[str]
+    payload: Json
+    data_mapping: Json
+    to: str
+    strategy: int
+    priority: int
+    idempotency_key: str
+    timeout_ms: int
+    max_duration_ms: int
+    queue_timeout_ms: int
+    retry_policy: RetryPolicy
+    routing: Routing
+    max_hops: int
+    fallback: Fallback
+    for_each: str
+    when: str
+    approval: Approval
+    def __init__(self, *, id: str | bytes | None = ..., intent: str | bytes | None = ..., depends_on: Iterable[str] | None = ..., payload: Json | None = ..., data_mapping: Json | None = ..., to: str | bytes | None = ..., strategy: int | None = ..., priority: int | None = ..., idempotency_key: str | bytes | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ..., queue_timeout_ms: int | None = ..., retry_policy: RetryPolicy | None = ..., routing: Routing | None = ..., max_hops: int | None = ..., fallback: Fallback | None = ..., for_each: str | bytes | None = ..., when: str | bytes | None = ..., approval: Approval | None = ...) -> None: ...
+
+class Approval(_Message):
+    to: str
+    type: str
+    expires_in_ms: int
+    def __init__(self, *, to: str | bytes | None = ..., type: str | bytes | None = ..., expires_in_ms: int | None = ...) -> None: ...
+
+class Fallback(_Message):
+    intent: str
+    payload: Json
+    data_mapping: Json
+    to: str
+    strategy: int
+    priority: int
+    idempotency_key: str
+    timeout_ms: int
+    max_duration_ms: int
+    queue_timeout_ms: int
+    retry_policy: RetryPolicy
+    routing: Routing
+    max_hops: int
+    def __init__(self, *, intent: str | bytes | None = ..., payload: Json | None = ..., data_mapping: Json | None = ..., to: str | bytes | None = ..., strategy: int | None = ..., priority: int | None = ..., idempotency_key: str | bytes | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ..., queue_timeout_ms: int | None = ..., retry_policy: RetryPolicy | None = ..., routing: Routing | None = ..., max_hops: int | None = ...) -> None: ...
+
+class Run(_Message):
+    run_id: str
+    graph_name: str
+    state: int
+    trace_id: str
+    nodes: _Messages[RunNode]
+    next_page_token: str
+    error: Error
+    created_at: Timestamp
+    finished_at: Timestamp
+    node_count: int
+    def __init__(self, *, run_id: str | bytes | None = ..., graph_name: str | bytes | None = ..., state: int | None = ..., trace_id: str | bytes | None = ..., nodes: Iterable[RunNode] | None = ..., next_page_token: str | bytes | None = ..., error: Error | None = ..., created_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., node_count: int | None = ...) -> None: ...
+
+class RunNode(_Message):
+    id: str
+    state: int
+    agent_id: str
+    attempts: int
+    output: Json
+    error: Error
+    ready_at: Timestamp
+    started_at: Timestamp
+    finished_at: Timestamp
+    intent: str
+    skill: str
+    depends_on: _Scalars[str]
+    reason: str
+    input_sources: Mapping[str, Any]
+    used_fallback: bool
+    items: int
+    items_ended: int
+    req_id: str
+    def __init__(self, *, id: str | bytes | None = ..., state: int | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., output: Json | None = ..., error: Error | None = ..., ready_at: Timestamp | None = ..., started_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., intent: str | bytes | None = ..., skill: str | bytes | None = ..., depends_on: Iterable[str] | None = ..., reason: str | bytes | None = ..., input_sources: Mapping[str, Any] | None = ..., used_fallback: bool | None = ..., items: int | None = ..., items_ended: int | None = ..., req_id: str | bytes | None = ...) -> None: ...
+
+class RunEvent(_Message):
+    seq: int
+    at: Timestamp
+    node_id: str
+    item: int
+    state: int
+    run_state: int
+    agent_id: str
+    skill: str
+    attempts: int
+    error: Error
+    reason: str
+    input_sources: Mapping[str, Any]
+    fallback: bool
+    items: int
+    skips_descendants: bool
+    generation: int
+    progress: Progress
+    keepalive: bool
+    req_id: str
+    def __init__(self, *, seq: int | None = ..., at: Timestamp | None = ..., node_id: str | bytes | None = ..., item: int | None = ..., state: int | None = ..., run_state: int | None = ..., agent_id: str | bytes | None = ..., skill: str | bytes | None = ..., attempts: int | None = ..., error: Error | None = ..., reason: str | bytes | None = ..., input_sources: Mapping[str, Any] | None = ..., fallback: bool | None = ..., items: int | None = ..., skips_descendants: bool | None = ..., generation: int | None = ..., progress: Progress | None = ..., keepalive: bool | None = ..., req_id: str | bytes | None = ...) -> None: ...
+
+class ListRunsRequest(_Message):
+    page_size: int
+    page_token: str
+    state: int
+    def __init__(self, *, page_size: int | None = ..., page_token: str | bytes | None = ..., state: int | None = ...) -> None: ...
+
+class ListRunsResponse(_Message):
+    runs: _Messages[Run]
+    next_page_token: str
+    def __init__(self, *, runs: Iterable[Run] | None = ..., next_page_token: str | bytes | None = ...) -> None: ...
+
+class GetRunRequest(_Message):
+    run_id: str
+    wait_ms: int
+    page_size: int
+    page_token: str
+    def __init__(self, *, run_id: str | bytes | None = ..., wait_ms: int | None = ..., page_size: int | None = ..., page_token: str | bytes | None = ...) -> None: ...
+
+class WatchRunRequest(_Message):
+    run_id: str
+    after_seq: int
+    def __init__(self, *, run_id: str | bytes | None = ..., after_seq: int | None = ...) -> None: ...
+
+class CancelRunRequest(_Message):
+    run_id: str
+    force: bool
+    def __init__(self, *, run_id: str | bytes | None = ..., force: bool | None = ...) -> None: ...
+
+class RetryRunRequest(_Message):
+    run_id: str
+    force: bool
+    def __init__(self, *, run_id: str | bytes | None = ..., force: bool | None = ...) -> None: ...
+
+class GetTraceRequest(_Message):
+    trace_id: str
+    def __init__(self, *, trace_id: str | bytes | None = ...) -> None: ...
+
+class Trace(_Message):
+    trace_id: str
+    spans: _Messages[Span]
+    truncated: bool
+    def __init__(self, *, trace_id: str | bytes | None = ..., spans: Iterable[Span] | None = ..., truncated: bool | None = ...) -> None: ...
+
+class Span(_Message):
+    kind: str
+    id: str
+    name: str
+    state: str
+    to: str
+    started_at: Timestamp
+    finished_at: Timestamp
+    error: Error
+    attempts: int
+    span_id: str
+    parent_span_id: str
+    children: _Messages[Span]
+    def __init__(self, *, kind: str | bytes | None = ..., id: str | bytes | None = ..., name: str | bytes | None = ..., state: str | bytes | None = ..., to: str | bytes | None = ..., started_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., error: Error | None = ..., attempts: int | None = ..., span_id: str | bytes | None = ..., parent_span_id: str | bytes | None = ..., children: Iterable[Span] | None = ...) -> None: ...
+
+class ListToolsRequest(_Message):
+    def __init__(self) -> None: ...
+
+class ListToolsResponse(_Message):
+    tools: _Messages[Tool]
+    def __init__(self, *, tools: Iterable[Tool] | None = ...) -> None: ...
+
+class Tool(_Message):
+    name: str
+    description: str
+    input_schema: Json
+    def __init__(self, *, name: str | bytes | None = ..., description: str | bytes | None = ..., input_schema: Json | None = ...) -> None: ...
+
+class CallToolRequest(_Message):
+    name: str
+    input: Json
+    idempotency_key: str
+    def __init__(self, *, name: str | bytes | None = ..., input: Json | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
+
+class CallToolResponse(_Message):
+    result: Json
+    error: Error
+    pending: str
+    text: str
+    def __init__(self, *, result: Json | None = ..., error: Error | None = ..., pending: str | bytes | None = ..., text: str | bytes | None = ...) -> None: ...
+
+CREATE_RUN: Rpc[CreateRunRequest, Run]
+
+LIST_RUNS: Rpc[ListRunsRequest, ListRunsResponse]
+
+GET_RUN: Rpc[GetRunRequest, Run]
+
+WATCH_RUN: Rpc[WatchRunRequest, RunEvent]
+
+CANCEL_RUN: Rpc[CancelRunRequest, Run]
+
+RETRY_RUN: Rpc[RetryRunRequest, Run]
+
+GET_TRACE: Rpc[GetTraceRequest, Trace]
+
+LIST_TOOLS: Rpc[ListToolsRequest, ListToolsResponse]
+
+CALL_TOOL: Rpc[CallToolRequest, CallToolResponse]

@@ -1,0 +1,194 @@
+"""The exceptions: one class for each of the hub's codes, and those that handlers and hooks raise."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .models import Run
+
+
+class ReachError(Exception):
+    """Something failed. `details` holds the values that `message` names."""
+
+    code = "UNKNOWN"
+
+    def __init__(self, message: str, details: Mapping[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.details = dict(details or {})
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+class InvalidArgumentError(ReachError):
+    """The request is malformed."""
+
+    code = "INVALID_ARGUMENT"
+
+
+class InvalidGraphError(ReachError):
+    """The graph has faults."""
+
+    code = "INVALID_GRAPH"
+
+
+class UnauthenticatedError(ReachError):
+    """The caller's token is missing or refused."""
+
+    code = "UNAUTHENTICATED"
+
+
+class PermissionDeniedError(ReachError):
+    """The caller may not do this."""
+
+    code = "PERMISSION_DENIED"
+
+
+class RejectedError(ReachError):
+    """An approver said no, or did not answer in time."""
+
+    code = "REJECTED"
+
+
+class NotFoundError(ReachError):
+    """The thing named does not exist."""
+
+    code = "NOT_FOUND"
+
+
+class NoRouteError(ReachError):
+    """No skill fits the intent."""
+
+    code = "NO_ROUTE"
+
+
+class KeyConflictError(ReachError):
+    """The key was used for something else."""
+
+    code = "KEY_CONFLICT"
+
+
+class AlreadyResolvedError(ReachError):
+    """The request already has another answer."""
+
+    code = "ALREADY_RESOLVED"
+
+
+class CancelledError(ReachError):
+    """Somebody cancelled the work. This is an ordinary exception, unlike `asyncio.CancelledError`."""
+
+    code = "CANCELLED"
+
+
+class LimitExceededError(ReachError):
+    """Something is past a stated limit."""
+
+    code = "LIMIT_EXCEEDED"
+
+
+class InvalidPayloadError(ReachError):
+    """The payload does not fit the skill's schema, or could not be bound."""
+
+    code = "INVALID_PAYLOAD"
+
+
+class HopsExceededError(ReachError):
+    """A chain of nested calls is too long."""
+
+    code = "HOPS_EXCEEDED"
+
+
+class OverloadedError(ReachError):
+    """Too many calls are waiting."""
+
+    code = "OVERLOADED"
+
+
+class HandlerFailedError(ReachError):
+    """The handler failed."""
+
+    code = "HANDLER_FAILED"
+
+
+class InvalidResultError(ReachError):
+    """The result does not fit the skill's schema."""
+
+    code = "INVALID_RESULT"
+
+
+class OutcomeUnknownError(ReachError):
+    """The agent was lost, and the work may or may not have happened."""
+
+    code = "OUTCOME_UNKNOWN"
+
+
+class AgentUnreachableError(ReachError):
+    """No agent could take or finish the call."""
+
+    code = "AGENT_UNREACHABLE"
+
+
+class UnavailableError(ReachError):
+    """The hub, or a part of it, cannot be reached."""
+
+    code = "UNAVAILABLE"
+
+
+class TimedOutError(ReachError):
+    """The work took too long."""
+
+    code = "TIMED_OUT"
+
+
+_BY_CODE = {kind.code: kind for kind in ReachError.__subclasses__()}
+
+
+def from_code(code: str, message: str, details: Mapping[str, Any] | None = None) -> ReachError:
+    """The error of this code. One from a later hub is a plain `ReachError` that keeps its code."""
+    error = _BY_CODE.get(code, ReachError)(message, details)
+    error.code = code
+    return error
+
+
+class TaskError(ReachError):
+    """A run did not succeed. `code` is that of the run's error."""
+
+    run: Run
+    """The run, with the outputs of the nodes that did succeed."""
+
+    @property
+    def nodes(self) -> list[str]:
+        """The ids of the nodes at fault."""
+        return list(self.details.get("nodes", []))
+
+
+class TaskFailedError(TaskError):
+    """A node failed, or the run was cancelled."""
+
+
+class TaskTimeoutError(TaskError, TimedOutError):
+    """A node, the graph, or the wait for it timed out."""
+
+
+class AgentStoppedError(ReachError):
+    """The hub told this process to stop. `code` is `EVICTED` or `REMOVED`."""
+
+
+class PermanentError(Exception):
+    """Raise it in a handler to fail the call with no retry."""
+
+
+class Decline(Exception):
+    """Raise it in a handler, before any work, or in an offer hook, to let another agent take the call."""
+
+
+class Reject(Exception):
+    """Raise it in a request's hook to reject. The asker gets `{"reason": reason, **details}`."""
+
+    def __init__(self, reason: str, **details: Any) -> None:
+        super().__init__(reason)
+        self.reason = reason
+        self.details = details

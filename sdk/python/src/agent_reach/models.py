@@ -1,0 +1,202 @@
+"""What the hub's answers are read into. Times are `datetime`s in UTC; a field that the hub left out is empty."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from enum import Enum
+from functools import cached_property
+from typing import Any, TypeVar
+
+import msgspec
+from google.protobuf.message import Message as ProtoMessage
+
+from . import _forms, _json
+from . import _proto as pb
+
+T = TypeVar("T")
+
+
+def model(kind: type[T], message: ProtoMessage) -> T:
+    return msgspec.convert(_forms.to_dict(message), kind)
+
+
+class _Model(msgspec.Struct, frozen=True, rename={"from_agent": "from", "to_agent": "to", "req_type": "type"}):
+    pass
+
+
+class RequestStatus(str, Enum):
+    """Where a request stands. Each member equals its string."""
+
+    PENDING = "pending"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    CANCELLED = "cancelled"
+
+    def __str__(self) -> str:
+        return self.value
+
+
+class ErrorInfo(_Model, frozen=True):
+    """Why a call, a node or a run did not succeed."""
+
+    code: str = ""
+    message: str = ""
+    details: dict[str, Any] = {}
+
+
+class Progress(_Model, frozen=True):
+    """A handler's report. `data` is its partial output, if any."""
+
+    note: str = ""
+    data: Any = None
+
+
+class Candidate(_Model, frozen=True):
+    """How well one skill fits an intent, and why it won or lost."""
+
+    skill: str = ""
+    semantic: float = 0
+    constraint: float = 0
+    score: float = 0
+    verdict: str = ""
+    reason: str = ""
+
+
+class Chosen(_Model, frozen=True):
+    """Who would get a call. `agent_id` is empty while no agent of the skill is online."""
+
+    skill: str = ""
+    agent_id: str = ""
+
+
+class Route(_Model, frozen=True):
+    """Where an intent would go. If nowhere, `error` is what a call would get."""
+
+    chosen: Chosen | None = None
+    candidates: list[Candidate] = []
+    error: ErrorInfo | None = None
+
+
+class CallResult(_Model, frozen=True):
+    """Where a call stands: `waiting`, `running`, `succeeded`, `failed`, `timed_out` or `cancelled`."""
+
+    state: str = ""
+    result: Any = None
+    error: ErrorInfo | None = None
+    skill: str = ""
+    agent_id: str = ""
+    attempts: int = 0
+    deduplicated: bool = False
+    idempotency_key: str = ""
+    trace_id: str = ""
+    route: Candidate | None = None
+
+
+class Offer(_Model, frozen=True):
+    """A call with strategy `pool`. `score` is the skill's routing score, and the bid of an agent with no opinion."""
+
+    skill: str = ""
+    intent: str = ""
+    payload: Any = None
+    score: float = 0
+
+
+class Request(_Model, frozen=True):
+    """A question to one member, and its answer. `delivery` is `pushed`, or `waiting` if the addressee was absent."""
+
+    req_id: str = ""
+    req_type: str = ""
+    from_agent: str = ""
+    to_agent: str = ""
+    payload: Any = None
+    status: RequestStatus = RequestStatus.PENDING
+    response_payload: Any = None
+    reason: str = ""
+    revises: str = ""
+    delivery: str = ""
+    decided_by: str = ""
+    trace_id: str = ""
+    created_at: datetime | None = None
+    expires_at: datetime | None = None
+    decided_at: datetime | None = None
+
+
+class Message(_Model, frozen=True):
+    """One message of an inbox. `type` is `message`, `broadcast`, `TYPE_request` or `TYPE_response`."""
+
+    id: str = ""
+    type: str = ""
+    from_agent: str = ""
+    content: Any = None
+    req_id: str = ""
+    status: RequestStatus | None = None
+    created_at: datetime | None = None
+
+
+class Receipt(_Model, frozen=True):
+    """One addressee of a message. `delivery` is `pushed`, or `waiting` if it is absent."""
+
+    to_agent: str = ""
+    id: str = ""
+    delivery: str = ""
+
+
+class Teammate(_Model, frozen=True):
+    """An agent's card and status: `idle`, `working`, `draining`, `offline` or `shutdown`."""
+
+    agent_id: str = ""
+    role: str = ""
+    status: str = ""
+    skills: list[dict[str, Any]] = []
+    max_task_concurrency: int = 0
+    slots_in_use: int = 0
+    slots_stuck: int = 0
+
+
+class RunNode(_Model, frozen=True):
+    """Where one node of a run stands. `reason` says why it waits, was skipped, or used its fallback."""
+
+    id: str = ""
+    state: str = ""
+    output: Any = None
+    error: ErrorInfo | None = None
+    reason: str = ""
+    intent: str = ""
+    skill: str = ""
+    agent_id: str = ""
+    attempts: int = 0
+    depends_on: list[str] = []
+    input_sources: dict[str, str] = {}
+    used_fallback: bool = False
+    items: int = 0
+    items_ended: int = 0
+    req_id: str = ""
+    ready_at: datetime | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+
+
+class Run:
+    """One execution of a graph. `state` is `RUNNING`, `SUCCEEDED`, `FAILED`, `TIMED_OUT` or `CANCELLED`."""
+
+    def __init__(self, run: pb.Run, nodes: Sequence[pb.RunNode]) -> None:
+        self.run_id = self.task_id = run.run_id
+        self.graph_name = run.graph_name
+        self.state = pb.CHOICES["RunState"].get(run.state, "")
+        self.trace_id = run.trace_id
+        self.error = model(ErrorInfo, run.error) if run.HasField("error") else None
+        self._nodes = nodes
+
+    @cached_property
+    def outputs(self) -> dict[str, Any]:
+        """The output of each node that has succeeded, by id."""
+        states = pb.CHOICES["NodeState"]
+        return {node.id: _json.unwrap(node.output) for node in self._nodes if states.get(node.state) == "SUCCEEDED"}
+
+    @cached_property
+    def nodes(self) -> dict[str, RunNode]:
+        """Each node by id, in the graph's order."""
+        return {node.id: model(RunNode, node) for node in self._nodes}
+
+    def __repr__(self) -> str:
+        return f"Run(task_id={self.task_id!r}, graph_name={self.graph_name!r}, state={self.state!r})"

@@ -1,0 +1,192 @@
+"""Makes a skill's declaration and its handler from a function's name, docstring and type hints."""
+
+import contextlib
+import dataclasses
+import functools
+import inspect
+import json
+import re
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypedDict, TypeVar, overload
+
+import msgspec
+from typing_extensions import Unpack, is_typeddict
+
+from . import _json
+from .context import Context
+from .errors import InvalidArgumentError, PermanentError
+
+F = TypeVar("F", bound=Callable[..., Any])
+Handler = Callable[[Any, Context], Any]
+
+_SECTION = re.compile(r"^(Args|Arguments|Parameters|Returns|Raises|Examples?):\s*$", re.MULTILINE)
+_ARGUMENT = re.compile(r"^( +)(\w+)(?: \(.*?\))?:(.*(?:\n\1 +.*)*)", re.MULTILINE)
+
+
+class SkillOptions(TypedDict, total=False):
+    """The keys of a skill's declaration. Each replaces what would be made from the function."""
+
+    name: str
+    description: str
+    examples: Sequence[str]
+    input_schema: Mapping[str, Any]
+    output_schema: Mapping[str, Any]
+    delivery: Literal["at_least_once", "idempotent", "at_most_once"]
+    requires_approval: str
+    timeout_ms: int
+    max_duration_ms: int
+
+
+@overload
+def skill(function: F, /, **options: Unpack[SkillOptions]) -> F: ...
+@overload
+def skill(**options: Unpack[SkillOptions]) -> Callable[[F], F]: ...
+def skill(function: Any = None, /, **options: Any) -> Any:
+    """Marks a function or a method as a skill, to be listed in a node's `capabilities`. It stays callable as it was.
+
+    Each parameter is a field of the payload, but for one named `context` or hinted as `Context`. A lone parameter
+    that is a dataclass, a Pydantic model or a `TypedDict`, or that is named `payload`, takes the whole payload.
+    """
+    if function is None:
+        return functools.partial(skill, **options)
+    function.reach_skill = options
+    return function
+
+
+def summary(function: Callable[..., Any], name: str) -> str:
+    """The docstring up to its first section, or else the name in words."""
+    text = _SECTION.split(inspect.getdoc(function) or "")[0] if inspect.isroutine(function) else ""
+    return " ".join(text.split()) or name.replace("_", " ")
+
+
+class TypedSkill:
+    """A function's `declaration`, and the `handler` that calls it."""
+
+    def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
+        options = {**getattr(function, "reach_skill", {}), **options}
+        self._name = options.get("name") or function.__name__
+        try:
+            hints = typing.get_type_hints(function, include_extras=True)
+        except NameError as error:
+            raise self._refused(f"{error}; define the types of its hints at the top of their module") from None
+
+        self._context_names: list[str] = []
+        parameters = []
+        for parameter in inspect.signature(function).parameters.values():
+            hint = hints.get(parameter.name, Any)
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise self._refused(f"`{parameter}` cannot be a field of a payload; give each field a keyword")
+            if hint in (Context, Context | None) or (parameter.name in ("context", "ctx") and hint is Any):
+                self._context_names.append(parameter.name)
+            else:
+                parameters.append(parameter.replace(annotation=hint))
+        self._hints = {parameter.name: parameter.annotation for parameter in parameters}
+        self._takes_whole = len(parameters) == 1 and (
+            parameters[0].name == "payload" or _is_record(parameters[0].annotation)
+        )
+
+        self.declaration = {"name": self._name, "description": summary(function, self._name), **options}
+        returns = hints.get("return", Any)
+        if "input_schema" not in options:
+            self.declaration["input_schema"] = self._input_schema(parameters, inspect.getdoc(function) or "")
+        if "output_schema" not in options:
+            definitions: dict[str, Any] = {}
+            self.declaration["output_schema"] = _rooted(self._schema(returns, "return", definitions), definitions)
+
+        # A hint such as `set[str]` promises an array, which a handler with no hints would have to make itself.
+        def written(result: Any) -> Any:
+            return result if returns is Any else msgspec.to_builtins(result, enc_hook=_json.plain)
+
+        def handler(payload: Any, context: Context) -> Any:
+            result = function(**self._arguments(payload, context))
+            return later(result) if inspect.isawaitable(result) else written(result)
+
+        async def later(result: Any) -> Any:
+            return written(await result)
+
+        async def async_handler(payload: Any, context: Context) -> Any:
+            return await handler(payload, context)
+
+        self.handler: Handler = async_handler if inspect.iscoroutinefunction(function) else handler
+
+    def _arguments(self, payload: Any, context: Context) -> dict[str, Any]:
+        arguments: dict[str, Any] = dict.fromkeys(self._context_names, context)
+        for name, hint in self._hints.items():
+            if self._takes_whole or name in payload:
+                try:
+                    value = payload if self._takes_whole else payload[name]
+                    arguments[name] = msgspec.convert(value, hint, strict=False, dec_hook=_validate_model)
+                except msgspec.ValidationError as error:
+                    raise PermanentError(f"the payload does not fit `{name}`: {error}") from error
+        return arguments
+
+    def _input_schema(self, parameters: list[inspect.Parameter], docstring: str) -> dict[str, Any] | None:
+        definitions: dict[str, Any] = {}
+        schemas = {each.name: self._schema(each.annotation, each.name, definitions) for each in parameters}
+        if self._takes_whole:
+            return _rooted(schemas[parameters[0].name], definitions)
+        documented = {found[2]: " ".join(found[3].split()) for found in _ARGUMENT.finditer(docstring)}
+        for parameter in parameters:
+            schema = schemas[parameter.name]
+            notes = [note for note in getattr(parameter.annotation, "__metadata__", ()) if isinstance(note, str)]
+            if description := notes[0] if notes else documented.get(parameter.name):
+                schema["description"] = description
+            # A default that is left out here is still the function's own.
+            if parameter.default is not parameter.empty and parameter.default is not None:
+                with contextlib.suppress(InvalidArgumentError):
+                    schema["default"] = json.loads(_json.dump(parameter.default, "a default"))
+        required = [parameter.name for parameter in parameters if parameter.default is parameter.empty]
+        return _rooted({"type": "object", "properties": schemas, "required": required}, definitions)
+
+    def _schema(self, hint: Any, name: str, definitions: dict[str, Any]) -> dict[str, Any]:
+        """A hint's JSON Schema. What it refers to is added to `definitions`."""
+        # Two types of one name may meet in a skill, so each parameter's definitions bear its name.
+        template = f"#/$defs/{name}."
+
+        def of_model(kind: Any) -> dict[str, Any]:
+            if not hasattr(kind, "model_json_schema"):
+                raise NotImplementedError
+            mode = "serialization" if name == "return" else "validation"
+            schema: dict[str, Any] = kind.model_json_schema(
+                ref_template=f"{template}{kind.__name__}.{{model}}", mode=mode
+            )
+            definitions.update({f"{name}.{kind.__name__}.{key}": each for key, each in schema.pop("$defs", {}).items()})
+            return schema
+
+        try:
+            (schema,), found = msgspec.json.schema_components(
+                [hint], schema_hook=of_model, ref_template=template + "{name}"
+            )
+        except TypeError as error:
+            raise self._refused(f"the hint of `{name}`, {hint}, has no form in JSON") from error
+        definitions.update({f"{name}.{key}": each for key, each in found.items()})
+        return schema
+
+    def _refused(self, reason: str) -> InvalidArgumentError:
+        return InvalidArgumentError(f"`{self._name}` cannot be a skill: {reason}")
+
+
+def _is_record(hint: Any) -> bool:
+    if not isinstance(hint, type) or typing.get_origin(hint):
+        return False
+    return (
+        dataclasses.is_dataclass(hint)
+        or is_typeddict(hint)
+        or hasattr(hint, "model_validate")
+        or issubclass(hint, msgspec.Struct)
+    )
+
+
+def _validate_model(kind: Any, value: Any) -> Any:
+    # From text, since a strict model takes a string for a date only there.
+    return kind.model_validate_json(_json.dump(value, "the payload")) if hasattr(kind, "model_validate") else value
+
+
+def _rooted(schema: dict[str, Any], definitions: dict[str, Any]) -> dict[str, Any] | None:
+    """A whole schema. Its own fields stand at the top, where the hub looks for defaults and for what to bind."""
+    if "$ref" in schema:
+        schema = definitions[schema["$ref"].removeprefix("#/$defs/")]
+    if '"$ref"' in json.dumps(schema):
+        return {**schema, "$defs": definitions}
+    return schema or None
