@@ -1,0 +1,303 @@
+/** An agent: its skills and hooks, and its life from `connect` to the end. The stream itself is in link.ts. */
+import { MessageChannel, type MessagePort, receiveMessageOnPort, Worker } from "node:worker_threads";
+import { Semaphore } from "async-mutex";
+import { Attempt, type Workplace } from "./attempt.js";
+import { readConfig } from "./config.js";
+import { AgentStoppedError, CancelledError, Decline, InvalidArgumentError, ReachError } from "./errors.js";
+import { checkKeys } from "./faults.js";
+import { Latch } from "./latch.js";
+import type { Command, LinkSetup, Notice } from "./link.js";
+import { createLog, type Log, type LogLevel, reasonOf } from "./log.js";
+import { check } from "./messages.js";
+import { Orchestrator, type OrchestratorOptions } from "./orchestrator.js";
+import type * as v1 from "./protos.js";
+import { type Answer, decide, type RequestHook } from "./requests.js";
+import { type Capability, type Handler, type HandlerFor, prepare } from "./skills.js";
+import { CONNECTION_KEYS } from "./transport/dial.js";
+
+export interface AgentOptions extends Omit<OrchestratorOptions, "name"> {
+  /** Unique in the team. Default: `REACH_AGENT_ID`. */
+  agentId?: string;
+  /** A word for people, such as `collector`. Default: `REACH_ROLE`. */
+  role?: string;
+  /** The skills. `skill()` adds more. */
+  capabilities?: readonly Capability[];
+  /** How many handlers work at once. Default 8. */
+  maxTaskConcurrency?: number;
+  /** How often to send a heartbeat. Default: the hub's, 5 s. */
+  heartbeatIntervalMs?: number;
+  /** How long the agent may go unheard before it is lost: at least three intervals. Default: the hub's, 15 s. */
+  heartbeatTimeoutMs?: number;
+  /** How long a stopping agent waits for its handlers. Default 30 s; with 0 it does not wait. */
+  drainTimeoutMs?: number;
+  /** The least that is logged, on standard error. Default `info`. */
+  logLevel?: LogLevel;
+}
+
+/** Gives a bid from 0 to 1, `null` to decline (as does throwing `Decline`), or nothing for no opinion. */
+export type OfferHook = (offer: v1.Offer) => number | null | void | Promise<number | null | void>;
+
+const OPTION_KEYS = [
+  ...CONNECTION_KEYS,
+  "callDefaults",
+  "agentId",
+  "role",
+  "capabilities",
+  "maxTaskConcurrency",
+  "heartbeatIntervalMs",
+  "heartbeatTimeoutMs",
+  "drainTimeoutMs",
+  "logLevel",
+];
+/** How long a leaving agent waits for the hub to hear its goodbye. */
+const GOODBYE_MS = 3000;
+/** How long an answer that the hub has taken is kept, in case its request was pushed again meanwhile. */
+const ANSWER_KEPT_MS = 60_000;
+
+/** An agent, which is also a client under its own name. */
+export class AgentNode extends Orchestrator {
+  readonly agentId: string;
+  readonly #options: AgentOptions;
+  readonly #log: Log;
+  readonly #capabilities: Capability[];
+  readonly #handlers = new Map<string | undefined, Handler>();
+  readonly #requestHooks = new Map<string, RequestHook>([["shutdown", () => {}]]);
+  readonly #cleanUps: (() => unknown)[] = [];
+  #offerHook?: OfferHook;
+
+  readonly #attempts = new Map<string, Attempt>();
+  readonly #answers = new Map<string, Promise<Answer>>();
+  /** The answers to shutdown requests that are not yet with the hub. The goodbye would expire their requests. */
+  readonly #farewells = new Set<Promise<void>>();
+  readonly #welcomed = new Latch();
+  readonly #drained = new Latch();
+  readonly #ended = new Latch();
+  #link?: { worker: Worker; port: MessagePort };
+  #finishing?: Promise<void>;
+
+  constructor(options: AgentOptions = {}) {
+    checkKeys("the agent", options, OPTION_KEYS);
+    const { agentId = process.env.REACH_AGENT_ID, registryUrl, token, team, transport, callDefaults } = options;
+    if (!agentId)
+      throw new InvalidArgumentError(
+        "an agent needs an id; give `agentId`, `agent.id` in reach.yaml, or REACH_AGENT_ID",
+      );
+    super({ name: agentId, registryUrl, token, team, transport, callDefaults });
+    this.agentId = agentId;
+    this.#options = options;
+    this.#log = createLog(agentId, options.logLevel ?? "info");
+    this.#capabilities = (options.capabilities ?? []).map((capability) => ({ ...capability }));
+  }
+
+  /** An agent from a `reach.yaml`. `options` outrank the environment, which outranks the file. */
+  static fromConfig(path: string | URL, options: AgentOptions = {}): AgentNode {
+    return new AgentNode({ ...readConfig(path), ...options });
+  }
+
+  /** Binds a handler to one of `capabilities`, or declares a skill that has only a name. */
+  skill(name: string, handler: Handler): this;
+  /** Declares a skill, and binds its handler. */
+  skill<Input, Output>(declaration: Capability<Input, Output>, handler: HandlerFor<Input, Output>): this;
+  skill(which: string | Capability, handler: Handler): this {
+    if (this.#link) throw new InvalidArgumentError("the card has been sent; add skills before connect() or serve()");
+    const declared = this.#capabilities.find(({ name }) => name === which);
+    if (declared) declared.handler = handler;
+    else this.#capabilities.push({ ...(typeof which === "string" ? { name: which } : which), handler });
+    return this;
+  }
+
+  /** Answers requests of this type. For `shutdown`, the hook decides before the drain; without one, the agent agrees. */
+  onRequest(type: string, hook: RequestHook): this {
+    this.#requestHooks.set(type, hook);
+    return this;
+  }
+
+  /** Adds a clean-up, which runs after the drain and can still send messages. */
+  onShutdown(hook: () => unknown): this {
+    this.#cleanUps.push(hook);
+    return this;
+  }
+
+  /** Bids on calls with the strategy `pool`. */
+  onOffer(hook: OfferHook): this {
+    this.#offerHook = hook;
+    return this;
+  }
+
+  /** Registers the card. From then on, the agent works. It waits up to a minute for a hub that is not there yet. */
+  async connect(): Promise<void> {
+    this.#start();
+    await this.#welcomed.promise;
+  }
+
+  /** Connects, and works until a shutdown, SIGTERM or SIGINT. Throws `AgentStoppedError` if evicted or removed. */
+  async serve(): Promise<void> {
+    const unlisten = () => process.off("SIGTERM", stop).off("SIGINT", stop);
+    const stop = () => {
+      // A second signal ends the process at once.
+      unlisten();
+      void this.shutdown();
+    };
+    process.on("SIGTERM", stop).on("SIGINT", stop);
+    try {
+      this.#start();
+      await this.#ended.promise;
+    } finally {
+      unlisten();
+    }
+  }
+
+  /** Takes no more calls, finishes those that it has, cleans up, and leaves with the status `shutdown`. */
+  async shutdown(): Promise<void> {
+    await this.#finishWork();
+    await Promise.all(this.#farewells);
+    await this.#leave({ shutdown: true });
+  }
+
+  /** Leaves at once, with no drain and no clean-up. Calls in hand count as lost. */
+  override async close(): Promise<void> {
+    await this.#leave({ shutdown: false });
+    await super.close();
+  }
+
+  #start(): void {
+    if (this.#link || this.#ended.isOpen) return;
+    const {
+      role = process.env.REACH_ROLE,
+      maxTaskConcurrency = 8,
+      heartbeatIntervalMs,
+      heartbeatTimeoutMs,
+    } = this.#options;
+    const skills = this.#capabilities.map(prepare).map(([entry, handler]) => {
+      this.#handlers.set(entry.name, handler);
+      return entry;
+    });
+    const card = { agentId: this.agentId, role, maxTaskConcurrency, skills };
+    const hello = check("Hello", { card, heartbeatIntervalMs, heartbeatTimeoutMs }, "the agent");
+
+    const { port1: port, port2 } = new MessageChannel();
+    const workerData: LinkSetup = { endpoint: this.hub.endpoint, hello, port: port2 };
+    // The program's own flags, such as a loader or `--input-type`, are not meant for this thread.
+    const worker = new Worker(new URL("link.js", import.meta.url), { workerData, transferList: [port2], execArgv: [] });
+    const place: Workplace = {
+      hub: this.hub,
+      envelopes: this.envelopes,
+      slots: new Semaphore(maxTaskConcurrency),
+      maxResultBytes: 0,
+      log: this.#log,
+      send: (command) => this.#send(command),
+      catchUp: () => {
+        for (let next; (next = receiveMessageOnPort(port));) this.#hear(next.message, place);
+      },
+    };
+    port.on("message", (notice: Notice) => this.#hear(notice, place));
+    worker.on("error", (error) => this.#end(error));
+    this.#link = { worker, port };
+  }
+
+  #send(command: Command): void {
+    if (command.type === "result") this.#attempts.delete(command.result.attemptId!);
+    this.#link?.port.postMessage(command);
+  }
+
+  #hear(notice: Notice, place: Workplace): void {
+    if (notice.type === "away") return this.#log("warn", `${notice.message}; trying again`);
+    if (notice.type === "drained") return this.#drained.open();
+    if (notice.type === "ended") return this.#end(ReachError.from(notice.error));
+    const { welcome, deliveries, cancels, offers, requests, stop } = notice.frame;
+    if (welcome) {
+      place.maxResultBytes = welcome.maxResultBytes;
+      this.hub.reached = true;
+      const skills = [...this.#handlers.keys()].join(", ") || "none";
+      this.#log(
+        "info",
+        this.#welcomed.isOpen ? "reconnected" : `registered with ${this.hub.endpoint.url}; skills: ${skills}`,
+      );
+      this.#welcomed.open();
+    }
+    for (const delivery of deliveries) {
+      const attempt = new Attempt(delivery, place);
+      this.#attempts.set(delivery.attemptId, attempt);
+      void attempt.run(this.#handlers.get(delivery.skill)!);
+    }
+    for (const id of cancels) this.#attempts.get(id)?.cancel("the call was cancelled");
+    for (const offer of offers) void this.#bid(offer);
+    for (const request of requests) void this.#answer(request);
+    if (stop)
+      this.#end(stop.reason === "goodbye" ? undefined : new AgentStoppedError(stop.message, { reason: stop.reason }));
+  }
+
+  async #bid(offer: v1.Offer): Promise<void> {
+    let value: number | null = null;
+    try {
+      const given = await Promise.resolve(offer).then(this.#offerHook ?? (() => {}));
+      if (given != null && !(typeof given === "number" && given >= 0 && given <= 1))
+        throw new RangeError("a bid is a number from 0 to 1");
+      value = given === undefined ? offer.score : given;
+    } catch (error) {
+      if (!(error instanceof Decline)) this.#log("warn", `declining an offer, as its hook failed: ${reasonOf(error)}`);
+    }
+    this.#send({ type: "bid", bid: { offerId: offer.offerId, value: value ?? 0, declined: value === null } });
+  }
+
+  async #answer(request: v1.Request): Promise<void> {
+    const { reqId, type } = request;
+    const hook = this.#requestHooks.get(type);
+    if (!hook) return;
+    // A request is pushed again on each new stream, and its hook must run once. A leaving agent can no longer refuse.
+    const leaving = type === "shutdown" && this.#finishing;
+    const decided = this.#answers.get(reqId) ?? decide(leaving ? () => {} : hook, request);
+    this.#answers.set(reqId, decided);
+    const { decision, payload } = await decided;
+    const respond = async () => {
+      try {
+        await this.respond(reqId, decision, payload);
+      } catch (error) {
+        return this.#log("warn", `cannot answer ${reqId}: ${reasonOf(error)}`);
+      }
+      setTimeout(() => this.#answers.delete(reqId), ANSWER_KEPT_MS).unref();
+    };
+    if (type !== "shutdown" || decision === "reject") return respond();
+    this.#farewells.add(this.#finishWork().then(respond));
+    await this.shutdown();
+  }
+
+  /** Drains and cleans up, once. */
+  #finishWork(): Promise<void> {
+    return (this.#finishing ??= (async () => {
+      if (!this.#welcomed.isOpen || this.#ended.isOpen) return;
+      this.#log("info", "shutting down");
+      this.#send({ type: "drain" });
+      const drained = await this.#drained.within(this.#options.drainTimeoutMs ?? 30_000);
+      if (!drained) this.#log("warn", `the drain timed out; handlers still working: ${this.#attempts.size}`);
+      for (const cleanUp of this.#cleanUps) {
+        try {
+          await cleanUp();
+        } catch (error) {
+          this.#log("error", `a clean-up failed: ${reasonOf(error)}`);
+        }
+      }
+    })());
+  }
+
+  async #leave(goodbye: v1.Goodbye): Promise<void> {
+    if (this.#welcomed.isOpen) {
+      this.#send({ type: "goodbye", ...goodbye });
+      await this.#ended.within(GOODBYE_MS);
+    }
+    this.#end();
+  }
+
+  #end(error?: Error): void {
+    if (this.#ended.isOpen) return;
+    // The port closes first, so that a handler's abort is not taken for its call's failure.
+    this.#link?.port.close();
+    void this.#link?.worker.terminate();
+    this.#ended.open(error);
+    this.#welcomed.open(error ?? new CancelledError("the agent was stopped before it had connected"));
+    this.#drained.open();
+    for (const attempt of this.#attempts.values()) attempt.cancel("the agent has stopped");
+    if (error) this.#log("error", `stopped: ${error.message}`);
+    else if (this.#link) this.#log("info", "left the team");
+  }
+}

@@ -1,0 +1,173 @@
+/** The errors that users catch, one class a code, and those that they throw from handlers and hooks. */
+import type * as v1 from "./protos.js";
+
+/** What the hub, or the SDK for it, reports. */
+export class ReachError extends Error {
+  /** The code of this class's errors. */
+  static readonly code: string = "";
+  /** One of the documented codes, such as `NO_ROUTE`. */
+  readonly code: string;
+
+  /** `details` holds the values that the message names. */
+  constructor(
+    message: string,
+    readonly details: Record<string, v1.Json> = {},
+    code: string = new.target.code,
+  ) {
+    super(message);
+    this.name = new.target.name;
+    this.code = code;
+  }
+
+  /** The error of the class that has this one's code. */
+  static from({ code, message, details }: v1.Error): ReachError {
+    return new (CLASSES.find((each) => each.code === code) ?? ReachError)(message, details ?? {}, code);
+  }
+}
+
+/** The request, a card or a file is malformed. */
+export class InvalidArgumentError extends ReachError {
+  static override readonly code = "INVALID_ARGUMENT";
+}
+/** The graph has faults, which `details.faults` lists. */
+export class InvalidGraphError extends ReachError {
+  static override readonly code = "INVALID_GRAPH";
+}
+/** The token is missing or refused. */
+export class UnauthenticatedError extends ReachError {
+  static override readonly code = "UNAUTHENTICATED";
+}
+/** The caller may not do this. */
+export class PermissionDeniedError extends ReachError {
+  static override readonly code = "PERMISSION_DENIED";
+}
+/** An approver said no, or did not answer in time. */
+export class RejectedError extends ReachError {
+  static override readonly code = "REJECTED";
+}
+/** The thing named does not exist. */
+export class NotFoundError extends ReachError {
+  static override readonly code = "NOT_FOUND";
+}
+/** No skill fits the intent. */
+export class NoRouteError extends ReachError {
+  static override readonly code = "NO_ROUTE";
+}
+/** The key was used for something else. */
+export class KeyConflictError extends ReachError {
+  static override readonly code = "KEY_CONFLICT";
+}
+/** The request already has another answer. */
+export class AlreadyResolvedError extends ReachError {
+  static override readonly code = "ALREADY_RESOLVED";
+}
+/** Somebody cancelled the work. */
+export class CancelledError extends ReachError {
+  static override readonly code = "CANCELLED";
+}
+/** Something is past a stated limit. */
+export class LimitExceededError extends ReachError {
+  static override readonly code = "LIMIT_EXCEEDED";
+}
+/** The payload does not fit the skill's schema. */
+export class InvalidPayloadError extends ReachError {
+  static override readonly code = "INVALID_PAYLOAD";
+}
+/** A chain of nested calls is too long. */
+export class HopsExceededError extends ReachError {
+  static override readonly code = "HOPS_EXCEEDED";
+}
+/** Too many calls are waiting. */
+export class OverloadedError extends ReachError {
+  static override readonly code = "OVERLOADED";
+}
+/** The handler failed. */
+export class HandlerFailedError extends ReachError {
+  static override readonly code = "HANDLER_FAILED";
+}
+/** The result does not fit the skill's schema. */
+export class InvalidResultError extends ReachError {
+  static override readonly code = "INVALID_RESULT";
+}
+/** The agent was lost, and the work may or may not have happened. */
+export class OutcomeUnknownError extends ReachError {
+  static override readonly code = "OUTCOME_UNKNOWN";
+}
+/** No agent could take or finish the call. */
+export class AgentUnreachableError extends ReachError {
+  static override readonly code = "AGENT_UNREACHABLE";
+}
+/** The hub, or a part of it, cannot be reached. */
+export class UnavailableError extends ReachError {
+  static override readonly code = "UNAVAILABLE";
+}
+/** The work took too long. */
+export class TimedOutError extends ReachError {
+  static override readonly code = "TIMED_OUT";
+}
+
+const CLASSES: (typeof ReachError)[] = [
+  InvalidArgumentError,
+  InvalidGraphError,
+  UnauthenticatedError,
+  PermissionDeniedError,
+  RejectedError,
+  NotFoundError,
+  NoRouteError,
+  KeyConflictError,
+  AlreadyResolvedError,
+  CancelledError,
+  LimitExceededError,
+  InvalidPayloadError,
+  HopsExceededError,
+  OverloadedError,
+  HandlerFailedError,
+  InvalidResultError,
+  OutcomeUnknownError,
+  AgentUnreachableError,
+  UnavailableError,
+  TimedOutError,
+];
+
+/** A run failed or was cancelled. `code` is its error's, and `details.nodes` names the nodes at fault. */
+export class TaskFailedError extends ReachError {
+  constructor(readonly run: v1.Run) {
+    super(describe(run), run.error?.details ?? {}, run.error?.code);
+  }
+}
+
+/** A run, or one of its nodes, timed out. `details.nodes` names the nodes. */
+export class TaskTimeoutError extends TimedOutError {
+  constructor(readonly run: v1.Run) {
+    super(describe(run), run.error?.details ?? {});
+  }
+}
+
+function describe(run: v1.Run): string {
+  return `run ${run.runId} ended ${run.state}: ${run.error?.message}`;
+}
+
+/** From `serve()`: the hub has told this process to stop. `details.reason` is `evicted` or `removed`. */
+export class AgentStoppedError extends CancelledError {}
+
+/** Throw it from a handler: the call fails, and is not tried again. */
+export class PermanentError extends Error {
+  override name = "PermanentError";
+}
+
+/** Throw it from a handler that has done no work, or from an offer's hook: another agent should take the call. */
+export class Decline extends Error {
+  override name = "Decline";
+}
+
+/** Throw it from a request's hook to say no. The answer's payload is `{reason, ...details}`. */
+export class Reject extends Error {
+  override name = "Reject";
+
+  constructor(
+    readonly reason: string,
+    readonly details: Record<string, v1.Json> = {},
+  ) {
+    super(reason);
+  }
+}

@@ -1,0 +1,39 @@
+/** What is wrong with a user's options or file, and where. All faults are reported together. */
+import { closest } from "fastest-levenshtein";
+import { InvalidArgumentError } from "./errors.js";
+
+export type Path = (string | number)[];
+
+export interface Fault {
+  path: Path;
+  message: string;
+  line?: number;
+}
+
+/** Throws `INVALID_ARGUMENT` if `what` has any fault. */
+export function refuse(what: string, found: Fault[]): void {
+  if (found.length === 0) return;
+  const faults = found.map(({ path, ...rest }) => {
+    const place = path.map((step) => (/^[a-z_]\w*$/i.test(`${step}`) ? `.${step}` : `[${JSON.stringify(step)}]`));
+    return { place: place.join("").replace(/^\./, ""), ...rest };
+  });
+  const lines = faults.map(({ place, line, message }) => {
+    const where = place && line ? `${place} (line ${line})` : place || (line && `line ${line}`);
+    return where ? `${where}: ${message}` : message;
+  });
+  const count = faults.length === 1 ? "a fault" : `${faults.length} faults`;
+  throw new InvalidArgumentError(`${what} has ${count}: ${lines.join("; ")}`, { faults });
+}
+
+export function unknownKey(path: Path, key: string, known: readonly string[]): Fault {
+  return { path: [...path, key], message: `unknown key; did you mean \`${closest(key, known)}\`?` };
+}
+
+/** Refuses options that would otherwise be passed over, such as a misspelled `idempotencyKey`. */
+export function checkKeys(what: string, options: object, known: readonly string[]): void {
+  const unknown = Object.keys(options).filter((key) => !known.includes(key));
+  refuse(
+    what,
+    unknown.map((key) => unknownKey([], key, known)),
+  );
+}

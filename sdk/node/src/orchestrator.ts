@@ -1,0 +1,313 @@
+/** The client: calls, runs, requests, messages and the team tools. */
+import { randomUUID } from "node:crypto";
+import { PassThrough } from "node:stream";
+import { parseDocument } from "yaml";
+import { type Abortable, type CallDefaults, type CallOptions, Envelopes } from "./calls.js";
+import { InvalidGraphError, ReachError, TaskFailedError, TaskTimeoutError } from "./errors.js";
+import { checkKeys, refuse } from "./faults.js";
+import { Hub } from "./hub.js";
+import { parseJson, stringifyJson } from "./json.js";
+import { reasonOf } from "./log.js";
+import { toJson, type Written } from "./messages.js";
+import type * as v1 from "./protos.js";
+import type { Json } from "./protos.js";
+import { asRequest, type Request } from "./requests.js";
+import { CONNECTION_KEYS, type ConnectionOptions, endpointOf } from "./transport/dial.js";
+
+export interface OrchestratorOptions extends ConnectionOptions {
+  /** The caller's name, where there is no token to give it. Default `lead`. */
+  name?: string;
+  /** For calls that do not set these themselves. */
+  callDefaults?: CallDefaults;
+}
+
+/** What `stream` gives: each report of the handler, then the result. */
+export type StreamEvent = ({ type: "progress" } & v1.Progress) | ({ type: "result" } & v1.CallResponse);
+
+/** A graph, with the keys of a graph's file. */
+export type Graph = Written<Omit<v1.CreateRunRequest, "document" | "from">>;
+
+/** A run. `taskId` is its `runId`, and `outputs` has the output of each of `nodes` that succeeded. */
+export type Task = v1.Run & { taskId: string; outputs: Record<string, Json> };
+
+export interface Keyed {
+  /** Makes a repeat safe, even from another process. Default: a random key. */
+  idempotencyKey?: string;
+}
+
+export type RequestOptions = Partial<Pick<v1.CreateRequestRequest, "expiresInMs" | "bound" | "revises" | "traceId">> &
+  Keyed;
+
+export interface AnthropicTool {
+  name: string;
+  description: string;
+  input_schema: Json;
+}
+
+export interface OpenAITool {
+  type: "function";
+  function: { name: string; description: string; parameters: Json };
+}
+
+/** One long poll: short enough for a proxy that cuts what is quiet for 20 s. */
+const POLL_MS = 15_000;
+
+/** A client of a hub. It connects when it is first used, and holds no process open while it is idle. */
+export class Orchestrator {
+  protected readonly hub: Hub;
+  protected readonly envelopes: Envelopes;
+
+  constructor(options: OrchestratorOptions = {}) {
+    checkKeys("the client", options, [...CONNECTION_KEYS, "name", "callDefaults"]);
+    this.hub = new Hub(endpointOf(options, options.name));
+    this.envelopes = new Envelopes(options.callDefaults);
+  }
+
+  /** Calls a skill by its name, or by what is wanted in any words, and gives its result. */
+  async call<Result = Json>(intent: string, payload?: unknown, options: CallOptions = {}): Promise<Result> {
+    return (await this.hub.call(this.envelopes.make(intent, payload, options), options.signal)).result;
+  }
+
+  /** Like `call`, with the handler's reports first. Leaving the loop early hangs up. */
+  async *stream(intent: string, payload?: unknown, options: CallOptions = {}): AsyncGenerator<StreamEvent, void> {
+    const envelope = this.envelopes.make(intent, payload, options);
+    const [reports, left] = [new PassThrough({ objectMode: true }), new AbortController()];
+    const signal = options.signal ? AbortSignal.any([options.signal, left.signal]) : left.signal;
+    const outcome = this.hub.call(envelope, signal, (progress) => reports.write({ type: "progress", ...progress }));
+    const end = () => reports.end();
+    outcome.then(end, end);
+    try {
+      yield* reports;
+      yield { type: "result", ...(await outcome) };
+    } finally {
+      left.abort();
+    }
+  }
+
+  /** Gives a call's state, and its outcome once it has one. `waitMs`, up to 25 s, waits for that. */
+  async getCall(
+    idempotencyKey: string,
+    { signal, ...options }: { waitMs?: number } & Abortable = {},
+  ): Promise<v1.CallResponse> {
+    return this.hub.ask("GetCall", { ...options, idempotencyKey }, signal);
+  }
+
+  /** Cancels a call and its nested calls. Gives the ending that came first, which may be a result. */
+  async cancelCall(idempotencyKey: string): Promise<v1.CallResponse> {
+    return this.hub.ask("CancelCall", { idempotencyKey });
+  }
+
+  /** Explains where an intent would go, and calls nothing. */
+  async route(
+    intent: string,
+    payload?: unknown,
+    options: Pick<CallOptions, "to" | "routing"> = {},
+  ): Promise<v1.RouteResponse> {
+    const { routing } = this.envelopes.make(intent, undefined, options);
+    return this.hub.ask("Route", { ...options, intent, payload, routing });
+  }
+
+  /** Starts a run of a graph, given as an object or as the text of a YAML or JSON file. */
+  async createTaskGraph(graph: Graph | string, options: Keyed & { input?: unknown } = {}): Promise<Task> {
+    const [document, ownKey] = documentOf(graph);
+    const idempotencyKey = options.idempotencyKey || ownKey || randomUUID();
+    return asTask(await this.hub.ask("CreateRun", { ...options, document, idempotencyKey }));
+  }
+
+  /** Gives a run as it stands, with all its nodes. */
+  async getRun(taskId: string, { signal }: Abortable = {}): Promise<Task> {
+    return this.#withAllNodes(await this.hub.ask("GetRun", { runId: taskId }, signal), signal);
+  }
+
+  /** Waits for a run to succeed. Throws `TaskTimeoutError` or `TaskFailedError` if it ends otherwise. */
+  async waitForCompletion(taskId: string, options: Abortable = {}): Promise<Task> {
+    checkKeys("the wait", options, ["signal"]);
+    let run: v1.Run;
+    do run = await this.hub.ask("GetRun", { runId: taskId, waitMs: POLL_MS }, options.signal);
+    while (run.state === "RUNNING");
+    const task = await this.#withAllNodes(run, options.signal);
+    if (task.state === "SUCCEEDED") return task;
+    throw task.state === "TIMED_OUT" ? new TaskTimeoutError(task) : new TaskFailedError(task);
+  }
+
+  /** Cancels what is left of a run. */
+  async cancelRun(taskId: string): Promise<Task> {
+    return asTask(await this.hub.ask("CancelRun", { runId: taskId }));
+  }
+
+  /** Runs again what did not succeed in an ended run. A node whose outcome is unknown needs `force`. */
+  async retryRun(taskId: string, options: { force?: boolean } = {}): Promise<Task> {
+    return asTask(await this.hub.ask("RetryRun", { ...options, runId: taskId }));
+  }
+
+  /** Gives the runs, calls and requests of a trace as a tree. */
+  async getTrace(traceId: string): Promise<v1.Trace> {
+    return this.hub.ask("GetTrace", { traceId });
+  }
+
+  /** Asks a member to approve or reject. Any type names a protocol. */
+  async createRequest(type: string, to: string, payload?: unknown, options: RequestOptions = {}): Promise<Request> {
+    return asRequest(await this.hub.ask("CreateRequest", { ...keyed(options), type, to, payload }));
+  }
+
+  /** Asks an agent to finish its calls and leave. */
+  async requestShutdown(
+    agentId: string,
+    { reason, ...options }: { reason?: string } & RequestOptions = {},
+  ): Promise<Request> {
+    return this.createRequest("shutdown", agentId, { reason }, options);
+  }
+
+  /** Asks for approval of a plan: text, or `{summary, files, risk, change_count}`. */
+  async submitPlan(
+    plan: string | object,
+    { to = "lead", ...options }: { to?: string } & RequestOptions = {},
+  ): Promise<Request> {
+    return this.createRequest("plan", to, plan, options);
+  }
+
+  /** Gives a request as it stands. */
+  async getRequest(reqId: string): Promise<Request> {
+    return asRequest(await this.hub.ask("GetRequest", { reqId }));
+  }
+
+  /** Waits until a request is no longer pending. Look at its `status`: a rejection is not thrown. */
+  async waitForResponse(reqId: string, options: Abortable = {}): Promise<Request> {
+    checkKeys("the wait", options, ["signal"]);
+    let request: v1.Request;
+    do request = await this.hub.ask("GetRequest", { reqId, waitMs: POLL_MS }, options.signal);
+    while (request.status === "pending");
+    return asRequest(request);
+  }
+
+  /** Gives the first page of the requests that wait for this caller's answer, oldest first. */
+  async getPending(): Promise<Request[]> {
+    return (await this.hub.ask("GetPending", {})).requests.map(asRequest);
+  }
+
+  /** Answers a request. A rejection's payload is commonly `{reason, suggestion}`. */
+  async respond(reqId: string, decision: v1.Decision, payload?: unknown): Promise<Request> {
+    return asRequest(await this.hub.ask("Respond", { reqId, decision, payload }));
+  }
+
+  /** Withdraws a request that this caller made. */
+  async cancelRequest(reqId: string): Promise<Request> {
+    return asRequest(await this.hub.ask("CancelRequest", { reqId }));
+  }
+
+  /** Puts text, or any JSON, in a member's inbox. The answer's `delivery` says whether the member is present. */
+  async sendMessage(to: string, content: unknown, options: Keyed = {}): Promise<v1.SendMessageResponse> {
+    return this.hub.ask("SendMessage", { ...keyed(options), to, content });
+  }
+
+  /** Sends a message to every teammate. */
+  async broadcast(content: unknown, options: Keyed = {}): Promise<v1.SendMessageResponse> {
+    return this.sendMessage("*", content, options);
+  }
+
+  /**
+   * Gives the first page of this caller's messages, oldest first, waiting up to `waitMs` for one. With `ack: false`
+   * they stay until `ackMessages`, so that a reader that dies loses none.
+   */
+  async readInbox(options: { waitMs?: number; ack?: boolean } & Abortable = {}): Promise<v1.InboxMessage[]> {
+    checkKeys("the read", options, ["waitMs", "ack", "signal"]);
+    const { waitMs = 0, ack = true, signal } = options;
+    const until = performance.now() + waitMs;
+    const left = () => Math.ceil(Math.max(until - performance.now(), 0));
+    let messages: v1.InboxMessage[];
+    do ({ messages } = await this.hub.ask("ReadInbox", { waitMs: Math.min(left(), POLL_MS) }, signal));
+    while (messages.length === 0 && left() > 0);
+    if (ack && messages.length > 0) await this.ackMessages(messages.map(({ id }) => id));
+    return messages;
+  }
+
+  /** Removes messages from this caller's inbox, and gives how many were there. */
+  async ackMessages(ids: string[]): Promise<number> {
+    return (await this.hub.ask("AckMessages", { ids })).acknowledged;
+  }
+
+  /** Gives every agent of the team, offline ones included. */
+  async listTeammates(): Promise<v1.Agent[]> {
+    const agents: v1.Agent[] = [];
+    let pageToken = "";
+    do {
+      const page = await this.hub.ask("ListAgents", { pageToken });
+      agents.push(...page.agents);
+      pageToken = page.nextPageToken;
+    } while (pageToken);
+    return agents;
+  }
+
+  /** What waits for this caller's answer, as a `<pending-requests>` block for a model. Empty if nothing does. */
+  async pendingRequestsBlock(): Promise<string> {
+    return (await this.hub.ask("GetPending", {})).block;
+  }
+
+  /** The team tools, as a model's API wants them. */
+  teamTools(format?: "anthropic"): Promise<AnthropicTool[]>;
+  teamTools(format: "openai"): Promise<OpenAITool[]>;
+  async teamTools(format = "anthropic"): Promise<(AnthropicTool | OpenAITool)[]> {
+    if (format !== "anthropic" && format !== "openai")
+      refuse("the format", [{ path: [], message: "must be one of anthropic, openai" }]);
+    return (await this.hub.ask("ListTools", {})).tools.map(({ name, description, inputSchema }) =>
+      format === "openai"
+        ? { type: "function", function: { name, description, parameters: inputSchema } }
+        : { name, description, input_schema: inputSchema },
+    );
+  }
+
+  /**
+   * Uses a team tool, and gives text for the model: the result or what went wrong, then what is pending. `input` may
+   * be JSON text, as OpenAI's API gives it. Only an abort is thrown.
+   */
+  async dispatchTool(name: string, input?: unknown, { signal, ...options }: Keyed & Abortable = {}): Promise<string> {
+    try {
+      const parsed = typeof input === "string" ? parseJson(input || "{}") : input;
+      return (await this.hub.ask("CallTool", { ...keyed(options), name, input: parsed }, signal)).text;
+    } catch (error) {
+      signal?.throwIfAborted();
+      const { code, message } =
+        error instanceof ReachError
+          ? error
+          : { code: "INVALID_ARGUMENT", message: `the input is not JSON: ${reasonOf(error)}` };
+      // The message may quote the model's own text, which must not pass for a pending block.
+      return JSON.stringify({ error: { code, message } }).replaceAll("<", "\\u003c");
+    }
+  }
+
+  /** Hangs up on whatever is waiting, and ends this client. */
+  async close(): Promise<void> {
+    this.hub.close();
+  }
+
+  async #withAllNodes(run: v1.Run, signal?: AbortSignal): Promise<Task> {
+    while (run.nextPageToken) {
+      const page = await this.hub.ask("GetRun", { runId: run.runId, pageToken: run.nextPageToken }, signal);
+      run.nodes.push(...page.nodes);
+      run.nextPageToken = page.nextPageToken;
+    }
+    return asTask(run);
+  }
+}
+
+function keyed<Options extends Keyed>(options: Options): Options {
+  return { ...options, idempotencyKey: options.idempotencyKey || randomUUID() };
+}
+
+function asTask(run: v1.Run): Task {
+  const succeeded = run.nodes.filter(({ state }) => state === "SUCCEEDED");
+  return { ...run, taskId: run.runId, outputs: Object.fromEntries(succeeded.map(({ id, output }) => [id, output])) };
+}
+
+/** A graph as text, so that the hub alone judges it and lists every fault; and its own key, which ours would outrank. */
+function documentOf(graph: Graph | string): [document: string, key: string | undefined] {
+  if (typeof graph === "string") {
+    const key = graph.includes("idempotency_key") && parseDocument(graph, { schema: "core" }).get("idempotency_key");
+    return [graph, typeof key === "string" ? key : undefined];
+  }
+  try {
+    return [toJson("CreateRunRequest", graph, stringifyJson), graph.idempotencyKey ?? graph.idempotency_key];
+  } catch (error) {
+    throw new InvalidGraphError(`the graph has a fault: ${reasonOf(error)}`);
+  }
+}

@@ -1,0 +1,101 @@
+// The agent that tests/conformance drives. Its README says what each skill and hook does.
+import { existsSync, writeSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { AgentNode, Decline, PermanentError, ReachError, Reject } from "agent-reach-sdk";
+
+const config = process.argv[2];
+const exists = (name) => existsSync(join(dirname(config), name));
+const print = (event, fields) => writeSync(1, JSON.stringify({ event, ...fields }) + "\n");
+
+const operations = {
+  call: async (node, { intent, payload, key }) => ({
+    result: await node.call(intent, payload, { idempotencyKey: key }),
+  }),
+  async stream(node, { intent, payload }) {
+    const progress = [];
+    for await (const { type, note, data, result } of node.stream(intent, payload)) {
+      if (type === "result") return { progress, result };
+      progress.push({ note, data });
+    }
+  },
+  async graph(node, { nodes }) {
+    const { taskId } = await node.createTaskGraph({ nodes });
+    return { outputs: (await node.waitForCompletion(taskId)).outputs };
+  },
+  async plan(node, { plan }) {
+    const { status, responsePayload } = await node.waitForResponse((await node.submitPlan(plan)).reqId);
+    return { status, response_payload: responsePayload };
+  },
+  send: (node, { to, content }) => node.sendMessage(to, content).then(() => ({})),
+  inbox: async (node, { wait_ms }) => ({
+    contents: (await node.readInbox({ waitMs: wait_ms })).map(({ content }) => content),
+  }),
+  pending: async (node) => ({ block: await node.pendingRequestsBlock() }),
+  tool: async (node, { name, input }) => ({ text: await node.dispatchTool(name, input) }),
+  tools: async (node, { format }) => ({ tools: await node.teamTools(format) }),
+};
+
+const skillsOf = (node) => ({
+  echo: (payload) => payload,
+  async hold({ until, stubborn, report_ms }, context) {
+    let n = 0;
+    const ticker = report_ms && setInterval(() => context.progress("tick", { n: ++n }), report_ms);
+    while (!exists(until) && (stubborn || !context.cancelled)) await sleep(10);
+    clearInterval(ticker);
+    return { agent: node.agentId };
+  },
+  spin({ ms }) {
+    for (const until = performance.now() + ms; performance.now() < until;);
+    return {};
+  },
+  fail({ kind = "plain", message }) {
+    if (kind === "unwritable") return { value: NaN };
+    throw new { plain: Error, permanent: PermanentError, decline: Decline }[kind](message);
+  },
+  large: ({ bytes }) => "x".repeat(bytes),
+  relay: async ({ intent, payload, times = 1 }, context) => ({
+    results: await Promise.all(Array.from({ length: times }, () => context.call(intent, payload))),
+  }),
+  client: (payload) =>
+    operations[payload.op](node, payload).catch((error) => {
+      if (error instanceof ReachError) return { error: error.code };
+      throw error;
+    }),
+});
+
+async function main() {
+  const node = AgentNode.fromConfig(config);
+  for (const [skill, handler] of Object.entries(skillsOf(node))) {
+    node.skill(skill, async (payload, context) => {
+      const { idempotencyKey: key, attempt, traceId } = context;
+      print("start", { skill, key, attempt, trace_id: traceId });
+      try {
+        return await handler(payload, context);
+      } finally {
+        print("end", { skill, key, cancelled: context.cancelled });
+      }
+    });
+  }
+  node.onOffer(({ payload }) => payload?.bids?.[node.agentId]);
+  node.onRequest("shutdown", () => {
+    if (exists("busy")) throw new Reject("files half written", { files: 2 });
+  });
+  node.onRequest("review", ({ payload }) => {
+    if (payload?.reject) throw new Reject(payload.reject);
+  });
+  node.onShutdown(async () => {
+    print("cleanup");
+    await node.sendMessage("lead", "bye");
+  });
+  await Promise.all([node.serve(), node.connect().then(() => print("connected"))]);
+}
+
+// A stubborn handler would keep the process alive, so it is ended outright.
+try {
+  await main();
+  process.exit(0);
+} catch (error) {
+  console.error(`${error.code}: ${error.message}`);
+  process.exit(1);
+}
