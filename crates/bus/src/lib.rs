@@ -90,14 +90,18 @@ impl Subscription {
         self.next_within(RE_READ).await
     }
 
-    /// Like [`next`](Self::next), for a waiter that can afford to read less often.
-    pub async fn next_within(&mut self, re_read: Duration) -> Bytes {
+    async fn next_within(&mut self, re_read: Duration) -> Bytes {
         tokio::time::timeout(re_read, self.receiver.recv()).await.ok().and_then(Result::ok).unwrap_or_default()
     }
 
     /// Waits for a wake-up, and passes over the others that have piled up.
     pub async fn woken(&mut self) {
-        self.next().await;
+        self.woken_within(RE_READ).await;
+    }
+
+    /// Like [`woken`](Self::woken), for a waiter that can afford to read less often.
+    pub async fn woken_within(&mut self, re_read: Duration) {
+        self.next_within(re_read).await;
         self.receiver = self.receiver.resubscribe();
     }
 }

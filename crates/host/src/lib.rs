@@ -1,6 +1,7 @@
 //! What every Reach process needs: a listener, health and reflection, channels to other services, background tasks
 //! and logs. A service gives this crate a [`Service`], and is then served on a port or wired in-process alike.
 
+mod approvals;
 mod backing;
 mod channel;
 mod limits;
@@ -12,6 +13,7 @@ mod tasks;
 
 use std::{io::IsTerminal, process::ExitCode};
 
+pub use approvals::Approvals;
 pub use backing::{Backing, BackingUrls};
 pub use channel::{Channel, RegistryUrl, RouterUrl, SchedulerUrl, TrackerUrl, Urls};
 pub use limits::Limits;

@@ -54,6 +54,17 @@ pub enum Input<'a> {
     Partial(&'a str, &'a [ShapeField]),
 }
 
+impl Input<'_> {
+    /// The same input, for another ranking.
+    pub fn again(&mut self) -> Input<'_> {
+        match self {
+            Self::Absent => Input::Absent,
+            Self::Whole(payload) => Input::Whole(payload),
+            Self::Partial(own, offered) => Input::Partial(own, offered),
+        }
+    }
+}
+
 /// The best candidates, best first, and why there is no winner if there is none.
 #[derive(Debug)]
 pub struct Ranking {

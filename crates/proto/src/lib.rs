@@ -97,6 +97,39 @@ impl v1::CallState {
     }
 }
 
+impl v1::CallEvent {
+    /// Whether it is the call's outcome or refusal.
+    pub fn is_last(&self) -> bool {
+        matches!(self.event, Some(v1::call_event::Event::Response(_) | v1::call_event::Event::Error(_)))
+    }
+}
+
+impl v1::CallResponse {
+    /// A recorded failure as an error, whose details say what became of the call.
+    pub fn into_result(mut self) -> Result<Self, Error> {
+        let Some(error) = self.error.take() else { return Ok(self) };
+        Err((error.with("skill", self.skill).with("agent_id", self.agent_id).with("attempts", self.attempts))
+            .with("deduplicated", self.deduplicated)
+            .with("trace_id", self.trace_id)
+            .with("idempotency_key", self.idempotency_key))
+    }
+}
+
+impl v1::Request {
+    /// The `REJECTED` of work that needed this request, which has ended without approval.
+    pub fn refusal(&self) -> Error {
+        let (to, reason) = (&self.to, reach_json::clip(&self.reason, 2000));
+        let message = match self.status() {
+            v1::RequestStatus::Rejected if reason.is_empty() => format!("`{to}` rejected it"),
+            v1::RequestStatus::Rejected => format!("`{to}` rejected it: {reason}"),
+            v1::RequestStatus::Cancelled => format!("its request to `{to}` was cancelled"),
+            _ => format!("its request expired before `{to}` answered"),
+        };
+        let status = json::choice("reach.v1.RequestStatus", self.status);
+        Code::Rejected.error(message).with("req_id", self.req_id.as_str()).with("status", status).with("reason", reason)
+    }
+}
+
 impl internal::Presence {
     /// Whether the agent's process is still counted on.
     pub fn is_live(self) -> bool {

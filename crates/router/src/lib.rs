@@ -1,0 +1,204 @@
+//! The router: agent streams, matching, waiting calls, delivery, retries, and the call ledger.
+//!
+//! It keeps the promise that a key has one recorded outcome. A claim commits before its delivery, and a result before
+//! its acknowledgement.
+
+mod directory;
+mod engine;
+mod follower;
+mod hearing;
+mod intake;
+mod internal;
+mod ledger;
+mod line;
+mod meaning;
+mod outbox;
+mod public;
+mod rules;
+mod session;
+mod settings;
+
+use std::{
+    ops::Deref,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+pub use meaning::{Meaning, Shelf};
+use reach_bus::Bus;
+use reach_embedding::Embedder;
+use reach_host::{Approvals, Backing, Channel, Limits, Members, Readiness, Service, Tasks};
+use reach_proto::{
+    Error,
+    internal::{RenewRequest, directory_service_client::DirectoryServiceClient, dispatch_service_server::DispatchServiceServer},
+    names::Team,
+    roomy,
+    time::duration,
+    v1::{agent_service_server::AgentServiceServer, protocol_tracker_service_client::ProtocolTrackerServiceClient, router_service_server::RouterServiceServer},
+};
+use reach_sql::Batcher;
+pub use settings::{Scoring, Settings};
+
+use crate::{
+    engine::{Engine, Shell},
+    follower::Follower,
+    hearing::{Hearing, Listening},
+    ledger::Ledger,
+    rules::{Dispatcher, Event},
+};
+
+/// How soon the registry is tried again.
+const RETRY: Duration = Duration::from_millis(200);
+/// How often the ledger is searched for expired keys, and for the calls of dead routers.
+const SWEEP: Duration = Duration::from_secs(1);
+
+/// When the embedding model is loaded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Loading {
+    /// In the background, from the start.
+    AtStart,
+    /// At the first intent that needs it.
+    OnDemand,
+}
+
+#[derive(Clone)]
+struct Router(Arc<Parts>);
+
+struct Parts {
+    id: String,
+    settings: Arc<Settings>,
+    limits: Limits,
+    engine: Engine,
+    ledger: Ledger,
+    follower: Follower,
+    hearing: Hearing,
+    embedder: Embedder,
+    meaning: Meaning,
+    members: Members,
+    registry: DirectoryServiceClient<Channel>,
+    tracker: ProtocolTrackerServiceClient<Channel>,
+    bus: Bus,
+    tasks: Tasks,
+}
+
+impl Deref for Router {
+    type Target = Parts;
+
+    fn deref(&self) -> &Parts {
+        &self.0
+    }
+}
+
+/// Starts the router. It becomes ready once it has its database, a lease and a snapshot of the directory.
+pub fn start(settings: Settings, limits: Limits, loading: Loading, backing: &Backing, registry: Channel, tracker: Channel) -> anyhow::Result<Service> {
+    settings.scoring.weights().with(None).map_err(|error| anyhow::anyhow!(error.message))?;
+    let (tasks, db, readiness) = (&backing.tasks, backing.db(ledger::SCHEMA.service), Readiness::default());
+    let ((engine, messages), embedder) = (Engine::new(), Embedder::new(settings.scoring.embedding.clone()));
+    let directory = roomy!(client DirectoryServiceClient::new(registry.clone()));
+    let router = Router(Arc::new(Parts {
+        id: reach_proto::trace::new_span_id(),
+        settings: Arc::new(settings),
+        limits,
+        ledger: Ledger(db.clone()),
+        follower: Follower::new(directory.clone(), engine.clone()),
+        hearing: Hearing::default(),
+        meaning: Meaning::new(embedder.clone()),
+        members: Members::new(registry),
+        registry: directory,
+        tracker: roomy!(client ProtocolTrackerServiceClient::new(tracker.clone())),
+        bus: backing.bus.clone(),
+        tasks: tasks.clone(),
+        engine: engine.clone(),
+        embedder: embedder.clone(),
+    }));
+    let [reader, writer] = ["ledger reader", "ledger writer"].map(|name| {
+        let (batcher, task) = Batcher::new(router.ledger.clone());
+        tasks.spawn(name, task);
+        batcher
+    });
+    let shell = Shell { engine, db, reader, writer, approvals: Approvals::new(tracker), bus: backing.bus.clone() };
+    tasks.spawn("calls", shell.run(Dispatcher::new(router.settings.clone(), router.id.clone()), messages));
+    tasks.spawn("router", router.clone().run(readiness.clone()));
+    if loading == Loading::AtStart {
+        // A failure is logged, and the next intent tries again.
+        tokio::spawn(async move { embedder.load().await });
+    }
+    Ok(Service::new("reach-router", &readiness)
+        .grpc(roomy!(server RouterServiceServer::new(router.clone())))
+        .grpc(Listening(roomy!(server AgentServiceServer::new(router.clone()))))
+        .grpc(roomy!(server DispatchServiceServer::new(router))))
+}
+
+impl Router {
+    async fn run(self, readiness: Readiness) -> anyhow::Result<()> {
+        self.ledger.0.prepare(&ledger::SCHEMA).await?;
+        let mut warned = Instant::now();
+        while let Err(error) = async { self.renew().await.and(self.follower.advance(0).await) }.await {
+            if warned.elapsed() > 15 * RETRY {
+                tracing::warn!("the router is waiting for the registry: {}", error.message);
+                warned = Instant::now();
+            }
+            tokio::time::sleep(RETRY).await;
+        }
+        readiness.set();
+        let follow = async {
+            loop {
+                if self.follower.advance(25_000).await.is_err() {
+                    tokio::time::sleep(RETRY).await;
+                }
+            }
+        };
+        let (peers, known_peers) = tokio::sync::watch::channel(None);
+        let lease = async {
+            loop {
+                let renewed = self.renew().await.ok();
+                let wait = renewed.as_ref().map_or(RETRY, |(wait, _)| *wait);
+                peers.send_replace(renewed.map(|(_, peers)| peers));
+                tokio::time::sleep(wait).await;
+            }
+        };
+        let sweep = async {
+            loop {
+                let peers = known_peers.borrow().clone();
+                if let Err(error) = self.sweep(peers).await {
+                    tracing::debug!("the router's sweep failed: {error}");
+                }
+                tokio::time::sleep(SWEEP).await;
+            }
+        };
+        tokio::select! { never = follow => never, never = lease => never, never = sweep => never }
+    }
+
+    /// Renews the lease, and gives when to do so again and which other routers are alive.
+    async fn renew(&self) -> Result<(Duration, Vec<String>), Error> {
+        let request = RenewRequest { holder_id: self.id.clone(), gateway: false, silent: self.hearing.silent(&self.follower.directory()) };
+        let renewed = self.registry.clone().renew(request).await.map(tonic::Response::into_inner);
+        let Ok(mut leases) = renewed else {
+            self.engine.send(Event::RegistryAway);
+            return renewed.map(|_| Default::default()).map_err(Error::from);
+        };
+        // With a database of its own, this is the only router, whatever lease its predecessor left.
+        leases.live_routers.retain(|router| *router != self.id && self.ledger.0.is_shared());
+        self.engine.send(Event::LeasesRead { reachable: leases.reachable, peers: leases.live_routers.clone() });
+        Ok((duration(leases.renew_in_ms), leases.live_routers))
+    }
+
+    async fn sweep(&self, peers: Option<Vec<String>>) -> Result<(), Error> {
+        if let Some(peers) = peers {
+            let orphans = self.ledger.open_elsewhere(&self.id).await?.into_iter().filter(|(_, router)| !peers.contains(router));
+            orphans.for_each(|(key, _)| self.engine.send(Event::Orphaned(key)));
+        }
+        Ok(self.ledger.forget_expired().await?)
+    }
+
+    /// Once the model is in use, a team's skills are indexed as they arrive, so that no intent waits for that.
+    fn prepare_for_free_text(&self, team: &Team) {
+        if self.embedder.is_wanted()
+            && let Ok(shelf) = self.meaning.shelf(team, "", self.follower.directory().catalogue(team))
+            && !shelf.skills.is_empty()
+        {
+            let meaning = self.meaning.clone();
+            tokio::spawn(async move { drop(meaning.index(&shelf).await) });
+        }
+    }
+}

@@ -1,0 +1,292 @@
+//! Agents as the rules see them: a stream, and slots.
+
+use std::collections::{BTreeMap, HashSet};
+
+use reach_proto::{
+    Error,
+    internal::{Presence, SlotReport, SlotUse},
+    v1::{self, Stop, StopReason},
+};
+use tokio::sync::mpsc::UnboundedSender;
+
+use super::{
+    AgentId, Dispatcher, Effect, Key,
+    call::{Input, News},
+};
+
+/// One stream of an agent. What waits in it is bounded by the agent's slots and offers.
+#[derive(Clone)]
+pub struct Link {
+    pub sender: UnboundedSender<Down>,
+    pub connection: i64,
+    pub epoch: i64,
+    pub draining: bool,
+}
+
+/// Something for an agent.
+#[derive(Debug)]
+pub enum Down {
+    Deliver(Box<v1::Attempt>),
+    Cancel(String),
+    Ack(String),
+    Offer(v1::Offer),
+    Request(Box<v1::Request>),
+    Drained,
+    Heartbeat,
+    Reconnect,
+    Stop(Stop),
+    /// The stream ends with this error.
+    Fail(Error),
+}
+
+/// Something that an agent says of an attempt.
+pub enum Report {
+    Started,
+    Progress(v1::Progress),
+    Lending(bool),
+    Returned(Outcome),
+}
+
+pub enum Outcome {
+    /// Valid JSON within the limits.
+    Result(String),
+    /// A result that the hub does not take.
+    Refused(Error),
+    Failed(v1::Failure),
+    Declined(String),
+}
+
+#[derive(Default)]
+pub struct Agent {
+    link: Option<Link>,
+    epoch: i64,
+    concurrency: usize,
+    slots: BTreeMap<String, Slot>,
+    /// How many slots are in each [`Use`].
+    counts: [usize; 4],
+    /// The serial number of its latest claim, so that idle agents take turns.
+    last_claim: u64,
+    told_drained: bool,
+}
+
+struct Slot {
+    /// Absent once the call has moved on.
+    key: Option<Key>,
+    state: Use,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Use {
+    Working,
+    /// Its handler waits on nested calls.
+    Lent,
+    /// Its handler was cancelled, and has not returned.
+    Stuck,
+    /// It is free, and its result is not yet acknowledged.
+    Returned,
+}
+
+impl Agent {
+    pub fn is_connected(&self) -> bool {
+        self.link.is_some()
+    }
+
+    pub fn holds(&self, attempt_id: &str) -> bool {
+        self.slots.contains_key(attempt_id)
+    }
+
+    pub fn has_lent(&self, attempt_id: &str) -> bool {
+        self.slots.get(attempt_id).is_some_and(|slot| slot.state == Use::Lent)
+    }
+
+    /// Whether it can take calls at all. A draining agent still takes those of its own handlers, or they would never end.
+    pub fn is_open_to(&self, own_id: &str, parent_agent: &str) -> bool {
+        let willing = |link: &Link| !link.draining || (parent_agent == own_id && !self.told_drained);
+        self.link.as_ref().is_some_and(willing) && self.count(Use::Stuck) < self.concurrency
+    }
+
+    pub fn has_room(&self, nested: bool) -> bool {
+        self.in_use() - if nested { self.count(Use::Lent) } else { 0 } < self.concurrency
+    }
+
+    /// Sorts the least loaded first.
+    pub fn load(&self) -> (u64, u64) {
+        ((self.in_use() as u64) * 1_000_000 / self.concurrency.max(1) as u64, self.last_claim)
+    }
+
+    fn in_use(&self) -> usize {
+        self.slots.len() - self.count(Use::Returned)
+    }
+
+    fn count(&self, state: Use) -> usize {
+        self.counts[state as usize]
+    }
+
+    fn set(&mut self, attempt_id: &str, key: Option<Key>, state: Use) {
+        self.counts[state as usize] += 1;
+        if let Some(old) = self.slots.insert(attempt_id.to_owned(), Slot { key, state }) {
+            self.counts[old.state as usize] -= 1;
+        }
+    }
+
+    fn free(&mut self, attempt_id: &str) {
+        if let Some(old) = self.slots.remove(attempt_id) {
+            self.counts[old.state as usize] -= 1;
+        }
+    }
+}
+
+impl Dispatcher {
+    pub(super) fn attach(&mut self, id: &AgentId, link: Link, held: Vec<String>, open: Vec<(String, Key)>) {
+        let Some(entry) = self.directory.entry(&id.0, &id.1).filter(|entry| entry.presence.is_live() && entry.connection == link.connection) else {
+            let farewell = self.farewell(id, &link);
+            return self.effects.push(Effect::Send(link, farewell));
+        };
+        let agent = self.agents.entry(id.clone()).or_default();
+        (agent.epoch, agent.concurrency, agent.told_drained) = (link.epoch, entry.concurrency, false);
+        agent.link = Some(link);
+        for (attempt_id, key) in open {
+            if !agent.holds(&attempt_id) {
+                agent.set(&attempt_id, Some(key), Use::Working);
+            }
+        }
+        let held: HashSet<_> = held.into_iter().collect();
+        for attempt_id in held.iter().filter(|attempt_id| !agent.holds(attempt_id)).collect::<Vec<_>>() {
+            agent.set(attempt_id, None, Use::Stuck);
+        }
+        let slots: Vec<_> = agent.slots.iter().map(|(attempt_id, slot)| (attempt_id.clone(), slot.key.clone(), slot.state)).collect();
+        for (attempt_id, key, state) in slots {
+            let held = held.contains(&attempt_id);
+            let Some(key) = key else {
+                self.release(id, &attempt_id, held);
+                continue;
+            };
+            if let Some(agent) = self.agents.get_mut(id).filter(|_| state == Use::Lent) {
+                agent.set(&attempt_id, Some(key.clone()), Use::Working);
+            }
+            self.letters.push_back((key.clone(), Input::Look));
+            self.letters.push_back((key, Input::Attempt(id.1.clone(), attempt_id, News::Reattached { held })));
+        }
+        self.stirred.insert(id.clone());
+    }
+
+    pub(super) fn detach(&mut self, id: &AgentId, connection: i64) {
+        if let Some(agent) = self.agents.get_mut(id) {
+            agent.link.take_if(|link| link.connection == connection);
+            self.stirred.insert(id.clone());
+        }
+    }
+
+    pub(super) fn receive(&mut self, id: &AgentId, connection: i64, reports: Vec<(String, Report)>, bids: Vec<v1::Bid>, drain: bool) {
+        let Some(agent) = self.agents.get_mut(id) else { return };
+        let Some(link) = agent.link.as_mut().filter(|link| link.connection == connection) else { return };
+        link.draining |= drain;
+        let link = link.clone();
+        for (attempt_id, report) in reports {
+            let Some(Slot { key: Some(key), state }) = agent.slots.get(&attempt_id) else {
+                if matches!(report, Report::Returned(_)) {
+                    agent.free(&attempt_id);
+                    self.effects.push(Effect::Send(link.clone(), Down::Ack(attempt_id)));
+                }
+                continue;
+            };
+            let key = key.clone();
+            match report {
+                _ if *state == Use::Returned => continue,
+                Report::Returned(_) => agent.set(&attempt_id, Some(key.clone()), Use::Returned),
+                Report::Lending(lent) => agent.set(&attempt_id, Some(key.clone()), if lent { Use::Lent } else { Use::Working }),
+                Report::Started | Report::Progress(_) => {}
+            }
+            self.letters.push_back((key, Input::Attempt(id.1.clone(), attempt_id, News::Reported(report))));
+        }
+        self.letters.extend(bids.into_iter().filter_map(|bid| Some((self.offers.get(&bid.offer_id)?.clone(), Input::Bid(bid)))));
+        self.stirred.insert(id.clone());
+    }
+
+    /// Applies the directory's word on an agent.
+    pub(super) fn review(&mut self, id: &AgentId) {
+        let Some(agent) = self.agents.get_mut(id) else { return };
+        let entry = self.directory.entry(&id.0, &id.1).filter(|entry| entry.presence.is_live() && entry.epoch == agent.epoch);
+        if entry.is_none() {
+            agent.counts = Default::default();
+            let lost = |(attempt_id, slot): (String, Slot)| Some((slot.key?, Input::Attempt(id.1.clone(), attempt_id, News::AgentLost)));
+            self.letters.extend(std::mem::take(&mut agent.slots).into_iter().filter_map(lost));
+        }
+        if let Some(link) = agent.link.take_if(|link| entry.is_none_or(|entry| entry.connection != link.connection)) {
+            let farewell = self.farewell(id, &link);
+            self.effects.push(Effect::Send(link, farewell));
+        }
+        self.stirred.insert(id.clone());
+    }
+
+    /// What a stream is told when the directory has moved past it.
+    fn farewell(&self, id: &AgentId, link: &Link) -> Down {
+        match self.directory.entry(&id.0, &id.1) {
+            Some(entry) if entry.epoch > link.epoch => Down::Stop(Stop::new(StopReason::Evicted)),
+            Some(entry) if entry.presence == Presence::Removed => Down::Stop(Stop::new(StopReason::Removed)),
+            _ => Down::Reconnect,
+        }
+    }
+
+    pub(super) fn occupy(&mut self, id: &AgentId, attempt_id: &str, key: &Key) {
+        let epoch = self.directory.entry(&id.0, &id.1).map_or(0, |entry| entry.epoch);
+        let agent = self.agents.entry(id.clone()).or_insert_with(|| Agent { epoch, ..Agent::default() });
+        if !agent.holds(attempt_id) {
+            agent.set(attempt_id, Some(key.clone()), Use::Working);
+            agent.last_claim = self.serial;
+        }
+        self.stirred.insert(id.clone());
+    }
+
+    /// Parts an attempt from its call. If its handler may be working, it is cancelled, and keeps its slot until it returns.
+    pub(super) fn release(&mut self, id: &AgentId, attempt_id: &str, held: bool) {
+        let Some(agent) = self.agents.get_mut(id) else { return };
+        match agent.slots.get(attempt_id).map(|slot| slot.state) {
+            None => return,
+            Some(Use::Returned) => {
+                agent.free(attempt_id);
+                self.send(id, Down::Ack(attempt_id.to_owned()));
+            }
+            Some(_) if held => {
+                agent.set(attempt_id, None, Use::Stuck);
+                self.send(id, Down::Cancel(attempt_id.to_owned()));
+            }
+            Some(_) => agent.free(attempt_id),
+        }
+        self.stirred.insert(id.clone());
+    }
+
+    pub(super) fn send(&mut self, id: &AgentId, down: Down) {
+        let link = self.agents.get(id).and_then(|agent| agent.link.clone());
+        self.effects.extend(link.map(|link| Effect::Send(link, down)));
+    }
+
+    /// Tells a draining agent that it is done, and forgets one that has nothing here.
+    pub(super) fn tidy(&mut self, id: AgentId) {
+        match self.agents.get_mut(&id).filter(|agent| agent.slots.is_empty()) {
+            Some(Agent { link: None, .. }) => drop(self.agents.remove(&id)),
+            Some(Agent { link: Some(link), told_drained: told @ false, .. }) if link.draining => {
+                *told = true;
+                self.effects.push(Effect::Send(link.clone(), Down::Drained));
+            }
+            _ => {}
+        }
+        self.unreported.insert(id);
+    }
+
+    /// Whether [`slot_report`](Self::slot_report) has changes to tell.
+    pub fn has_news_of_slots(&self) -> bool {
+        !self.unreported.is_empty()
+    }
+
+    /// The agents whose use of slots has changed, and with `all` every busy one too.
+    pub fn slot_report(&mut self, all: bool) -> SlotReport {
+        let mut ids = std::mem::take(&mut self.unreported);
+        ids.extend(self.agents.iter().filter(|(_, agent)| all && agent.in_use() > 0).map(|(id, _)| id.clone()));
+        let used = |id: AgentId| {
+            let (in_use, stuck) = self.agents.get(&id).map_or((0, 0), |agent| (agent.in_use(), agent.count(Use::Stuck)));
+            SlotUse { team: id.0.to_string(), agent_id: id.1.to_string(), in_use: in_use as i32, stuck: stuck as i32 }
+        };
+        SlotReport { agents: ids.into_iter().map(used).collect() }
+    }
+}

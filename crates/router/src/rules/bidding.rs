@@ -1,0 +1,82 @@
+//! Strategy `pool`: the top candidates bid, and the call goes to them in the order of their bids.
+
+use reach_proto::{
+    Json,
+    names::Name,
+    time::millis,
+    v1::{Bid, Offer},
+};
+
+use super::{
+    Choice, Dispatcher, Down,
+    call::{Call, Phase},
+};
+
+const MAX_SKILLS: usize = 5;
+const MAX_BIDDERS: usize = 32;
+
+pub struct Auction(Vec<Bidder>);
+
+struct Bidder {
+    offer_id: String,
+    choice: Choice,
+    answered: bool,
+    /// One that does not answer in time comes after all that do.
+    value: f64,
+}
+
+impl Auction {
+    pub fn offer_ids(&self) -> impl Iterator<Item = &String> {
+        self.0.iter().map(|bidder| &bidder.offer_id)
+    }
+}
+
+impl Dispatcher {
+    pub(super) fn open_bidding(&mut self, call: &mut Call) {
+        let mut bidders = Vec::new();
+        for choice in call.choices.clone().into_iter().take(MAX_SKILLS) {
+            call.record.skill.clone_from(&choice.skill);
+            let mut takers = self.takers(call);
+            takers.sort_by_key(|id| self.agents[id].load());
+            for id in takers.into_iter().take(MAX_BIDDERS - bidders.len()) {
+                let filled = self.directory.skill_of(&id, &choice.skill).and_then(|skill| call.payload.for_skill(skill).ok());
+                let offer = Offer {
+                    payload: filled.map(Json::new),
+                    offer_id: self.new_id(),
+                    skill: choice.skill.clone(),
+                    intent: call.record.intent.clone(),
+                    score: choice.route.as_ref().map_or(1.0, |route| route.score),
+                };
+                self.offers.insert(offer.offer_id.clone(), call.key.clone());
+                let choice = Choice { agent: id.1.to_string(), ..choice.clone() };
+                bidders.push(Bidder { offer_id: offer.offer_id.clone(), choice, answered: false, value: -1.0 });
+                self.send(&id, Down::Offer(offer));
+            }
+        }
+        if bidders.is_empty() {
+            return self.place(call);
+        }
+        call.phase = Phase::Bidding(Box::new(Auction(bidders)));
+        self.set_timer(call, Some(self.now + millis(self.settings.bid_window_ms)));
+    }
+
+    pub(super) fn bid(&mut self, call: &mut Call, bid: &Bid) {
+        let Phase::Bidding(auction) = &mut call.phase else { return };
+        let Some(bidder) = auction.0.iter_mut().find(|bidder| bidder.offer_id == bid.offer_id && !bidder.answered) else { return };
+        (bidder.answered, bidder.value) = (true, if bid.value.is_nan() { 0.0 } else { bid.value.clamp(0.0, 1.0) });
+        if bid.declined {
+            call.declined.push((bidder.choice.skill.clone(), Name::stored(&bidder.choice.agent), "it did not bid".into()));
+        }
+        if auction.0.iter().all(|bidder| bidder.answered) {
+            self.close_bidding(call);
+        }
+    }
+
+    pub(super) fn close_bidding(&mut self, call: &mut Call) {
+        let Phase::Bidding(auction) = &mut call.phase else { return };
+        auction.0.sort_by(|a, b| b.value.total_cmp(&a.value));
+        // The open choices stay behind the bidders, for when those have all left.
+        auction.0.iter().rev().for_each(|bidder| call.choices.push_front(bidder.choice.clone()));
+        self.place(call);
+    }
+}

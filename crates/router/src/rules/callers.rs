@@ -1,0 +1,127 @@
+//! What callers do to a call: begin it, join it, ask about it, cancel it, and hang up.
+
+use reach_json::clip;
+use reach_proto::{
+    Code, Error,
+    v1::{CallEvent, CallState, Started, call_event::Event},
+};
+
+use super::{
+    Dispatcher, Effect, Key, Record, Submission, Waiter, Wish,
+    call::{Call, Input, Phase},
+};
+
+impl Dispatcher {
+    pub(super) fn submitted(&mut self, call: &mut Call, submission: Submission) {
+        let (stored, sent) = (&call.record, &submission.record);
+        let failure = stored.error.as_ref().map(Error::kind);
+        // A parent that runs again tries its children's failures afresh. A resend by the same attempt does not.
+        let afresh = submission.derived_key
+            && failure.is_some_and(|code| code != Code::OutcomeUnknown)
+            && stored.parent_attempt != sent.parent_attempt;
+        if matches!(call.phase, Phase::Free) || afresh {
+            let round = stored.round + i32::from(afresh && !matches!(call.phase, Phase::Free));
+            if let Err(refusal) = &submission.choices {
+                return self.reply(&submission.waiter, Event::Error(refusal.clone()));
+            }
+            self.begin(call, &submission, round);
+            call.waiters.push(submission.waiter);
+            return if submission.pool { self.open_bidding(call) } else { self.place(call) };
+        }
+        if !submission.private_key && !stored.fingerprint.is_empty() && stored.fingerprint != sent.fingerprint {
+            let key = clip(&call.key.text, 200);
+            let message = format!("the key {key:?} was used with another `to`, intent or payload; use a new key");
+            return self.reply(&submission.waiter, Event::Error(Code::KeyConflict.error(message).with("idempotency_key", key)));
+        }
+        self.join(call, submission.waiter);
+    }
+
+    /// Makes a submission the key's call.
+    pub(super) fn begin(&mut self, call: &mut Call, submission: &Submission, round: i32) {
+        call.record = Record { round, created_at: self.now, state: CallState::Waiting.into(), ..submission.record.clone() };
+        (call.payload, call.founder) = (submission.payload.clone(), submission.waiter.serial);
+        (call.choices, call.declined) = (submission.choices.clone().unwrap_or_default(), Vec::new());
+    }
+
+    pub(super) fn asked(&mut self, call: &mut Call, waiter: Waiter) {
+        match (&waiter.wish, &call.phase) {
+            (Wish::Cancel { by, own_only: true }, phase) if !matches!(phase, Phase::Free) && call.record.from != *by => {
+                let message = format!("the call is `{}`'s, and an agent may cancel only its own", call.record.from);
+                self.reply(&waiter, Event::Error(Code::PermissionDenied.error(message)));
+            }
+            (_, Phase::Ended) => self.join(call, waiter),
+            (Wish::Cancel { by, .. }, phase) => {
+                if matches!(phase, Phase::Free) {
+                    call.record = Record { from: by.clone(), created_at: self.now, ..Record::default() };
+                }
+                let cause = format!("`{by}` cancelled it");
+                call.waiters.push(waiter);
+                self.cancel(call, &cause);
+            }
+            (_, Phase::Free) => self.reply(&waiter, Event::Error(no_call(&call.key))),
+            (Wish::State, _) => self.answer(call, &waiter),
+            _ => self.join(call, waiter),
+        }
+    }
+
+    pub(super) fn cancel(&mut self, call: &mut Call, cause: &str) {
+        self.end(call, Err(Code::Cancelled.error(format!("the call was cancelled: {cause}"))));
+    }
+
+    pub(super) fn hung_up(&mut self, call: &mut Call, serial: u64) {
+        call.waiters.retain(|waiter| waiter.serial != serial);
+        let waits = matches!(call.phase, Phase::Bidding(_) | Phase::Gated(_) | Phase::Queued(_));
+        if waits && call.record.attempts == 0 && !call.has_callers() {
+            self.give_up(call, no_call(&call.key));
+        }
+    }
+
+    pub(super) fn adopt_child(&mut self, call: &mut Call, child: Key) {
+        if call.record.was_stopped() {
+            self.letters.push_back((child, Input::ParentStopped));
+        } else {
+            call.children.insert(child);
+        }
+    }
+
+    fn join(&mut self, call: &mut Call, waiter: Waiter) {
+        let news = match &call.phase {
+            Phase::Ended => return self.answer(call, &waiter),
+            _ if waiter.wish != Wish::Events => None,
+            Phase::Working if call.attempt.as_ref().is_some_and(|attempt| attempt.started) => Some(started(call)),
+            Phase::Gated(gate) if !gate.req_id.is_empty() => Some(Event::Waiting(gate.reason())),
+            Phase::Queued(place) => Some(Event::Waiting(place.reason())),
+            _ => None,
+        };
+        news.into_iter().for_each(|news| self.reply(&waiter, news));
+        call.waiters.push(waiter);
+    }
+
+    /// Tells a waiter where the call stands.
+    pub(super) fn answer(&mut self, call: &Call, waiter: &Waiter) {
+        let deduplicated = waiter.is_caller() && waiter.serial != call.founder;
+        self.reply(waiter, Event::Response(call.record.response(&call.key, &call.result, deduplicated)));
+    }
+
+    /// Tells those who follow the call.
+    pub(super) fn announce(&mut self, call: &Call, event: impl Fn() -> Event) {
+        for waiter in call.waiters.iter().filter(|waiter| waiter.wish == Wish::Events) {
+            self.reply(waiter, event());
+        }
+    }
+
+    pub(super) fn reply(&mut self, waiter: &Waiter, event: Event) {
+        self.effects.push(Effect::Reply(waiter.outbox.clone(), waiter.serial, CallEvent { id: 0, event: Some(event) }));
+    }
+}
+
+pub(super) fn started(call: &Call) -> Event {
+    let Record { agent_id, skill, attempts, .. } = &call.record;
+    Event::Started(Started { agent_id: agent_id.clone(), skill: skill.clone(), attempt: *attempts })
+}
+
+pub(super) fn no_call(key: &Key) -> Error {
+    let key = clip(&key.text, 200);
+    let message = format!("no call has the key {key:?}: it never reached a handler, or the key has expired");
+    Code::NotFound.error(message).with("idempotency_key", key)
+}

@@ -1,0 +1,264 @@
+//! Getting a call to a slot: its skill, its approvals, its wait, and its claim.
+
+use std::sync::Arc;
+
+use reach_json::{Fingerprinter, clip, object, quote};
+use reach_matching::{Payload, Terms};
+use reach_proto::{
+    Code, Error, Json,
+    internal::AskRequest,
+    names::{HUB, Name, Team},
+    time::millis,
+    v1::{self, CallState, RequestStatus, call_event::Event},
+};
+
+use super::{
+    AgentId, Dispatcher, Effect,
+    call::{Attempt, Call, Gate, Phase},
+    queue::{Lane, Place},
+};
+use crate::directory::Directory;
+
+impl Dispatcher {
+    /// Moves a call on that has no slot: to its approver, to an agent, or into the queue.
+    pub(super) fn place(&mut self, call: &mut Call) {
+        self.stop_waiting(call);
+        while self.all_declined(call) {
+            call.choices.pop_front();
+        }
+        if call.choices.is_empty() {
+            let reasons: Vec<_> = call.declined.iter().map(|(_, agent, reason)| format!("`{agent}`: {reason}")).collect();
+            let error = Code::NoRoute.error(format!("every agent that fits declined the call; {}", clip(&reasons.join("; "), 2000)));
+            return self.give_up(call, error.with("declined", call.declined.iter().map(|(_, agent, _)| &**agent).collect::<Vec<_>>()));
+        }
+        if self.claim_at_once(call) {
+            return;
+        }
+        let (team, skill, bytes) = (call.key.team.clone(), call.record.skill.clone(), call.payload.text().len());
+        if call.record.attempts == 0
+            && let Err(overloaded) = self.queue.has_room(&team, &skill, bytes, &self.settings)
+        {
+            return self.give_up(call, overloaded);
+        }
+        self.queue.count(&team, &skill, bytes);
+        call.counted = Some(skill.clone());
+        if let Some((terms, approver)) = self.missing_approval(call) {
+            return self.open_gate(call, &terms, &approver);
+        }
+        self.serial += 1;
+        let place = Place {
+            lane: Lane { skill, to: call.target().to_owned(), parent_agent: call.record.parent_agent.clone() },
+            turn: (call.record.priority().rank(), call.record.created_at, self.serial),
+            since: self.now,
+            unserved_since: self.takers(call).is_empty().then_some(self.now),
+        };
+        self.queue.push(&call.key, &place);
+        self.announce(call, || Event::Waiting(place.reason()));
+        call.phase = Phase::Queued(place);
+        self.review_wait(call);
+    }
+
+    /// Claims the least loaded free agent of the call's first choice, if it needs no approval.
+    pub(super) fn claim_at_once(&mut self, call: &mut Call) -> bool {
+        if let Some(choice) = call.choices.front() {
+            (call.record.skill, call.record.route) = (choice.skill.clone(), choice.route.clone());
+        }
+        let free = self.missing_approval(call).is_none().then(|| self.free_taker(call)).flatten();
+        free.map(|agent| self.claim(call, &agent)).is_some()
+    }
+
+    /// Takes a call out of whatever it waits in.
+    pub(super) fn stop_waiting(&mut self, call: &mut Call) {
+        match std::mem::replace(&mut call.phase, Phase::Free) {
+            Phase::Queued(place) => {
+                self.queue.remove(&call.key.team, &place);
+                call.record.deadline = call.record.deadline.map(|deadline| deadline + self.now - place.since);
+            }
+            Phase::Bidding(auction) => auction.offer_ids().for_each(|id| drop(self.offers.remove(id))),
+            Phase::Gated(_) => {
+                self.effects.push(Effect::LeaveGate { key: call.key.clone(), withdraw: call.record.was_stopped() });
+            }
+            _ => {}
+        }
+        if let Some(skill) = call.counted.take() {
+            self.queue.discount(&call.key.team, skill, call.payload.text().len());
+        }
+        self.set_timer(call, None);
+    }
+
+    /// Gives an agent's free slots to the calls that are first in line.
+    pub(super) fn feed(&mut self, id: &AgentId) {
+        loop {
+            let (Some(agent), team) = (self.agents.get(id), &id.0) else { return };
+            let mut first = None;
+            for (lane, calls) in self.queue.lanes(team) {
+                let offered = self.directory.skill_of(id, &lane.skill).is_some() && (lane.to.is_empty() || lane.to == *id.1);
+                if !offered || !agent.is_open_to(&id.1, &lane.parent_agent) || !agent.has_room(!lane.parent_agent.is_empty()) {
+                    continue;
+                }
+                let fitting = calls.iter().find(|(_, key)| self.calls.get_mut(*key).is_some_and(|call| suits(&self.directory, call, id)));
+                first = first.into_iter().chain(fitting).min();
+            }
+            let Some((_, key)) = first else { return };
+            self.with_call(key.clone(), |this, call| match this.missing_approval(call) {
+                // The skill has become gated while the call waited.
+                Some(_) => this.place(call),
+                None => this.claim(call, &id.1),
+            });
+        }
+    }
+
+    /// Ends a wait that nobody can serve, once it has lasted for `queue_timeout_ms`.
+    pub(super) fn review_wait(&mut self, call: &mut Call) {
+        let served = !self.takers(call).is_empty();
+        if !served && (call.avoided.take().is_some() || self.all_declined(call)) {
+            return self.place(call);
+        }
+        if !served && call.choices.len() > 1 && call.target() != call.record.to {
+            // The best bidder has left.
+            call.choices.pop_front();
+            return self.place(call);
+        }
+        let Phase::Queued(place) = &mut call.phase else { return };
+        let changed = served == place.unserved_since.is_some();
+        place.unserved_since = (!served).then(|| place.unserved_since.unwrap_or(self.now));
+        let (patience, reason) = (millis(call.record.patience_ms()), place.reason());
+        let due = place.unserved_since.zip(self.joinable_since).map(|(since, joinable)| since.max(joinable) + patience);
+        if due.is_some_and(|due| due <= self.now) {
+            let (skill, ms) = (call.record.skill.clone(), call.record.patience_ms());
+            let message = format!("no agent could take `{skill}` for {ms} ms: each is offline, draining, or stuck in cancelled handlers");
+            return self.give_up(call, Code::AgentUnreachable.error(message).with("skill", skill).with("queue_timeout_ms", ms));
+        }
+        if changed {
+            self.announce(call, || Event::Waiting(reason.clone()));
+        }
+        let review = self.now + (patience / 10).clamp(millis(10), millis(3000));
+        self.set_timer(call, Some(due.map_or(review, |due| due.min(review))));
+    }
+
+    /// The least loaded connected agent that would take a skill's call, for an explanation.
+    pub fn least_loaded(&self, team: &Team, skill: &str, to: &str, mut payload: Option<Payload>) -> Option<Name> {
+        let offers = self.directory.catalogue(team).pool(skill)?.offers.iter().filter(|offer| offer.online);
+        let fitting = offers.filter(|offer| {
+            (to.is_empty() || to == &*offer.agent) && payload.as_mut().is_none_or(|payload| payload.for_skill(&offer.skill).is_ok())
+        });
+        let load = |agent: &Name| self.agents.get(&(team.clone(), agent.clone())).map_or((u64::MAX, 0), |agent| agent.load());
+        fitting.map(|offer| offer.agent.clone()).min_by_key(load)
+    }
+
+    /// The connected agents that would take a call, given a free slot.
+    pub(super) fn takers(&self, call: &mut Call) -> Vec<AgentId> {
+        let team = call.key.team.clone();
+        let offers = self.directory.catalogue(&team).pool(&call.record.skill).map_or(&[][..], |pool| &pool.offers);
+        let takes = |id: &AgentId| {
+            self.agents.get(id).is_some_and(|agent| agent.is_open_to(&id.1, &call.record.parent_agent))
+                && (call.target().is_empty() || call.target() == &*id.1)
+                && suits(&self.directory, call, id)
+        };
+        offers.iter().map(|offer| (team.clone(), offer.agent.clone())).filter(takes).collect()
+    }
+
+    fn free_taker(&self, call: &mut Call) -> Option<Name> {
+        let nested = !call.record.parent_agent.is_empty();
+        let free = self.takers(call).into_iter().filter(|id| self.agents[id].has_room(nested));
+        free.min_by_key(|id| self.agents[id].load()).map(|(_, agent)| agent)
+    }
+
+    /// Whether somebody has declined the call's first choice, and nobody else is there to take it.
+    fn all_declined(&self, call: &mut Call) -> bool {
+        let Some(choice) = call.choices.front() else { return false };
+        call.record.skill.clone_from(&choice.skill);
+        call.declined.iter().any(|(skill, ..)| *skill == choice.skill) && self.takers(call).is_empty()
+    }
+
+    fn claim(&mut self, call: &mut Call, agent: &Name) {
+        self.stop_waiting(call);
+        let (id, attempt_id) = ((call.key.team.clone(), agent.clone()), self.new_id());
+        let (terms, own) = (self.terms(call), self.directory.skill_of(&id, &call.record.skill));
+        let record = &mut call.record;
+        record.timeout_ms = record.timeout_ms.or(own.and_then(|skill| skill.declared.timeout_ms));
+        record.max_duration_ms = record.max_duration_ms.or(own.and_then(|skill| skill.declared.max_duration_ms));
+        record.set_delivery(terms.map(|terms| terms.delivery).unwrap_or_default());
+        record.set_state(CallState::Running);
+        record.deadline.get_or_insert(self.now + millis(record.duration_ms()));
+        record.epoch = self.directory.entry(&id.0, agent).map_or(0, |entry| entry.epoch);
+        (record.attempt_id, record.agent_id, record.attempts) = (attempt_id.clone(), agent.to_string(), record.attempts + 1);
+        self.occupy(&id, &attempt_id, &call.key);
+        call.avoided = None;
+        call.attempt = Some(Attempt { agent: id.1, id: attempt_id, sent: false, started: false, silent_since: self.now, grace_until: 0 });
+        self.store(call);
+    }
+
+    fn terms(&self, call: &Call) -> Option<Arc<Terms>> {
+        self.directory.catalogue(&call.key.team).terms(&call.record.skill, call.target())
+    }
+
+    fn missing_approval(&self, call: &Call) -> Option<(Arc<Terms>, Name)> {
+        let terms = self.terms(call)?;
+        // A draining agent's card may be outranked in its pool, and its own rule still holds.
+        let own = self.directory.catalogue(&call.key.team).terms(&call.record.skill, &call.record.parent_agent);
+        let mut approvers = terms.approvers.iter().chain(own.iter().flat_map(|own| &own.approvers));
+        let approver = approvers.find(|approver| !call.record.approvals.contains(&format!("{approver}/{}", call.record.skill)))?.clone();
+        Some((terms, approver))
+    }
+
+    fn open_gate(&mut self, call: &mut Call, terms: &Terms, approver: &Name) {
+        let filled = terms.versions.iter().find_map(|skill| call.payload.for_skill(skill).ok().map(str::to_owned));
+        let (record, payload) = (&call.record, filled.as_deref().unwrap_or(call.payload.text()));
+        let approval = format!("{approver}/{}", record.skill);
+        let key = Fingerprinter::default().text(&*call.key.text).text(&record.fingerprint).text(&approval);
+        let key = key.text(record.round.to_le_bytes()).json(payload).hex();
+        let shown = [("caller", quote(&record.from)), ("skill", quote(&record.skill)), ("idempotency_key", quote(&call.key.text))];
+        let request = v1::CreateRequestRequest {
+            r#type: "call".into(),
+            from: HUB.into(),
+            to: approver.to_string(),
+            payload: Some(Json::new(object(shown.iter().map(|(name, value)| (*name, value.as_str())).chain([("payload", payload)])))),
+            expires_in_ms: Some(self.settings.approval_timeout_ms),
+            idempotency_key: key.clone(),
+            trace_id: record.trace_id.clone(),
+            ..Default::default()
+        };
+        let ask = AskRequest {
+            team: call.key.team.to_string(),
+            request: Some(request),
+            parent_span_id: record.span_id.clone(),
+            // Otherwise one approval could serve a second call, made after the first one's key had expired.
+            lapse_ms: (self.settings.key_retention_ms.min(self.settings.at_most_once_retention_ms) / 2).max(1),
+            ..Default::default()
+        };
+        self.effects.push(Effect::OpenGate(call.key.clone(), Box::new(ask)));
+        call.phase = Phase::Gated(Gate { key, approval, req_id: String::new() });
+    }
+
+    pub(super) fn gate_moved(&mut self, call: &mut Call, news: Result<v1::Request, Error>) {
+        let Phase::Gated(gate) = &mut call.phase else { return };
+        match news {
+            Ok(request) if request.status() == RequestStatus::Pending => {
+                gate.req_id = request.req_id;
+                let reason = gate.reason();
+                self.announce(call, || Event::Waiting(reason.clone()));
+            }
+            Ok(request) if request.status() == RequestStatus::Approved => {
+                call.record.approvals.push(gate.approval.clone());
+                self.place(call);
+            }
+            Ok(request) => self.end(call, Err(request.refusal())),
+            Err(error) => self.give_up(call, error),
+        }
+    }
+}
+
+impl Gate {
+    pub fn reason(&self) -> String {
+        let approver = self.approval.split('/').next().unwrap_or_default();
+        format!("`{approver}` has not answered the request {}", self.req_id)
+    }
+}
+
+/// Whether an agent's own schema takes the call's payload, and nothing speaks against that agent.
+fn suits(directory: &Directory, call: &mut Call, id: &AgentId) -> bool {
+    call.avoided.as_ref() != Some(&id.1)
+        && !call.declined.iter().any(|(skill, agent, _)| *skill == call.record.skill && *agent == id.1)
+        && directory.skill_of(id, &call.record.skill).is_some_and(|skill| call.payload.for_skill(skill).is_ok())
+}

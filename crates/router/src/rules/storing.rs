@@ -1,0 +1,154 @@
+//! A call and its row: reading, writing, and what follows from each state once it is stored.
+
+use reach_matching::Payload;
+use reach_proto::{
+    Code, Error,
+    names::Name,
+    time::millis,
+    v1::{CallState, Delivery, call_event::Event},
+};
+
+use super::{
+    Choice, Dispatcher, Effect, Record, Row,
+    call::{Call, Input, Phase},
+    callers::no_call,
+};
+
+/// How often a call that another router has is read again.
+const REMOTE_POLL_MS: i64 = 200;
+
+impl Dispatcher {
+    /// The first input of a key. A call that can start at once is claimed unread: the claim fails if the key is taken.
+    pub(super) fn look_up(&mut self, call: &mut Call, input: Input) {
+        let mut claimed = false;
+        if let Input::Submitted(submission) = &input
+            && submission.choices.is_ok()
+            && !submission.pool
+        {
+            self.begin(call, submission, 0);
+            claimed = self.claim_at_once(call);
+        }
+        call.inputs.push_front(input);
+        if !claimed {
+            self.read(call);
+        }
+    }
+
+    pub(super) fn read(&mut self, call: &mut Call) {
+        call.phase = Phase::Reading;
+        self.effects.push(Effect::Read(call.key.clone()));
+    }
+
+    pub(super) fn store(&mut self, call: &mut Call) {
+        self.stop_waiting(call);
+        call.phase = Phase::Writing;
+        call.record.router_id.clone_from(&self.router_id);
+        let body = if call.record.expires_at.is_some() { call.result.clone() } else { call.payload.shared() };
+        let row = Row { version: call.version + 1, record: call.record.clone(), body };
+        self.effects.push(Effect::Write(call.key.clone(), Box::new(row)));
+    }
+
+    /// Records the call's one outcome.
+    pub(super) fn end(&mut self, call: &mut Call, outcome: Result<String, Error>) {
+        let retention_ms = match call.record.delivery() {
+            Delivery::AtMostOnce => self.settings.at_most_once_retention_ms,
+            _ => self.settings.key_retention_ms,
+        };
+        call.record.set_state(match outcome.as_ref().map_err(Error::kind) {
+            Ok(_) => CallState::Succeeded,
+            Err(Code::TimedOut) => CallState::TimedOut,
+            Err(Code::Cancelled) => CallState::Cancelled,
+            Err(_) => CallState::Failed,
+        });
+        (call.record.finished_at, call.record.expires_at) = (Some(self.now), Some(self.now + millis(retention_ms)));
+        (call.result, call.record.error) = match outcome {
+            Ok(result) => (result.into(), None),
+            Err(error) => ("".into(), Some(error)),
+        };
+        self.store(call);
+    }
+
+    /// Ends a call that cannot go on. If it never reached a handler, its key is left free.
+    pub(super) fn give_up(&mut self, call: &mut Call, error: Error) {
+        if call.record.attempts > 0 {
+            return self.end(call, Err(error));
+        }
+        let was_stored = !call.record.router_id.is_empty();
+        self.stop_waiting(call);
+        let (round, expires_at) = (call.record.round, Some(self.now + millis(self.settings.key_retention_ms)));
+        (call.record, call.result) = (Record { round, expires_at, error: Some(error), ..Record::default() }, "".into());
+        if was_stored || round > 0 { self.store(call) } else { self.settle(call) }
+    }
+
+    pub(super) fn written(&mut self, call: &mut Call) {
+        call.version += 1;
+        self.settle(call);
+    }
+
+    pub(super) fn found(&mut self, call: &mut Call, row: Option<Box<Row>>) {
+        let Row { version, mut record, body } = row.map_or_else(Row::default, |row| *row);
+        if record.expires_at.is_some_and(|at| at <= self.now) {
+            record = Record::default();
+        }
+        let choice = Choice { skill: record.skill.clone(), route: record.route.clone(), agent: record.to.clone() };
+        (call.choices, call.founder, call.version) = ([choice].into(), 0, version);
+        match record.expires_at {
+            Some(_) => call.result = body,
+            None => call.payload = Payload::new(&body),
+        }
+        call.record = record;
+        self.let_go(call);
+        let holder = match call.record.state() {
+            CallState::Running => self.directory.entry(&call.key.team, &call.record.agent_id).map(|entry| &entry.router_id),
+            CallState::Waiting => Some(&call.record.router_id),
+            _ => None,
+        };
+        if holder.is_some_and(|holder| self.peers.contains(holder)) {
+            call.phase = Phase::Remote;
+            self.set_timer(call, Some(self.now + millis(REMOTE_POLL_MS)));
+        } else if call.record.state() == CallState::Running {
+            self.resume_attempt(call, Name::stored(&call.record.agent_id));
+        } else {
+            self.settle(call);
+        }
+    }
+
+    /// The database is away. Callers who have not been let in yet are told, so that they can send again.
+    pub(super) fn stalled(&mut self, call: &mut Call, error: &Error) {
+        for input in std::mem::take(&mut call.inputs) {
+            match input {
+                Input::Submitted(submission) => self.reply(&submission.waiter, Event::Error(error.clone())),
+                Input::Asked(waiter) => self.reply(&waiter, Event::Error(error.clone())),
+                other => call.inputs.push_back(other),
+            }
+        }
+    }
+
+    /// Does what the stored state asks for.
+    fn settle(&mut self, call: &mut Call) {
+        if call.record.state() == CallState::Running {
+            call.phase = Phase::Working;
+            return self.deliver(call);
+        }
+        self.let_go(call);
+        match call.record.state() {
+            CallState::Waiting => {
+                call.phase = Phase::BackingOff;
+                let deadline = call.record.deadline.unwrap_or(i64::MAX);
+                self.set_timer(call, Some(call.record.not_before.min(deadline)));
+            }
+            CallState::Unspecified => {
+                call.phase = Phase::Free;
+                let refusal = call.record.error.take().unwrap_or_else(|| no_call(&call.key));
+                std::mem::take(&mut call.waiters).iter().for_each(|waiter| self.reply(waiter, Event::Error(refusal.clone())));
+            }
+            _ => {
+                call.phase = Phase::Ended;
+                std::mem::take(&mut call.waiters).iter().for_each(|waiter| self.answer(call, waiter));
+                if call.record.was_stopped() {
+                    self.letters.extend(std::mem::take(&mut call.children).into_iter().map(|child| (child, Input::ParentStopped)));
+                }
+            }
+        }
+    }
+}
