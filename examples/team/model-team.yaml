@@ -1,0 +1,2 @@
+roles:
+  coder: {command: [python3, model_teammate.py]}
