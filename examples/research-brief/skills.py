@@ -1,4 +1,4 @@
-"""The skills of the research brief. `python3 skills.py NAME` reads a payload on standard input and prints the result."""
+"""The skills of the research brief. `python3 skills.py NAME` reads a JSON payload and prints the result."""
 
 import csv
 import json

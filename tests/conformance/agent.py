@@ -14,22 +14,23 @@ PROGRAMS = {
 KINDS = [(sdk, transport) for sdk in PROGRAMS for transport in ("grpc", "http+ws")]
 
 
-def launch(sdk, folder, config, **env):
-    """Starts an SDK's program on a `reach.yaml` that holds the text `config`."""
+def launch(program, folder, config, **env):
+    """Starts a conformance agent on a `reach.yaml` that holds the text `config`."""
     folder.mkdir(exist_ok=True)
     (folder / "reach.yaml").write_bytes(config.encode())
-    return Process(*PROGRAMS[sdk](), folder / "reach.yaml", env=env)
+    return Process(*program, folder / "reach.yaml", env=env)
 
 
 class Agent:
     """An agent in the team of the client `lead`. `agent` holds further keys of that section of its `reach.yaml`."""
 
-    def __init__(self, kind, lead, folder, *, id="subject", url=None, env=None, sections=None, **agent):
+    def __init__(self, kind, lead, folder, *, id="subject", url=None, env=None, sections=None, program=None, **agent):
         (self.sdk, self.transport), self.lead, self.id = kind, lead, id
         self.folder = folder / uuid.uuid4().hex
         config = {"agent": {"id": id, "registry_url": url or lead.url, **agent}, "protocol": {}} | (sections or {})
         config["protocol"] = config["protocol"] | {"transport": self.transport}
-        self.process = launch(self.sdk, self.folder, json.dumps(config), REACH_TEAM=lead.team, **env or {})
+        program = program or PROGRAMS[self.sdk]()
+        self.process = launch(program, self.folder, json.dumps(config), REACH_TEAM=lead.team, **env or {})
 
     def connected(self):
         self.process.wait_for_output('"connected"')

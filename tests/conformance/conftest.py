@@ -1,7 +1,6 @@
 """Runs a test that takes `agent`, `start` or `kind` once for each SDK on each transport."""
 
 import pytest
-
 from conformance.agent import KINDS, Agent
 from conformance.wire import Wire
 

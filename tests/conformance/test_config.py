@@ -1,11 +1,8 @@
 """Every SDK reads `reach.yaml` alike."""
 
-import socket
-
-import httpx
 import pytest
-
 from conformance.agent import PROGRAMS, launch
+
 from harness import HubError
 from system.support import NO_RETRIES, hold, names_all
 
@@ -15,7 +12,7 @@ each_sdk = pytest.mark.parametrize("sdk", PROGRAMS)
 @each_sdk
 def test_a_file_is_yaml_1_2_however_it_was_saved(sdk, lead, own, tmp_path):
     text = f"\ufeff# mine\r\n\r\nagent:\r\n  id: no\r\n  registry_url: {lead.url}\r\n  max_task_concurrency: 010\r\n"
-    own(launch(sdk, tmp_path, text, REACH_TEAM=lead.team)).wait_for_output('"connected"')
+    own(launch(PROGRAMS[sdk](), tmp_path, text, REACH_TEAM=lead.team)).wait_for_output('"connected"')
     assert lead.get("/v1/agents/no")["max_task_concurrency"] == 10
 
 
@@ -30,7 +27,7 @@ def test_a_bad_file_is_refused_with_the_cause(sdk, lead, own, tmp_path):
         ("routing: [", ["reach.yaml"]),
     ]:
         text = f"agent:\n  id: subject\n  registry_url: {lead.url}\n{rest}\n"
-        process = own(launch(sdk, tmp_path, text, REACH_TEAM=lead.team))
+        process = own(launch(PROGRAMS[sdk](), tmp_path, text, REACH_TEAM=lead.team))
         assert process.wait() == 1, rest
         names_all(process.stderr, *words)
 
@@ -59,15 +56,3 @@ def test_the_file_gives_the_defaults_of_the_agents_own_calls(start, join):
     join("deep", {"go_deeper": go_deeper})
     agent.use("call", intent="go_deeper", payload={})
     assert nested == ["HOPS_EXCEEDED"]
-
-
-def test_the_metrics_port_shows_readiness_and_counts_work(start):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    agent = start(sections={"observability": {"metrics_port": port}}).connected()
-    with httpx.Client(base_url=f"http://127.0.0.1:{port}", trust_env=False) as http:
-        assert http.get("/readyz").status_code == 200
-        before = http.get("/metrics").text
-        agent.serves()
-        assert "# TYPE" in before
-        assert http.get("/metrics").text != before

@@ -4,7 +4,6 @@ import contextlib
 import json
 
 import pytest
-
 from conformance.agent import KINDS, Agent
 
 VALUES = [
@@ -15,7 +14,6 @@ VALUES = [
     "",
     0,
     False,
-    None,
 ]
 
 
@@ -44,3 +42,9 @@ def test_values_cross_unchanged(crew, kind, far):
         expected = json.dumps(value)
         allowed = {expected, expected.replace("1.0,", "1,")} if "node" in (caller.sdk, callee.sdk) else {expected}
         assert {json.dumps(nested), json.dumps(caller.use("call", **call)["result"])} <= allowed
+
+
+def test_null_is_a_payload_and_a_result(agent, join):
+    join("other", {"nothing": lambda _: None})
+    assert agent.lead.post("/v1/calls", intent="echo", payload=None)["result"] is None
+    assert agent.use("call", intent="nothing", payload={}) == {"result": None}

@@ -1,0 +1,22 @@
+"""Runs an example in a copy of its folder, by the commands of its README."""
+
+import re
+import shlex
+import shutil
+
+from harness import ROOT, Client, Process, binary, wait_for
+
+
+def copy(name, root):
+    """Copies an example to the same place under `root`. Returns that folder, and its README's commands."""
+    folder = shutil.copytree(ROOT / "examples" / name, root / "examples" / name)
+    return folder, "".join(re.findall(r"(?s)```sh\n(.*?)```", (folder / "README.md").read_text())).splitlines()
+
+
+def up(own, command, cwd):
+    """Starts a `reach up` command on a free port. Returns its process, and a client of its hub."""
+    program, *arguments = shlex.split(command)
+    process = own(Process(binary(program), *arguments, cwd=cwd, env={"REACH_LISTEN": "127.0.0.1:0"}))
+    process.wait_for_output("is listening on")
+    address = wait_for(lambda: re.search(r"is listening on (http://[\d.]+:\d+)\D", process.stderr))
+    return process, own(Client(address[1]))
