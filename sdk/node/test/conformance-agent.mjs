@@ -9,8 +9,8 @@ const exists = (name) => existsSync(join(dirname(config), name));
 const print = (event, fields) => writeSync(1, JSON.stringify({ event, ...fields }) + "\n");
 
 const operations = {
-  call: async (node, { intent, payload, key }) => ({
-    result: await node.call(intent, payload, { idempotencyKey: key }),
+  call: async (node, { intent, payload, key, to, bytes }) => ({
+    result: await node.call(intent, bytes ? "x".repeat(bytes) : payload, { idempotencyKey: key, to }),
   }),
   async stream(node, { intent, payload }) {
     const progress = [];
@@ -54,8 +54,8 @@ const skillsOf = (node) => ({
     throw new { plain: Error, permanent: PermanentError, decline: Decline }[kind](message);
   },
   large: ({ bytes }) => "x".repeat(bytes),
-  relay: async ({ intent, payload, times = 1 }, context) => ({
-    results: await Promise.all(Array.from({ length: times }, () => context.call(intent, payload))),
+  relay: async ({ intent, payload, to, times = 1 }, context) => ({
+    results: await Promise.all(Array.from({ length: times }, () => context.call(intent, payload, { to }))),
   }),
   client: (payload) =>
     operations[payload.op](node, payload).catch((error) => {
@@ -82,6 +82,7 @@ async function main() {
     if (exists("busy")) throw new Reject("files half written", { files: 2 });
   });
   node.onRequest("review", ({ payload }) => {
+    print("review");
     if (payload?.reject) throw new Reject(payload.reject);
   });
   node.onShutdown(async () => {
