@@ -1,0 +1,26 @@
+"""Runs the examples of docs/python.md. One whose first line names a file is written to it, and a program is served."""
+
+import re
+import sys
+
+import pytest
+
+from harness import ROOT, Process
+
+BLOCKS = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs/python.md").read_text(), re.MULTILINE | re.DOTALL)
+FILES = {found[1]: text for _, text in BLOCKS if (found := re.match(r"# (\S+)\n", text))}
+EXAMPLES = [
+    (text, BLOCKS[index + 1])
+    for index, (language, text) in enumerate(BLOCKS)
+    if language == "python" and text not in FILES.values()
+]
+
+
+@pytest.mark.parametrize(("program", "following"), EXAMPLES, ids=range(len(EXAMPLES)))
+def test_an_example_prints_what_the_manual_says(env, own, tmp_path, program, following):
+    for name, text in FILES.items():
+        (tmp_path / name).write_text(text)
+        if name.endswith(".py"):
+            own(Process(sys.executable, name, env=env, cwd=tmp_path)).wait_for_output("has registered")
+    process = own(Process(sys.executable, "-c", program, env=env, cwd=tmp_path))
+    assert (process.wait(), ("text", process.stdout)) == (0, following)
