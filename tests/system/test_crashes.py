@@ -1,5 +1,6 @@
 """`kill -9` and outages of any part of the hub start no second attempt, and lose nothing that was acknowledged."""
 
+import json
 import time
 
 import pytest
@@ -207,3 +208,12 @@ def test_a_hub_that_is_stopped_and_started_keeps_its_agents_and_their_work(hub, 
     hub.start()
     worker.started().release()
     assert (resending(lead.ended, run_id)["state"], len(worker.attempts)) == ("SUCCEEDED", 2)
+
+
+@own_hub(Cluster)
+def test_a_stopping_router_tells_its_agents_to_reconnect(hub, lead):
+    with lead.named("w").websocket() as stream:
+        stream.send(json.dumps({"hello": {"process_id": "p", "card": {"agent_id": "w"}}}))
+        assert json.loads(stream.recv(30))["welcome"]
+        assert hub.processes["router"].terminate() == 0
+        assert json.loads(stream.recv(30))["reconnect"]
