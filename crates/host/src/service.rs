@@ -36,7 +36,8 @@ impl Readiness {
         let _ = self.0.subscribe().wait_for(|ready| *ready).await;
     }
 
-    fn get(&self) -> bool {
+    /// Whether the service has started.
+    pub fn get(&self) -> bool {
         *self.0.borrow()
     }
 }

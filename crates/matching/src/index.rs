@@ -51,7 +51,7 @@ impl Index {
         let (descriptions, requests) = (sum(probes.iter().step_by(2)), sum(probes.iter().skip(1).step_by(2)));
         let vector = |skill: &Arc<Skill>| {
             let mut take = |count| rest.split_off(..count).expect("there is a vector for each text");
-            let own = Arc::from(unit(sum(take(own_texts(skill).len()))));
+            let own = Arc::<[f32]>::from(unit(sum(take(own_texts(skill).len()))));
             unit(sum(take(skill.declared.examples.len()).iter().chain([&own])))
         };
         Self {
@@ -74,7 +74,7 @@ impl Index {
         let evidence: Vec<_> = self.postings.scores(intent).into_iter().enumerate().map(evidence).collect();
         let Some(top) = (0..evidence.len()).max_by(|a, b| evidence[*a].total_cmp(&evidence[*b])) else { return evidence };
         let twin = self.unrelated + TWIN * (1.0 - self.unrelated);
-        let is_rival = |index| index != top && dot(&self.vectors[index], &self.vectors[top]) < twin;
+        let is_rival = |index: usize| index != top && dot(&self.vectors[index], &self.vectors[top]) < twin;
         let rival = (0..evidence.len()).fold(LEAST_RIVAL, |best, index| if evidence[index] > best && is_rival(index) { evidence[index] } else { best });
         evidence.into_iter().map(|own| 1.0 / (1.0 + (MIDPOINT - own - LEAD * (own - rival).max(0.0)).exp())).collect()
     }

@@ -1,0 +1,215 @@
+//! `when`: a condition in CEL. The interpreter has no cost limit, so the expression is made to meter itself.
+
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicI64, Ordering},
+    },
+};
+
+use cel::{
+    Context, Env, ExecutionError, IdedExpr, Value,
+    common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators},
+};
+use reach_json::{Kind, Tree, clip};
+
+#[derive(Debug)]
+pub struct Condition {
+    pub text: String,
+    /// The variables that it reads, `nodes` aside.
+    pub names: BTreeSet<String>,
+    /// The ids that it looks up in `nodes`.
+    pub ids: BTreeSet<String>,
+    /// It uses `nodes` in some other way, and so may read any ancestor.
+    pub reads_any: bool,
+    expression: IdedExpr,
+    size: i64,
+}
+
+static ENV: LazyLock<Arc<Env>> = LazyLock::new(|| Arc::new(Env::stdlib()));
+
+const MAX_DEPTH: u16 = 48;
+/// Roughly, values touched.
+const BUDGET: i64 = 5_000_000;
+const TICK: &str = "reach_tick";
+const WEIGH: &str = "reach_weigh";
+const TYPES: [&str; 10] = ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "type", "null_type"];
+/// Functions whose cost does not grow with their arguments.
+const FREE: [&str; 8] =
+    [operators::CONDITIONAL, operators::LOGICAL_AND, operators::LOGICAL_OR, operators::LOGICAL_NOT, operators::INDEX, "@not_strictly_false", "size", "type"];
+
+impl Condition {
+    /// The error completes a sentence about the condition. `is_node` says whether a name is a node's id.
+    pub fn parse(text: &str, is_node: &dyn Fn(&str) -> bool) -> Result<Self, String> {
+        let mut expression = ENV.parser().max_recursion_depth(MAX_DEPTH).parse(text).map_err(|errors| {
+            let first = errors.errors.first().map(|error| format!("{} (column {})", clip(&error.msg, 200), error.pos.1));
+            format!("is not valid CEL: {}", first.unwrap_or_default())
+        })?;
+        let (names, ids) = Default::default();
+        let mut this = Self { text: text.to_owned(), names, ids, reads_any: false, expression: IdedExpr::default(), size: 0 };
+        this.visit(&mut expression, &mut Vec::new(), 0)?;
+        this.names.retain(|name| is_node(name) || !TYPES.contains(&name.as_str()));
+        Ok(Self { expression, ..this })
+    }
+
+    /// Notes what an expression reads, and adds the meter. `bound` are the variables of the loops around it.
+    fn visit(&mut self, expression: &mut IdedExpr, bound: &mut Vec<String>, depth: u16) -> Result<(), String> {
+        if depth > MAX_DEPTH {
+            return Err(format!("is nested more than {MAX_DEPTH} deep"));
+        }
+        self.size += 1;
+        let is_nodes = |operand: &IdedExpr| matches!(&operand.expr, Expr::Ident(name) if name == "nodes" && !bound.contains(name));
+        let (parts, metered): (Vec<&mut IdedExpr>, _) = match &mut expression.expr {
+            Expr::Ident(name) if name == "nodes" && !bound.contains(name) => return Ok(self.reads_any = true),
+            Expr::Ident(name) => return Ok(self.names.extend((!bound.contains(name)).then(|| name.clone()))),
+            Expr::Select(select) if is_nodes(&select.operand) => return Ok(self.ids.extend([select.field.clone()])),
+            Expr::Select(select) => (vec![&mut select.operand], false),
+            Expr::Call(call) => {
+                if let (operators::INDEX, [operand, IdedExpr { expr: Expr::Literal(LiteralValue::String(id)), .. }]) = (call.func_name.as_str(), &call.args[..])
+                    && is_nodes(operand)
+                {
+                    return Ok(self.ids.extend([id.inner().to_owned()]));
+                }
+                (call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(), !FREE.contains(&call.func_name.as_str()))
+            }
+            Expr::List(list) => (list.elements.iter_mut().collect(), true),
+            Expr::Map(map) => {
+                let entries = map.entries.iter_mut().filter_map(|entry| match &mut entry.expr {
+                    EntryExpr::MapEntry(entry) => Some([&mut entry.key, &mut entry.value]),
+                    EntryExpr::StructField(_) => None,
+                });
+                (entries.flatten().collect(), true)
+            }
+            Expr::Comprehension(each) => {
+                self.visit(&mut each.iter_range, bound, depth + 1)?;
+                let outer = bound.len();
+                bound.extend([each.iter_var.clone(), each.accu_var.clone()].into_iter().chain(each.iter_var2.clone()));
+                for part in [&mut each.accu_init, &mut each.loop_cond, &mut each.loop_step, &mut each.result] {
+                    self.visit(part, bound, depth + 1)?;
+                }
+                bound.truncate(outer);
+                each.loop_cond = call(operators::LOGICAL_AND, vec![call(TICK, vec![]), std::mem::take(&mut each.loop_cond)]);
+                return Ok(());
+            }
+            Expr::Struct(_) => return Err("builds a message, and a condition has only JSON values".to_owned()),
+            Expr::Literal(_) | Expr::Unspecified => return Ok(()),
+        };
+        for part in parts {
+            let light = match &part.expr {
+                Expr::Literal(_) | Expr::List(_) => true,
+                Expr::Ident(name) => name.starts_with('@') || TYPES.contains(&name.as_str()),
+                Expr::Call(call) => call.func_name == "type",
+                _ => false,
+            };
+            self.visit(part, bound, depth + 1)?;
+            if metered && !light {
+                *part = call(WEIGH, vec![std::mem::take(part)]);
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether it holds. Values are JSON text. The error is a sentence.
+    pub fn holds<'a>(&self, variables: impl Iterator<Item = (&'a str, &'a str)>, nodes: impl Iterator<Item = (&'a str, &'a str)>) -> Result<bool, String> {
+        let (mut context, budget, size) = (Context::with_env(ENV.clone()), Arc::new(AtomicI64::new(BUDGET)), self.size);
+        let (for_ticks, for_values) = (budget.clone(), budget.clone());
+        let tick = move || for_ticks.fetch_sub(size, Ordering::Relaxed) > 0;
+        let weigh = move |value: Value| match for_values.fetch_sub(weight(&value), Ordering::Relaxed) > 0 {
+            true => Ok(value),
+            false => Err(ExecutionError::function_error(WEIGH, "spent")),
+        };
+        context.add_function(TICK, tick).and(context.add_function(WEIGH, weigh)).expect("the names are not CEL's own");
+        context.add_variable_from_value("nodes", nodes.map(|(id, json)| (id, value(json))).collect::<HashMap<_, _>>());
+        variables.for_each(|(name, json)| context.add_variable_from_value(name, value(json)));
+        let text = clip(&self.text, 200);
+        match context.resolve(&self.expression) {
+            _ if budget.load(Ordering::Relaxed) <= 0 => Err(format!("`{text}` takes too much work; let a skill work it out")),
+            Ok(Value::Bool(holds)) => Ok(holds),
+            Ok(other) => Err(format!("`{text}` must be true or false, and is {}", clip(&format!("{other:?}"), 100))),
+            Err(error) => Err(format!("`{text}` cannot be worked out: {}", clip(&error.to_string(), 300))),
+        }
+    }
+}
+
+fn call(name: &str, args: Vec<IdedExpr>) -> IdedExpr {
+    IdedExpr { id: 0, expr: Expr::Call(CallExpr { func_name: name.to_owned(), target: None, args }) }
+}
+
+fn weight(value: &Value) -> i64 {
+    1 + match value {
+        Value::List(items) => items.iter().map(weight).sum(),
+        Value::Map(map) => map.map.values().map(weight).sum(),
+        Value::String(text) => text.len() as i64 / 32,
+        Value::Bytes(bytes) => bytes.len() as i64 / 32,
+        _ => 0,
+    }
+}
+
+/// Whole numbers are `int`, however they are written.
+fn value(json: &str) -> Value {
+    let tree = Tree::new(json);
+    match tree.kind() {
+        Kind::Null => Value::Null,
+        Kind::Boolean => Value::Bool(tree.text() == "true"),
+        Kind::String => tree.as_str().unwrap_or_default().as_ref().into(),
+        Kind::Array => tree.items().iter().map(|item| value(item.text())).collect::<Vec<_>>().into(),
+        Kind::Object => tree.fields().map(|(name, field)| (name, value(field.text()))).collect::<HashMap<_, _>>().into(),
+        Kind::Number => match (tree.text().parse(), tree.text().parse(), tree.text().parse::<f64>().unwrap_or(f64::NAN)) {
+            (Ok(whole), ..) => Value::Int(whole),
+            (_, Ok(large), _) => Value::UInt(large),
+            (.., number) if number.fract() == 0.0 && number.abs() < 9e15 => Value::Int(number as i64),
+            (.., number) => Value::Float(number),
+        },
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn holds(text: &str) -> Result<bool, String> {
+        let long = reach_json::array((0..3000).map(|n| n.to_string()));
+        let a = format!(r#"{{"n": 7.0, "score": 0.5, "tags": ["x"], "long": {long}}}"#);
+        Condition::parse(text, &|_| false)?.holds([("a", a.as_str())].into_iter(), [("a.b", "{\"k\": 1}")].into_iter())
+    }
+
+    #[test]
+    fn conditions_read_json_as_users_expect() {
+        let true_ones = [
+            "a.n == 7 && a.n % 2 == 1 && type(a.n) == int",
+            "a.score < 1 && a.n > 6.5",
+            r#"size(a.tags) > 0 && "x" in a.tags && !has(a.missing)"#,
+            r#"nodes["a.b"].k == 1 && a.tags[0].startsWith("x") && a.tags[0].matches("^x$")"#,
+            "a.long.filter(n, n % 2 == 0).map(n, n + 1).all(n, n % 2 == 1)",
+        ];
+        for text in true_ones {
+            assert_eq!(holds(text), Ok(true), "{text}");
+        }
+        assert_eq!(holds("false"), Ok(false));
+    }
+
+    #[test]
+    fn a_bad_or_costly_condition_says_why() {
+        let cases = [
+            ("a.n".to_owned(), "must be true or false"),
+            ("a.missing > 1".to_owned(), "missing"),
+            ("a.n >".to_owned(), "is not valid CEL"),
+            ("a.long.all(x, a.long.all(y, a.long.all(z, true)))".to_owned(), "too much work"),
+            (format!("size(['aaaaaaaa']{}) > 0 || true", ".map(x, x + x)".repeat(40)), "too much work"),
+            (format!("{}1{}", "(".repeat(2000), ")".repeat(2000)), "is not valid CEL"),
+            (format!("{}1 > 0", "1+".repeat(2000)), "is n"),
+        ];
+        for (text, expected) in cases {
+            let message = holds(&text).unwrap_err();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+
+    #[test]
+    fn what_a_condition_reads_is_known() {
+        let condition = Condition::parse(r#"a.list.all(x, x > input.n) && nodes["p.q"].ok && has(nodes.r)"#, &|_| false).unwrap();
+        assert_eq!(Vec::from_iter(condition.names), ["a", "input"]);
+        assert_eq!((Vec::from_iter(condition.ids), condition.reads_any), (vec!["p.q".to_owned(), "r".to_owned()], false));
+    }
+}

@@ -1,0 +1,97 @@
+//! JSON text that is split where it is read, once. So a thousand nodes can read one large output at the cost of one.
+
+use std::{
+    collections::HashMap,
+    ops::Range,
+    sync::{Arc, OnceLock},
+};
+
+use reach_json::{Kind, Tree, clip};
+
+/// A valid JSON value, exactly as it was written.
+#[derive(Debug)]
+pub struct Doc {
+    source: Arc<str>,
+    range: Range<usize>,
+    parts: OnceLock<Box<Parts>>,
+}
+
+#[derive(Debug)]
+struct Parts {
+    /// An object's fields, or an array's items with no names.
+    list: Vec<(Box<str>, Doc)>,
+    index: OnceLock<HashMap<Box<str>, usize>>,
+}
+
+/// Up to this many fields, a scan is quicker than building an index.
+const SCANNED_FIELDS: usize = 16;
+
+impl Doc {
+    /// Wraps valid JSON text.
+    pub fn new(source: impl Into<Arc<str>>) -> Self {
+        let source = source.into();
+        Self { range: 0..source.len(), source, parts: OnceLock::new() }
+    }
+
+    /// The value as written.
+    pub fn text(&self) -> &str {
+        &self.source[self.range.clone()]
+    }
+
+    pub(crate) fn kind(&self) -> Kind {
+        Tree::new(self.text()).kind()
+    }
+
+    /// An object's fields. Empty for another kind.
+    pub(crate) fn fields(&self) -> impl Iterator<Item = (&str, &Doc)> {
+        let list = if self.kind() == Kind::Object { &self.parts().list[..] } else { &[] };
+        list.iter().map(|(name, value)| (&**name, value))
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Doc> {
+        let Parts { list, index } = (self.kind() == Kind::Object).then(|| self.parts())?;
+        let at = match list.len() {
+            ..=SCANNED_FIELDS => list.iter().rposition(|(key, _)| **key == *name),
+            _ => index.get_or_init(|| list.iter().map(|(key, _)| key.clone()).zip(0..).collect()).get(name).copied(),
+        };
+        at.map(|at| &list[at].1)
+    }
+
+    /// How many fields or items it has.
+    pub(crate) fn len(&self) -> usize {
+        self.parts().list.len()
+    }
+
+    /// An array's item. A negative index counts from the end.
+    pub(crate) fn item(&self, index: i64) -> Option<&Doc> {
+        let list = &(self.kind() == Kind::Array).then(|| self.parts())?.list;
+        let index = if index < 0 { index + list.len() as i64 } else { index };
+        list.get(usize::try_from(index).ok()?).map(|(_, item)| item)
+    }
+
+    /// What it is, for a message.
+    pub(crate) fn describe(&self) -> String {
+        match self.kind() {
+            Kind::Object if self.len() > 0 => {
+                let names: Vec<_> = self.fields().take(20).map(|(name, _)| format!("`{}`", clip(name, 60))).collect();
+                format!("an object with {}{}", names.join(", "), if self.len() > 20 { " and more" } else { "" })
+            }
+            Kind::Array => format!("a list of {}", self.len()),
+            Kind::Null => "null".to_owned(),
+            kind => format!("{kind}, {}", clip(self.text().trim(), 80)),
+        }
+    }
+
+    fn parts(&self) -> &Parts {
+        self.parts.get_or_init(|| {
+            let part = |tree: &Tree<'_>| {
+                let start = tree.text().as_ptr().addr() - self.source.as_ptr().addr();
+                Self { source: self.source.clone(), range: start..start + tree.text().len(), parts: OnceLock::new() }
+            };
+            let tree = Tree::new(self.text());
+            let items = tree.items().iter().map(|item| (Box::default(), part(item)));
+            let list = tree.fields().map(|(name, value)| (name.into(), part(value))).chain(items).collect();
+            Box::new(Parts { list, index: OnceLock::new() })
+        })
+    }
+}

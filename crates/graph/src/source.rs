@@ -1,0 +1,194 @@
+//! A mapping's source: an ancestor's id, `input` or `item`, and then JSONPath.
+//!
+//! The steps that pick one value are read here, since they also take names such as `first-name` and need no parsed copy
+//! of the data. From the first wildcard, slice or filter on, the rest is RFC 9535's, and gives a list.
+
+use std::{borrow::Cow, collections::HashMap, sync::Arc};
+
+use reach_json::{Kind, array, clip, did_you_mean};
+use serde_json_path::{JsonPath, PathElement};
+
+use crate::Doc;
+
+#[derive(Clone, Debug)]
+pub struct Source {
+    pub text: String,
+    pub root: Root,
+    /// Each with the length of the text before it.
+    steps: Vec<(usize, Pick)>,
+    rest: Option<(usize, Arc<JsonPath>)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Root {
+    Input,
+    Item,
+    Node(usize),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+enum Pick {
+    Field(String),
+    Item(i64),
+}
+
+/// What a source finds.
+pub enum Found<'a> {
+    One(&'a Doc),
+    Many(Vec<&'a Doc>),
+}
+
+const MAX_BYTES: usize = 1024;
+/// The path library parses nested filters in exponential time.
+const MAX_NESTING: usize = 5;
+
+impl Source {
+    /// The error completes a sentence about the source.
+    pub fn parse(text: &str, ids: &HashMap<String, usize>) -> Result<Self, String> {
+        let text = text.trim();
+        if text.len() > MAX_BYTES {
+            return Err(format!("is longer than {MAX_BYTES} bytes"));
+        }
+        let ends = || text.match_indices(['.', '[']).map(|(at, _)| at).chain([text.len()]);
+        let root = |end: usize| match &text[..end] {
+            "input" => Some((end, Root::Input)),
+            "item" => Some((end, Root::Item)),
+            id => ids.get(id).map(|node| (end, Root::Node(*node))),
+        };
+        let Some((mut at, root)) = ends().rev().find_map(root) else {
+            let first = &text[..ends().next().unwrap_or(0)];
+            let known = ids.keys().map(String::as_str).take(if ids.len() <= 5000 { usize::MAX } else { 0 });
+            return Err(format!("must start with an ancestor's id, `input` or `item`, not `{first}`{}", did_you_mean(first, known.chain(["input", "item"]))));
+        };
+        let mut steps = Vec::new();
+        while let Some((pick, length)) = pick(&text[at..]) {
+            steps.push((at, pick));
+            at += length;
+        }
+        let depths = text[at..].chars().scan(0_usize, |depth, c| {
+            *depth = (*depth + usize::from(matches!(c, '[' | '('))).saturating_sub(usize::from(matches!(c, ']' | ')')));
+            Some(*depth)
+        });
+        if depths.max().is_some_and(|depth| depth > MAX_NESTING) {
+            return Err(format!("has brackets more than {MAX_NESTING} deep"));
+        }
+        let rest = (at < text.len()).then(|| JsonPath::parse(&format!("${}", &text[at..]))).transpose();
+        let rest = rest.map_err(|error| format!("is not valid JSONPath from `{}` on: {}", clip(&text[at..], 60), error.message()))?;
+        Ok(Self { text: text.to_owned(), root, steps, rest: rest.map(|path| (at, Arc::new(path))) })
+    }
+
+    /// The error is a sentence that says what was there.
+    pub fn find<'a>(&self, root: &'a Doc) -> Result<Found<'a>, String> {
+        let nothing = |at: usize, there: &Doc| format!("`{}` finds nothing: `{}` is {}", self.text, &self.text[..at], there.describe());
+        let mut here = root;
+        for (at, pick) in &self.steps {
+            let next = match pick {
+                Pick::Field(name) => here.get(name),
+                Pick::Item(index) => here.item(*index),
+            };
+            here = next.ok_or_else(|| nothing(*at, here))?;
+        }
+        let Some((at, path)) = &self.rest else { return Ok(Found::One(here)) };
+        let value = serde_json::from_str(here.text()).map_err(|error| format!("`{}` cannot be searched: {error}", &self.text[..*at]))?;
+        // The parsed copy has lost the spelling of numbers, so each match is taken from the text.
+        let follow = |doc: &'a Doc, step: &PathElement<'_>| match step {
+            PathElement::Name(name) => doc.get(name),
+            PathElement::Index(index) => doc.item(*index as i64),
+        };
+        let found: Vec<_> = path.query_located(&value).locations().filter_map(|place| place.iter().try_fold(here, follow)).collect();
+        let is_collection = matches!(here.kind(), Kind::Array | Kind::Object);
+        // An empty list, a filter and a slice may rightly give nothing. Anything else is a misspelled name.
+        let may_be_empty = is_collection && (here.len() == 0 || self.text[*at..].contains(['?', ':']));
+        if found.is_empty() && !may_be_empty {
+            let first = here.item(0).map(|first| format!(", the first of which is {}", first.describe()));
+            return Err(nothing(*at, here) + &first.unwrap_or_default());
+        }
+        Ok(Found::Many(found))
+    }
+}
+
+impl<'a> Found<'a> {
+    pub fn text(&self) -> Cow<'a, str> {
+        match self {
+            Self::One(doc) => doc.text().into(),
+            Self::Many(docs) => array(docs.iter().map(|doc| doc.text())).into(),
+        }
+    }
+}
+
+/// The step at the start of `text`, and its length, if it picks one value.
+fn pick(text: &str) -> Option<(Pick, usize)> {
+    if let Some(rest) = text.strip_prefix('.') {
+        let name = &rest[..rest.find(['.', '[']).unwrap_or(rest.len())];
+        let plain = !name.is_empty() && !name.contains(|c: char| c.is_whitespace() || "*]()?,'\"".contains(c));
+        return plain.then(|| (Pick::Field(name.to_owned()), 1 + name.len()));
+    }
+    let rest = text.strip_prefix('[')?;
+    rest.match_indices(']').find_map(|(end, _)| {
+        let inside = rest[..end].trim();
+        let single_quoted = inside.strip_prefix('\'').and_then(|inside| inside.strip_suffix('\''));
+        let name = match single_quoted {
+            Some(name) if name.replace("\\'", "").contains('\'') => None,
+            Some(name) => serde_json::from_str(&format!("\"{}\"", name.replace("\\'", "'").replace('"', "\\\""))).ok(),
+            None => serde_json::from_str(inside).ok(),
+        };
+        Some((name.map(Pick::Field).or_else(|| inside.parse().ok().map(Pick::Item))?, end + 2))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    const DATA: &str = r#"{"items": [{"n": 1.50, "t": "a"}, {"n": 18446744073709551617}], "a-b": {"x.y": null}, "none": []}"#;
+
+    fn find(text: &str) -> Result<String, String> {
+        let ids = [("a".to_owned(), 0), ("a.b".to_owned(), 1)].into();
+        Source::parse(text, &ids)?.find(&Doc::new(DATA)).map(|found| found.text().into_owned())
+    }
+
+    #[test]
+    fn a_source_finds_values_as_they_were_written() {
+        let cases = [
+            ("a.items[0].n", "1.50"),
+            ("a.b.items[-1]['n']", "18446744073709551617"),
+            ("input.items[*].n", "[1.50,18446744073709551617]"),
+            (r#"item.a-b["x.y"]"#, "null"),
+            ("a..t", r#"["a"]"#),
+            ("a.none[*].t", "[]"),
+            ("a.items[?@.t == 'z']", "[]"),
+        ];
+        for (source, expected) in cases {
+            assert_eq!(find(source).as_deref(), Ok(expected), "{source}");
+        }
+    }
+
+    #[test]
+    fn a_bad_source_says_what_was_there() {
+        let cases = [
+            ("a.itmes", "`a` is an object with `items`, `a-b`, `none`"),
+            ("a.items[2]", "`a.items` is a list of 2"),
+            ("a.items[*].title", "the first of which is an object with `n`, `t`"),
+            ("imput.x", "did you mean `input`?"),
+            ("a.items[", "is not valid JSONPath"),
+            ("a[?@[?@[?@[?@[?@[?@]]]]]]", "more than 5 deep"),
+        ];
+        for (source, expected) in cases {
+            let message = find(source).unwrap_err();
+            assert!(message.contains(expected), "{source}: {message}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_text_is_refused_or_finds_json(rest in r#"(\.|\[|\]|\*|items|n|'|"|\\|\?|@|0|-1|:|,|财| ){0,8}"#) {
+            if let Ok(found) = find(&format!("a{rest}")) {
+                prop_assert_eq!(reach_json::check(&found, reach_json::Limits::PAYLOAD), Ok(()));
+            }
+        }
+    }
+}

@@ -1,0 +1,35 @@
+//! The scheduler, as a service of its own.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use reach_host::{BackingUrls, Limits, Listen, RegistryUrl, RouterUrl, TrackerUrl};
+use reach_scheduler::{Settings, Upstreams};
+
+/// Reach's scheduler: runs of task graphs. It listens on port 8084 by default.
+#[derive(Parser)]
+#[command(version)]
+struct Args {
+    #[command(flatten)]
+    listen: Listen,
+    #[command(flatten)]
+    backing: BackingUrls,
+    #[command(flatten)]
+    registry: RegistryUrl,
+    #[command(flatten)]
+    tracker: TrackerUrl,
+    #[command(flatten)]
+    router: RouterUrl,
+    #[command(flatten)]
+    limits: Limits,
+    #[command(flatten)]
+    settings: Settings,
+}
+
+fn main() -> ExitCode {
+    let Args { listen, backing, registry, tracker, router, limits, settings } = Args::parse();
+    reach_host::run(&listen, 8084, |tasks| {
+        let upstreams = Upstreams { registry: registry.connect(), tracker: tracker.connect(), router: router.connect() };
+        Ok(reach_scheduler::start(&settings, limits, &backing.open(tasks)?, upstreams))
+    })
+}

@@ -1,0 +1,187 @@
+//! The task that owns one run: it gives the rules their events, stores what they record, and only then acts on it.
+
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicU32, Ordering},
+    time::Duration,
+};
+
+use prost::Message;
+use reach_graph::{Effect, Event, Run};
+use reach_proto::{
+    Error,
+    names::Team,
+    time::{Micros, micros, millis},
+    v1::{self, NodeState, RunEvent, RunState},
+};
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{
+    Scheduler,
+    dispatch::Inbox,
+    end_topic, run_topic,
+    store::{Commit, Committed, Creation},
+};
+
+/// How long an event that nothing waits for, such as a node's start, may wait to share a commit.
+const LAZY_MS: i64 = 25;
+
+/// A run's place among those that this scheduler works on. Dropping it lets the run go.
+pub struct Seat {
+    scheduler: Scheduler,
+    run_id: String,
+    number: u32,
+    inbox: Inbox,
+    events: mpsc::UnboundedReceiver<Event>,
+}
+
+pub struct Owner {
+    seat: Seat,
+    team: Team,
+    pub summary: v1::Run,
+    pub run: Run,
+    /// What is recorded and not yet stored, and since when.
+    commit: Commit,
+    unstored_since: Option<Micros>,
+    /// What waits for that commit.
+    held: Vec<Effect>,
+    approvals: HashMap<usize, AbortOnDropHandle<()>>,
+}
+
+impl Seat {
+    /// `None` if the run has a seat already.
+    pub fn take(scheduler: &Scheduler, run_id: &str) -> Option<Self> {
+        static NUMBERS: AtomicU32 = AtomicU32::new(0);
+        let (mut seats, (inbox, events)) = (scheduler.seats(), mpsc::unbounded_channel());
+        (!seats.contains_key(run_id)).then(|| {
+            seats.insert(run_id.to_owned(), inbox.clone());
+            Self { scheduler: scheduler.clone(), run_id: run_id.to_owned(), number: NUMBERS.fetch_add(1, Ordering::Relaxed) & (u32::MAX >> 1), inbox, events }
+        })
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.scheduler.seats().remove(&self.run_id);
+        self.scheduler.dispatch.forget(self.number);
+    }
+}
+
+impl Owner {
+    pub fn new(seat: Seat, team: Team, summary: v1::Run, run: Run) -> Self {
+        Self { seat, team, summary, run, commit: Commit::default(), unstored_since: None, held: Vec::new(), approvals: HashMap::new() }
+    }
+
+    /// Starts the run, and stores its first events: with `creation`, the run itself too.
+    pub async fn start(&mut self, creation: Option<Creation>) -> Result<Committed, Error> {
+        self.run.start(self.seat.scheduler.now());
+        self.gather();
+        self.commit.creation = creation;
+        self.store().await
+    }
+
+    /// Works until the run has ended, or another scheduler has it.
+    pub async fn work(mut self) {
+        let (scheduler, mut events) = (self.seat.scheduler.clone(), Vec::new());
+        while !self.summary.state().has_ended() {
+            self.act();
+            let due = self.run.next_timer().into_iter().chain(self.unstored_since.map(|since| since + millis(LAZY_MS))).min();
+            tokio::select! {
+                biased;
+                _ = self.seat.events.recv_many(&mut events, 1024) => {}
+                () = scheduler.store.0.sleep_until(due) => {}
+            }
+            let now = scheduler.now();
+            events.drain(..).chain([Event::TimePassed]).for_each(|event| self.run.handle(event, now));
+            if self.gather() || self.unstored_since.is_some_and(|since| since + millis(LAZY_MS) <= now) {
+                loop {
+                    match self.store().await {
+                        Ok(Committed::Done) => break,
+                        Ok(_) => return tracing::warn!(run = self.summary.run_id, "another scheduler has taken the run over"),
+                        Err(_) => tokio::time::sleep(Duration::from_millis(250)).await,
+                    }
+                }
+            }
+        }
+        self.act();
+        tracing::info!(run = self.summary.run_id, graph = ?self.summary.graph_name, "run {}", reach_proto::json::choice("reach.v1.RunState", self.summary.state));
+        let topic = end_topic(&self.summary.run_id);
+        drop(self);
+        scheduler.bus.wake(&topic);
+    }
+
+    /// Sorts the rules' effects, and says whether something waits for a commit.
+    fn gather(&mut self) -> bool {
+        let mut urgent = false;
+        for effect in std::mem::take(&mut self.run.effects) {
+            match effect {
+                Effect::Record(event, output) => {
+                    urgent |= event.node_id.is_empty() || event.state().has_ended();
+                    self.note(&event);
+                    self.commit.add(&event);
+                    self.commit.outputs.extend(output);
+                    self.unstored_since = self.unstored_since.or(event.at.map(micros));
+                }
+                Effect::Report(report) => self.seat.scheduler.bus.publish(&run_topic(&self.summary.run_id), report.encode_to_vec()),
+                action => {
+                    urgent = true;
+                    self.held.push(action);
+                }
+            }
+        }
+        urgent
+    }
+
+    fn note(&mut self, event: &RunEvent) {
+        if event.node_id.is_empty() && (event.run_state() != RunState::Running || event.error.is_none()) {
+            (self.summary.state, self.summary.error) = (event.run_state, event.error.clone());
+            self.summary.finished_at = event.at.filter(|_| event.run_state().has_ended());
+            self.commit.summary = Some(self.summary.clone());
+        } else if event.item.is_none() && event.state().has_ended() && event.state() != NodeState::Skipped {
+            let Some(node) = self.run.shown(&event.node_id) else { return };
+            let ms = node.started_at.zip(event.at).map_or(0, |(from, to)| (micros(to) - micros(from)) / 1000);
+            let error = event.error.as_ref().map(|error| error.code.as_str());
+            let state = || reach_proto::json::choice("reach.v1.NodeState", event.state);
+            tracing::info!(run = self.summary.run_id, node = ?event.node_id, agent = node.agent_id, ms, error, "step {}", state());
+        }
+    }
+
+    async fn store(&mut self) -> Result<Committed, Error> {
+        if self.commit.events.is_empty() {
+            return Ok(Committed::Done);
+        }
+        let commit = Commit { run_id: self.summary.run_id.clone(), ..std::mem::take(&mut self.commit) };
+        let (commit, committed) = self.seat.scheduler.writer.exchange(commit).await;
+        match &committed {
+            Ok(_) => self.seat.scheduler.bus.wake(&run_topic(&self.summary.run_id)),
+            Err(_) => self.commit = commit,
+        }
+        self.unstored_since = None;
+        Ok(committed?)
+    }
+
+    fn act(&mut self) {
+        let Seat { scheduler, number, inbox, .. } = &self.seat;
+        for action in self.held.drain(..) {
+            match action {
+                Effect::Order(mut order) => {
+                    order.team = self.team.to_string();
+                    scheduler.dispatch.send(*number, order, inbox);
+                }
+                Effect::Ask(node, mut ask) => {
+                    ask.team = self.team.to_string();
+                    let inbox = inbox.clone();
+                    let follow = scheduler.approvals.clone().follow(*ask, move |news| drop(inbox.send(Event::Approval(node, Box::new(news)))));
+                    self.approvals.insert(node, AbortOnDropHandle::new(tokio::spawn(follow)));
+                }
+                Effect::Withdraw(node, mut ask) => {
+                    ask.team = self.team.to_string();
+                    self.approvals.remove(&node);
+                    tokio::spawn(scheduler.approvals.clone().withdraw(*ask));
+                }
+                Effect::Record(..) | Effect::Report(_) => unreachable!("these are never held"),
+            }
+        }
+    }
+}

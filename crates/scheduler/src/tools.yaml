@@ -1,0 +1,126 @@
+# The team tools, as a model sees them. Each `input_schema` is JSON Schema.
+tools:
+  - name: list_teammates
+    description: Lists your teammates, with each one's role, status and skills.
+    input_schema: {type: object, properties: {}, additionalProperties: false}
+  - name: spawn_teammate
+    description: Starts a new teammate in one of the team's roles, and returns once it has joined.
+    input_schema:
+      type: object
+      properties:
+        name: {type: string, description: "Its name, with no spaces."}
+        role: {type: string, description: One of the roles in the team file.}
+        prompt: {type: string, description: Its first message.}
+      required: [name, role]
+      additionalProperties: false
+  - name: send_message
+    description: Sends a message to one member. It waits in their inbox if they are away.
+    input_schema:
+      type: object
+      properties:
+        to: {type: string, description: The member's name.}
+        content: {description: "Text, or any JSON value."}
+      required: [to, content]
+      additionalProperties: false
+  - name: broadcast
+    description: Sends a message to every teammate.
+    input_schema:
+      type: object
+      properties:
+        content: {description: "Text, or any JSON value."}
+      required: [content]
+      additionalProperties: false
+  - name: read_inbox
+    description: Gives your unread messages, oldest first, and marks them as read. To wait for one, set wait_ms; do not poll.
+    input_schema:
+      type: object
+      properties:
+        wait_ms: {type: integer, minimum: 0, description: "How long to wait if there is none, in milliseconds: 25000 at most."}
+      additionalProperties: false
+  - name: submit_plan
+    description: Asks for approval of a plan before you act on it. Then use wait_for_response, and start only if it is approved.
+    input_schema:
+      type: object
+      properties:
+        plan:
+          description: The plan as text, or its parts.
+          anyOf:
+            - type: string
+            - type: object
+              properties:
+                summary: {type: string}
+                files: {type: array, items: {type: string}}
+                risk: {type: string, description: "low, medium or high."}
+                change_count: {type: integer}
+        to: {type: string, description: "Who decides. Default: lead."}
+        revises: {type: string, description: The req_id of the rejected plan that this one replaces.}
+      required: [plan]
+      additionalProperties: false
+  - name: request_shutdown
+    description: Asks a teammate to finish its work and leave. It may refuse. Use wait_for_response for its answer.
+    input_schema:
+      type: object
+      properties:
+        agent_id: {type: string, description: The teammate's name.}
+        reason: {type: string}
+      required: [agent_id]
+      additionalProperties: false
+  - name: respond_to_request
+    description: Approves or rejects a request that waits for you. The first answer stands.
+    input_schema:
+      type: object
+      properties:
+        req_id: {type: string}
+        decision: {type: string, enum: [approve, reject]}
+        reason: {type: string}
+        suggestion: {type: string, description: "With a rejection: what would be approved."}
+      required: [req_id, decision]
+      additionalProperties: false
+  - name: wait_for_response
+    description: Waits until a request has its answer, and gives the request. If its status is still pending, use this again.
+    input_schema:
+      type: object
+      properties:
+        req_id: {type: string}
+        wait_ms: {type: integer, minimum: 0, description: "The longest wait, in milliseconds. Default: until it is answered, for an hour at most."}
+      required: [req_id]
+      additionalProperties: false
+  - name: delegate
+    description: Has the teammate who fits best do a piece of work, and gives the result.
+    input_schema:
+      type: object
+      properties:
+        intent: {type: string, description: "A skill's name, or what you want in plain words."}
+        payload: {type: object, description: The skill's input.}
+        to: {type: string, description: "The teammate, if it must be a certain one."}
+      required: [intent]
+      additionalProperties: false
+  - name: run_graph
+    description: Starts a graph of calls, each of which runs once its parents have succeeded. Use get_run for the outputs.
+    input_schema:
+      type: object
+      properties:
+        graph_name: {type: string}
+        input: {type: object, description: What mappings read as `input`.}
+        nodes:
+          type: array
+          items:
+            type: object
+            properties:
+              id: {type: string}
+              intent: {type: string, description: "A skill's name, or what you want in plain words."}
+              depends_on: {type: array, items: {type: string}}
+              payload: {type: object}
+              data_mapping: {type: object, description: 'Input from earlier nodes, as in {"text": "collect.items[0].title"}.'}
+            required: [id]
+      required: [nodes]
+  - name: get_run
+    description: Gives a run's state, and each node's output or error.
+    input_schema:
+      type: object
+      properties:
+        run_id: {type: string}
+        wait_ms: {type: integer, minimum: 0, description: "How long to wait for the run to end, in milliseconds: 25000 at most."}
+        page_token: {type: string}
+      required: [run_id]
+      additionalProperties: false
