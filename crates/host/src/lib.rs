@@ -18,7 +18,7 @@ pub use backing::{Backing, BackingUrls};
 pub use channel::{Channel, RegistryUrl, RouterUrl, SchedulerUrl, TrackerUrl, Urls};
 pub use limits::Limits;
 pub use members::Members;
-pub use server::{Listen, Listener, error_response};
+pub use server::{Listen, Listener, error_body, error_response, is_grpc};
 pub use service::{Readiness, Service};
 pub use stream::{Answers, KEEPALIVE, batched, kept_alive};
 pub use tasks::{Tasks, termination};

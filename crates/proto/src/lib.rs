@@ -5,6 +5,7 @@ pub mod json;
 pub mod names;
 pub mod options;
 pub mod paging;
+pub mod routes;
 pub mod time;
 pub mod trace;
 

@@ -1,0 +1,52 @@
+//! The HTTP routes, as the `http` options in the protos declare them.
+
+use std::sync::LazyLock;
+
+use prost_reflect::MethodDescriptor;
+
+use crate::{POOL, json::typed, v1::HttpRoute};
+
+/// Where one RPC is served as HTTP/JSON.
+pub struct Route {
+    /// The RPC.
+    pub rpc: MethodDescriptor,
+    /// `GET`, `POST` or `DELETE`.
+    pub verb: &'static str,
+    /// The path. A segment `{name}` stands for that field of the request.
+    pub path: String,
+    /// The whole option.
+    pub options: HttpRoute,
+}
+
+/// Every route.
+pub static ROUTES: LazyLock<Vec<Route>> = LazyLock::new(|| {
+    let option = POOL.get_extension_by_name("reach.v1.http").expect("options.proto declares it");
+    let route = |rpc: MethodDescriptor| {
+        let options: HttpRoute = typed(rpc.options().get_extension(&option).as_message()?);
+        let paths = [("GET", &options.get), ("POST", &options.post), ("DELETE", &options.delete)];
+        let (verb, path) = paths.into_iter().find(|(_, path)| !path.is_empty())?;
+        Some(Route { rpc, verb, path: path.clone(), options })
+    };
+    POOL.services().flat_map(|service| service.methods().collect::<Vec<_>>()).filter_map(route).collect()
+});
+
+impl Route {
+    /// Whether it answers with server-sent events.
+    pub fn streams(&self) -> bool {
+        self.rpc.is_server_streaming()
+    }
+
+    /// If `path` is this route's: the fields that it fills, and their values, still percent-encoded.
+    pub fn parameters<'a>(&self, path: &'a str) -> Option<Vec<(&str, &'a str)>> {
+        let (mut given, mut parameters) = (path.split('/'), Vec::new());
+        for pattern in self.path.split('/') {
+            let segment = given.next()?;
+            match pattern.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')) {
+                Some(name) if !segment.is_empty() => parameters.push((name, segment)),
+                None if pattern == segment => {}
+                _ => return None,
+            }
+        }
+        given.next().is_none().then_some(parameters)
+    }
+}
