@@ -13,9 +13,6 @@ use reach_proto::{
     routes::{ROUTES, Route},
 };
 
-/// The services hold each value to its own limits, and name them. The gateway checks only that it is JSON.
-const UNLIMITED: Limits = Limits { bytes: usize::MAX, depth: usize::MAX };
-
 /// The route that a request asks for. Of two that share a path, `Accept` chooses.
 pub fn route(request: &Parts) -> Result<&'static Route, Error> {
     let (method, path) = (request.method.as_str(), request.uri.path());
@@ -78,7 +75,7 @@ pub fn too_large(what: &str) -> Error {
 }
 
 fn check(what: &str, text: &str) -> Result<(), Error> {
-    reach_json::check(text, UNLIMITED).map_err(|invalid| Code::InvalidArgument.error(format!("{what} {invalid}")))
+    reach_json::check(text, Limits::NONE).map_err(|invalid| Code::InvalidArgument.error(format!("{what} {invalid}")))
 }
 
 fn not_text(what: &str, cause: &std::str::Utf8Error) -> Error {
@@ -104,7 +101,7 @@ fn fill(
 ) -> Result<(), Error> {
     let as_json = |name: &str, value: &str| match descriptor.get_field_by_name(name).map(|field| field.kind()) {
         Some(Kind::String | Kind::Enum(_)) => quote(value),
-        _ if reach_json::check(value, UNLIMITED).is_ok() => value.to_owned(),
+        _ if reach_json::check(value, Limits::NONE).is_ok() => value.to_owned(),
         _ => quote(value),
     };
     let given = pairs.into_iter().filter(|(_, value)| !value.as_ref().is_empty());

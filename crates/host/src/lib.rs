@@ -20,7 +20,7 @@ pub use limits::Limits;
 pub use members::Members;
 pub use server::{Listen, Listener, error_body, error_response, is_grpc};
 pub use service::{Readiness, Service};
-pub use stream::{Answers, KEEPALIVE, batched, kept_alive};
+pub use stream::{Answers, KEEPALIVE, kept_alive};
 pub use tasks::{Tasks, termination};
 use tracing_subscriber::EnvFilter;
 

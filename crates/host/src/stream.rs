@@ -1,9 +1,9 @@
-//! The two things that long streams share: batching, and keepalives that proxies count as traffic.
+//! Keepalives for long streams, which proxies count as traffic.
 
 use std::{pin::pin, time::Duration};
 
-use futures::{FutureExt, Stream, StreamExt, stream::BoxStream};
-use reach_proto::{BATCH_BYTES, Code};
+use futures::{Stream, StreamExt, stream::BoxStream};
+use reach_proto::Code;
 use tonic::Status;
 
 use crate::Tasks;
@@ -13,24 +13,6 @@ pub type Answers<T> = BoxStream<'static, Result<T, Status>>;
 
 /// The longest that a stream stays quiet.
 pub const KEEPALIVE: Duration = Duration::from_secs(15);
-
-/// Packs whatever is waiting into one frame, with no delay. `add` puts an item in a frame and gives its size.
-pub fn batched<T, F: Default>(
-    items: impl Stream<Item = T>,
-    mut add: impl FnMut(&mut F, T) -> usize,
-) -> impl Stream<Item = F> {
-    async_stream::stream! {
-        let mut items = pin!(items.fuse());
-        while let Some(first) = items.next().await {
-            let mut frame = F::default();
-            let mut bytes = add(&mut frame, first);
-            while bytes < BATCH_BYTES && let Some(Some(item)) = tokio::task::unconstrained(items.next()).now_or_never() {
-                bytes += add(&mut frame, item);
-            }
-            yield frame;
-        }
-    }
-}
 
 /// Sends `keepalive` whenever `answers` has been quiet for [`KEEPALIVE`], and ends with `UNAVAILABLE` when the process
 /// stops, so that the client moves to another replica.

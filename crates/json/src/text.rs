@@ -16,6 +16,8 @@ pub struct Limits {
 impl Limits {
     /// The defaults for a payload or a result.
     pub const PAYLOAD: Self = Self { bytes: 16 << 20, depth: 100 };
+    /// For text whose parts are held to their own limits later.
+    pub const NONE: Self = Self { bytes: usize::MAX, depth: usize::MAX };
 }
 
 /// Why text is not an acceptable value. Each message completes a sentence that starts with the value's name.

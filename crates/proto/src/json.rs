@@ -11,7 +11,7 @@ use prost::{Message, Name};
 use prost_reflect::{DynamicMessage, EnumValueDescriptor, MessageDescriptor};
 use reach_json::{Faults, Tree};
 pub use read::Reader;
-pub use write::write;
+pub use write::{write, write_given};
 
 use crate::{Code, Error, POOL};
 

@@ -1,5 +1,6 @@
 //! The contract in `proto/` as Rust: messages, clients and servers, the error codes, and the one mapping to JSON.
 
+mod batching;
 pub mod error;
 pub mod json;
 pub mod names;
@@ -11,6 +12,7 @@ pub mod trace;
 
 use std::sync::LazyLock;
 
+pub use batching::batched;
 pub use error::Code;
 pub use generated::{files::v1 as files, internal::v1 as internal, v1};
 use prost_reflect::DescriptorPool;

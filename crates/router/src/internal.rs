@@ -3,9 +3,9 @@
 use futures::StreamExt;
 use prost::Message;
 use reach_auth::Caller;
-use reach_host::{Answers, batched, kept_alive};
+use reach_host::{Answers, kept_alive};
 use reach_matching::Input;
-use reach_proto::{
+use reach_proto::{batched, 
     Code, Error, Json,
     internal::{self, DispatchResponse, Order, OrderKind, ShapeAnswer, dispatch_service_server::DispatchService},
     json,

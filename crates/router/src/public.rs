@@ -3,9 +3,9 @@
 use futures::StreamExt;
 use prost::Message;
 use reach_auth::Caller;
-use reach_host::{Answers, batched, kept_alive};
+use reach_host::{Answers, kept_alive};
 use reach_matching::{Input, Payload, Ranking};
-use reach_proto::{
+use reach_proto::{batched, 
     Code, Error, Json, paging,
     v1::{self, CallEvent, CallResponse, call_event::Event, router_service_server::RouterService},
 };

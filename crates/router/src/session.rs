@@ -5,9 +5,9 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 use futures::StreamExt;
 use prost::Message;
 use reach_auth::{Caller, VIA_HEADER};
-use reach_host::{Answers, KEEPALIVE, batched, kept_alive};
+use reach_host::{Answers, KEEPALIVE, kept_alive};
 use reach_json::Invalid;
-use reach_proto::{
+use reach_proto::{batched, 
     Code, Error, Json, inbox_topic,
     internal::{Presence, RegisterRequest, ReportRequest},
     names::Name,

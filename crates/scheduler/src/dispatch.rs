@@ -8,8 +8,8 @@ use std::{
 use futures::StreamExt;
 use prost::Message;
 use reach_graph::Event;
-use reach_host::{Channel, batched};
-use reach_proto::{
+use reach_host::{Channel};
+use reach_proto::{batched, 
     Code,
     internal::{DispatchRequest, DispatchResponse, Order, dispatch_service_client::DispatchServiceClient},
     v1::call_event,

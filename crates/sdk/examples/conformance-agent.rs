@@ -1,0 +1,161 @@
+//! The Rust SDK's part in the conformance suite. `tests/conformance/README.md` says what it must do.
+
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    process::ExitCode,
+    sync::{Arc, Mutex},
+    time::{Duration, Instant},
+};
+
+use reach_sdk::{Agent, Call, Config, Context, Error, Failure, Json, Reject, ToolFormat};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let path = PathBuf::from(std::env::args_os().nth(1).expect("the path of a reach.yaml"));
+    let ending = serve(&path).await.inspect_err(|error| eprintln!("{error}"));
+    ExitCode::from(u8::from(ending.is_err()))
+}
+
+async fn serve(path: &Path) -> Result<(), Error> {
+    let config = Config::from_file(path)?;
+    std::env::set_current_dir(path.parent().expect("a file is in a folder")).expect("the folder exists");
+    let (id, bidder) = (config.name.clone(), config.name.clone());
+    let mut agent = Agent::new(config)?;
+    let client = agent.client();
+    agent = logged(agent, "echo", async |payload, _| Ok(payload));
+    agent = logged(agent, "hold", move |payload, context| hold(id.clone(), payload, context));
+    agent = logged(agent, "spin", async |payload, _| {
+        let until = Instant::now() + millis(&payload["ms"]);
+        while Instant::now() < until {}
+        Ok(json!({}))
+    });
+    agent = logged(agent, "fail", async |payload, _| match text(&payload["kind"]) {
+        "permanent" => Err(Failure::permanent(text(&payload["message"]))),
+        "decline" => Err(Failure::decline(text(&payload["message"]))),
+        "unwritable" => Ok(HashMap::from([((1, 2), "a pair cannot be a key")])),
+        _ => Err(Failure::new(text(&payload["message"]))),
+    });
+    agent = logged(agent, "large", async |payload, _| Ok(letters(&payload["bytes"])));
+    agent = logged(agent, "relay", async |payload, context| {
+        let call = |_| options(context.call(text(&payload["intent"]), &payload["payload"]), &payload).result::<Value>();
+        let results = futures::future::try_join_all((0..payload["times"].as_u64().unwrap_or(1)).map(call)).await?;
+        Ok(json!({"results": results}))
+    });
+    agent = logged(agent, "client", async |payload, context| {
+        Ok(operate(&payload, &context).await.unwrap_or_else(|error| json!({"error": error.code})))
+    });
+    let agent = agent
+        .on_offer(move |offer| {
+            let bid = value(&offer.payload)["bids"].get(&bidder).map_or(Some(offer.score), Value::as_f64);
+            async move { bid }
+        })
+        .on_request("shutdown", async |_| match Path::new("busy").exists() {
+            true => Err(Reject::new("files half written").with("files", 2)),
+            false => Ok(()),
+        })
+        .on_request("review", async |request| {
+            println!("{}", json!({"event": "review"}));
+            value(&request.payload)["reject"].as_str().map_or(Ok(()), |reason| Err(Reject::new(reason)))
+        })
+        .on_shutdown(async move || {
+            println!("{}", json!({"event": "cleanup"}));
+            client.send_message("lead", &"bye").await.expect("the hub takes the message");
+        });
+    let connected = agent.connect().await?;
+    println!("{}", json!({"event": "connected"}));
+    connected.serve().await
+}
+
+/// Adds a skill that prints its start and its end.
+fn logged<O, F>(agent: Agent, skill: &'static str, handler: impl Fn(Value, Context) -> F + Send + Sync + 'static) -> Agent
+where
+    O: Serialize,
+    F: Future<Output = Result<O, Failure>> + Send + 'static,
+{
+    agent.skill(skill, move |payload, context: Context| {
+        let (key, attempt, trace_id) = (context.idempotency_key().to_owned(), context.attempt(), context.trace_id());
+        println!("{}", json!({"event": "start", "skill": skill, "key": key, "attempt": attempt, "trace_id": trace_id}));
+        let working = handler(payload, context.clone());
+        async move {
+            let result = working.await;
+            println!("{}", json!({"event": "end", "skill": skill, "key": key, "cancelled": context.is_cancelled()}));
+            result
+        }
+    })
+}
+
+async fn hold(id: String, payload: Value, context: Context) -> Result<Value, Failure> {
+    let (mut reports, mut reported_at) = (0, Instant::now());
+    while !Path::new(text(&payload["until"])).exists() && (!context.is_cancelled() || payload["stubborn"] == true) {
+        if payload["report_ms"].is_number() && reported_at.elapsed() >= millis(&payload["report_ms"]) {
+            (reports, reported_at) = (reports + 1, Instant::now());
+            context.progress("tick", Some(json!({"n": reports})));
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    Ok(json!({"agent": id}))
+}
+
+async fn operate(order: &Value, context: &Context) -> Result<Value, Error> {
+    let client = context.client();
+    let payload = if order["bytes"].is_number() { letters(&order["bytes"]).into() } else { order["payload"].clone() };
+    let call = options(client.call(text(&order["intent"]), &payload), order);
+    Ok(match text(&order["op"]) {
+        "call" => json!({"result": call.result::<Value>().await?}),
+        "stream" => {
+            let reports = Arc::new(Mutex::new(Vec::new()));
+            let kept = reports.clone();
+            let call = call.on_progress(move |report| {
+                kept.lock().unwrap().push(json!({"note": report.note, "data": value(&report.data)}));
+            });
+            let result: Value = call.result().await?;
+            json!({"progress": *reports.lock().unwrap(), "result": result})
+        }
+        "graph" => {
+            let run = client.create_task_graph(&json!({"nodes": order["nodes"]})).await?;
+            let nodes = client.wait_for_completion(&run.run_id).await?.nodes;
+            json!({"outputs": nodes.into_iter().map(|node| (node.id, value(&node.output))).collect::<Value>()})
+        }
+        "plan" => {
+            let asked = client.submit_plan(&order["plan"], "lead", None).await?;
+            let answered = client.wait_for_response(&asked.req_id).await?;
+            let status = format!("{:?}", answered.status()).to_lowercase();
+            json!({"status": status, "response_payload": value(&answered.response_payload)})
+        }
+        "send" => client.send_message(text(&order["to"]), &order["content"]).await.map(|_| json!({}))?,
+        "inbox" => {
+            let messages = client.read_inbox(millis(&order["wait_ms"]), true).await?;
+            json!({"contents": messages.iter().map(|message| value(&message.content)).collect::<Value>()})
+        }
+        "pending" => json!({"block": client.pending_requests_block().await?}),
+        "tool" => json!({"text": client.dispatch_tool(text(&order["name"]), &order["input"]).await}),
+        "tools" => {
+            let format = if order["format"] == "openai" { ToolFormat::OpenAi } else { ToolFormat::Anthropic };
+            json!({"tools": client.team_tools(format).await?})
+        }
+        other => panic!("no operation is called {other}"),
+    })
+}
+
+fn options(call: Call, order: &Value) -> Call {
+    call.to(text(&order["to"])).key(text(&order["key"]))
+}
+
+fn value(json: &Option<Json>) -> Value {
+    json.as_ref().map(Json::value).unwrap_or_default()
+}
+
+fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+fn millis(value: &Value) -> Duration {
+    Duration::from_millis(value.as_u64().unwrap_or_default())
+}
+
+fn letters(count: &Value) -> String {
+    "x".repeat(count.as_u64().unwrap_or_default() as usize)
+}

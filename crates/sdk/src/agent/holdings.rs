@@ -1,0 +1,120 @@
+//! What an agent holds, and so what it must tell the hub again after each new `welcome`.
+
+use std::collections::HashMap;
+
+use prost::Message;
+use reach_proto::v1::{self, ConnectRequest};
+use tokio::sync::mpsc::UnboundedSender;
+use tokio_util::sync::CancellationToken;
+
+/// One thing to tell the hub.
+pub enum Note {
+    Heartbeat,
+    Started(String),
+    Progress(v1::AttemptProgress),
+    Lending(v1::Lending),
+    Result(v1::AttemptResult),
+    Bid(v1::Bid),
+    Drain,
+    Goodbye,
+}
+
+impl Note {
+    /// Puts it in a frame, and gives its size.
+    pub fn add_to(self, frame: &mut ConnectRequest) -> usize {
+        match self {
+            Self::Started(id) => return frame.started.push_mut(id).len(),
+            Self::Progress(progress) => return frame.progress.push_mut(progress).encoded_len(),
+            Self::Lending(lending) => return frame.lending.push_mut(lending).encoded_len(),
+            Self::Result(result) => return frame.results.push_mut(result).encoded_len(),
+            Self::Bid(bid) => return frame.bids.push_mut(bid).encoded_len(),
+            Self::Heartbeat => {}
+            Self::Drain => frame.drain = true,
+            Self::Goodbye => frame.goodbye = Some(v1::Goodbye { shutdown: true }),
+        }
+        0
+    }
+}
+
+#[derive(Default)]
+struct Held {
+    cancel: CancellationToken,
+    started: bool,
+    waiting: bool,
+    result: Option<v1::AttemptResult>,
+}
+
+#[derive(Default)]
+pub struct Holdings {
+    held: HashMap<String, Held>,
+    /// The way to the hub, while there is one.
+    outbox: Option<UnboundedSender<Note>>,
+    pub draining: bool,
+    pub leaving: bool,
+}
+
+impl Holdings {
+    /// Takes a delivery, unless it is held already. Gives what will tell its handler to stop.
+    pub fn deliver(&mut self, attempt_id: &str) -> Option<CancellationToken> {
+        (!self.held.contains_key(attempt_id)).then(|| self.held.entry(attempt_id.to_owned()).or_default().cancel.clone())
+    }
+
+    pub fn cancel(&self, attempt_id: &str) {
+        if let Some(held) = self.held.get(attempt_id) {
+            held.cancel.cancel();
+        }
+    }
+
+    pub fn cancel_all(&self) {
+        self.held.values().for_each(|held| held.cancel.cancel());
+    }
+
+    /// Stops the handlers that still work, and drops what they return, so that their calls count as lost.
+    pub fn abandon(&mut self) {
+        self.held.extract_if(|_, held| held.result.is_none()).for_each(|(_, held)| held.cancel.cancel());
+    }
+
+    pub fn acknowledge(&mut self, attempt_id: &str) {
+        self.held.remove(attempt_id);
+    }
+
+    pub fn ids(&self) -> Vec<String> {
+        self.held.keys().cloned().collect()
+    }
+
+    /// Remembers what has to survive the stream, and sends the note if there is one.
+    pub fn note(&mut self, note: Note) {
+        let remembered = match &note {
+            Note::Started(id) => self.held.get_mut(id).map(|held| held.started = true),
+            Note::Lending(lending) => self.held.get_mut(&lending.attempt_id).map(|held| held.waiting = lending.waiting),
+            Note::Result(result) => self.held.get_mut(&result.attempt_id).map(|held| held.result = Some(result.clone())),
+            Note::Drain | Note::Goodbye => {
+                (self.draining, self.leaving) = (true, self.leaving || matches!(note, Note::Goodbye));
+                Some(())
+            }
+            Note::Heartbeat | Note::Progress(_) | Note::Bid(_) => Some(()),
+        };
+        if let Some(((), outbox)) = remembered.zip(self.outbox.as_ref()) {
+            let _ = outbox.send(note);
+        }
+    }
+
+    /// Says on a new stream all that the hub may have missed.
+    pub fn connect(&mut self, outbox: UnboundedSender<Note>) {
+        let attempts = self.held.iter().flat_map(|(id, held)| {
+            let (working, lending) = (held.started && held.result.is_none(), || v1::Lending { attempt_id: id.clone(), waiting: held.waiting });
+            [
+                working.then(|| Note::Started(id.clone())),
+                working.then(|| Note::Lending(lending())),
+                held.result.clone().map(Note::Result),
+            ]
+        });
+        let own = [self.draining.then_some(Note::Drain), self.leaving.then_some(Note::Goodbye)];
+        attempts.chain(own).flatten().for_each(|note| drop(outbox.send(note)));
+        self.outbox = Some(outbox);
+    }
+
+    pub fn disconnect(&mut self) {
+        self.outbox = None;
+    }
+}

@@ -1,0 +1,130 @@
+//! Who a program is, and where its hub is.
+
+use std::{path::Path, time::Duration};
+
+use reach_json::{Faults, Limits};
+use reach_proto::{Code, Error, files, json, options::Options, time::duration, v1};
+
+/// How a program talks to the hub.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    /// gRPC.
+    Grpc,
+    /// HTTP/JSON and a WebSocket, for networks that carry no HTTP/2.
+    HttpWs,
+}
+
+/// The settings of a [`Client`](crate::Client) or an [`Agent`](crate::Agent).
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Config {
+    /// The caller's name, which is an agent's id.
+    pub name: String,
+    /// The hub's one address.
+    pub url: String,
+    /// The team, unless it is `default`.
+    pub team: Option<String>,
+    /// The token to send.
+    pub token: Option<String>,
+    /// How to talk to the hub.
+    pub transport: Transport,
+    /// An agent's role: a word for people.
+    pub role: String,
+    /// How many calls an agent works on at once. Default 8.
+    pub max_task_concurrency: Option<i32>,
+    /// How often an agent sends a heartbeat. Default: the hub's.
+    pub heartbeat_interval_ms: Option<i64>,
+    /// How long an agent may go unheard. Default: the hub's.
+    pub heartbeat_timeout_ms: Option<i64>,
+    /// How long a stopping agent waits for its handlers.
+    pub drain_timeout: Duration,
+    /// The timeout, retries and hop budget with which each of the program's calls starts.
+    pub call_defaults: v1::CallHeader,
+    /// The routing with which each of its calls starts.
+    pub routing: Option<v1::Routing>,
+}
+
+impl Config {
+    /// The defaults. `REACH_URL`, `REACH_TOKEN`, `REACH_TEAM` and `REACH_ROLE` are read, and `REACH_AGENT_ID` takes the
+    /// place of `name`.
+    pub fn new(name: &str) -> Self {
+        Self {
+            name: variable("REACH_AGENT_ID").unwrap_or_else(|| name.to_owned()),
+            url: variable("REACH_URL").unwrap_or_else(|| "http://127.0.0.1:8080".to_owned()),
+            team: variable("REACH_TEAM"),
+            token: variable("REACH_TOKEN"),
+            transport: Transport::Grpc,
+            role: variable("REACH_ROLE").unwrap_or_default(),
+            max_task_concurrency: None,
+            heartbeat_interval_ms: None,
+            heartbeat_timeout_ms: None,
+            drain_timeout: Duration::from_secs(30),
+            call_defaults: v1::CallHeader::default(),
+            routing: None,
+        }
+    }
+
+    /// Reads a `reach.yaml`. The variables that [`new`](Self::new) reads override it.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let shown = path.as_ref().display().to_string();
+        let unreadable = |cause: String| Code::InvalidArgument.error(format!("{shown} {cause}"));
+        let source = std::fs::read_to_string(path).map_err(|cause| unreadable(format!("cannot be read: {cause}")))?;
+        let mut faults = Faults::default();
+        let text = reach_json::to_json(&source, Limits::PAYLOAD, &mut faults);
+        let file = json::read(&text.map_err(|invalid| unreadable(invalid.to_string()))?, &mut faults);
+        let config = Self::from_sections(file, &mut faults);
+        reach_json::locate(&source, Limits::PAYLOAD, &mut faults);
+        faults.or(config).map_err(|faults| Code::InvalidArgument.faults(&shown, &faults))
+    }
+
+    fn from_sections(file: files::AgentConfig, faults: &mut Faults) -> Self {
+        let (agent, protocol) = (file.agent.unwrap_or_default(), file.protocol.unwrap_or_default());
+        let (routing, observability) = (file.routing.unwrap_or_default(), file.observability.unwrap_or_default());
+        let files::RoutingSection { semantic_weight, constraint_weight, min_score, max_hops } = routing;
+        let weights = file.routing.map(|_| v1::Routing { semantic_weight, constraint_weight, min_score });
+        let transport = match protocol.transport.to_ascii_lowercase().as_str() {
+            "" | "grpc" => Some(Transport::Grpc),
+            "http+ws" => Some(Transport::HttpWs),
+            _ => None,
+        };
+        let heartbeats = agent.heartbeat_interval_ms.zip(agent.heartbeat_timeout_ms);
+        let three_intervals = heartbeats.is_none_or(|(interval, timeout)| timeout / 3 >= interval);
+        let level = observability.log_level.to_ascii_lowercase();
+        (Options { place: "agent", faults })
+            .duration("heartbeat_interval_ms", agent.heartbeat_interval_ms)
+            .duration("heartbeat_timeout_ms", agent.heartbeat_timeout_ms)
+            .require(three_intervals, "heartbeat_timeout_ms", "must be at least three times `heartbeat_interval_ms`")
+            .require(agent.drain_timeout_ms.is_none_or(|ms| ms >= 0), "drain_timeout_ms", "cannot be negative");
+        (Options { place: "protocol", faults })
+            .require(transport.is_some(), "transport", "must be grpc or http+ws")
+            .duration("request_timeout_ms", protocol.request_timeout_ms)
+            .retry_policy("retry", protocol.retry.as_ref());
+        Options { place: "", faults }.routing(weights.as_ref());
+        Options { place: "routing", faults }.hops(max_hops);
+        let known_level = ["", "debug", "info", "warn", "error"].contains(&level.as_str());
+        Options { place: "observability", faults }.require(known_level, "log_level", "must be debug, info, warn or error");
+
+        let defaults = Self::new(&agent.id);
+        let own_url = !agent.registry_url.is_empty() && variable("REACH_URL").is_none();
+        Self {
+            url: if own_url { agent.registry_url } else { defaults.url },
+            transport: transport.unwrap_or(defaults.transport),
+            max_task_concurrency: agent.max_task_concurrency,
+            heartbeat_interval_ms: agent.heartbeat_interval_ms,
+            heartbeat_timeout_ms: agent.heartbeat_timeout_ms,
+            drain_timeout: agent.drain_timeout_ms.map_or(defaults.drain_timeout, duration),
+            call_defaults: v1::CallHeader {
+                timeout_ms: protocol.request_timeout_ms,
+                retry_policy: protocol.retry,
+                max_hops,
+                ..Default::default()
+            },
+            routing: weights,
+            ..defaults
+        }
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}

@@ -1,0 +1,113 @@
+//! Which answer each request has. The request's type also finds its RPC and its HTTP route.
+
+use prost::Name;
+use reach_proto::{
+    routes::{ROUTES, Route},
+    v1::*,
+};
+
+/// The request of a plain RPC, for [`Client::send`](crate::Client::send).
+pub trait Rpc: Name + Clone + 'static {
+    /// Its answer.
+    type Answer: Name + Default + 'static;
+
+    /// The key that makes a resend safe, if it creates something.
+    fn key(&mut self) -> Option<&mut String> {
+        None
+    }
+}
+
+/// The request of a streaming RPC, for [`Client::watch`](crate::Client::watch).
+pub trait Watch: Name + Clone + 'static {
+    /// What the stream gives.
+    type Event: Name + Default + 'static;
+
+    /// Makes the request resume after `event`.
+    fn pass(&mut self, event: &Self::Event);
+}
+
+/// A request whose answer comes in pages, for [`Client::all`](crate::Client::all).
+pub trait Paged: Rpc {
+    /// Makes the request ask for the page after `answer`, unless that is the last.
+    fn turn(&mut self, answer: &mut Self::Answer) -> bool;
+    /// Adds a later page to `answer`.
+    fn append(answer: &mut Self::Answer, page: Self::Answer);
+}
+
+macro_rules! rpcs {
+    ($($request:ident => $answer:ident $(, key $key:ident)? $(, pages of $items:ident)?;)*) => {$(
+        impl Rpc for $request {
+            type Answer = $answer;
+
+            $(fn key(&mut self) -> Option<&mut String> {
+                Some(&mut self.$key)
+            })?
+        }
+
+        $(impl Paged for $request {
+            fn turn(&mut self, answer: &mut $answer) -> bool {
+                self.page_token = std::mem::take(&mut answer.next_page_token);
+                !self.page_token.is_empty()
+            }
+
+            fn append(answer: &mut $answer, mut page: $answer) {
+                answer.$items.append(&mut page.$items);
+                answer.next_page_token = page.next_page_token;
+            }
+        })?
+    )*};
+}
+
+rpcs! {
+    ListAgentsRequest => ListAgentsResponse, pages of agents;
+    GetAgentRequest => Agent;
+    RemoveAgentRequest => Agent;
+    ListMembersRequest => ListMembersResponse, pages of members;
+    AddMemberRequest => Member;
+    RouteRequest => RouteResponse;
+    GetCallRequest => CallResponse;
+    CancelCallRequest => CallResponse;
+    CreateRunRequest => Run, key idempotency_key;
+    ListRunsRequest => ListRunsResponse, pages of runs;
+    GetRunRequest => Run, pages of nodes;
+    CancelRunRequest => Run;
+    RetryRunRequest => Run;
+    GetTraceRequest => Trace;
+    ListToolsRequest => ListToolsResponse;
+    CallToolRequest => CallToolResponse, key idempotency_key;
+    CreateRequestRequest => Request, key idempotency_key;
+    ListRequestsRequest => ListRequestsResponse, pages of requests;
+    GetRequestRequest => Request;
+    RespondRequest => Request;
+    CancelRequestRequest => Request;
+    GetPendingRequest => GetPendingResponse;
+    SendMessageRequest => SendMessageResponse, key idempotency_key;
+    ReadInboxRequest => ReadInboxResponse, pages of messages;
+    AckMessagesRequest => AckMessagesResponse;
+}
+
+macro_rules! watches {
+    ($($request:ident => $event:ident, $resume:ident from $cursor:ident;)*) => {$(
+        impl Watch for $request {
+            type Event = $event;
+
+            fn pass(&mut self, event: &$event) {
+                if event.$cursor > 0 {
+                    self.$resume = event.$cursor;
+                }
+            }
+        }
+    )*};
+}
+
+watches! {
+    WatchAgentsRequest => WatchAgentsResponse, after_revision from revision;
+    WatchRequestsRequest => WatchRequestsResponse, after_revision from revision;
+    WatchRunRequest => RunEvent, after_seq from seq;
+}
+
+/// The route of the plain or streaming RPC that takes `M`.
+pub(crate) fn route<M: Name>(streams: bool) -> &'static Route {
+    let takes = |route: &&Route| route.streams() == streams && route.rpc.input().name() == M::NAME;
+    ROUTES.iter().find(takes).expect("every request of a public RPC has a route")
+}

@@ -1,0 +1,152 @@
+//! The everyday requests, by name: graphs, requests, messages and the team tools. [`Client::send`] has every option.
+
+use std::time::Duration;
+
+use reach_proto::{Error, Json, v1};
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::{Client, to_json};
+
+const LONGEST_WAIT_MS: i64 = 25_000;
+
+/// Whose form the team tools' definitions take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ToolFormat {
+    /// Anthropic's Messages API.
+    Anthropic,
+    /// OpenAI's Chat Completions API.
+    OpenAi,
+}
+
+impl Client {
+    /// Submits a graph: any value that has the keys of a graph's file.
+    pub async fn create_task_graph(&self, graph: &impl Serialize) -> Result<v1::Run, Error> {
+        self.send(v1::CreateRunRequest { document: to_json("the graph", graph)?.text, ..Default::default() }).await
+    }
+
+    /// Waits until a run has ended, however it does, and gives it with all its nodes.
+    pub async fn wait_for_run(&self, run_id: &str) -> Result<v1::Run, Error> {
+        let request = v1::GetRunRequest { run_id: run_id.to_owned(), ..Default::default() };
+        loop {
+            let mut run = self.send(v1::GetRunRequest { wait_ms: LONGEST_WAIT_MS, ..request.clone() }).await?;
+            if run.state().has_ended() {
+                let page_token = std::mem::take(&mut run.next_page_token);
+                if !page_token.is_empty() {
+                    run.nodes.append(&mut self.all(v1::GetRunRequest { page_token, ..request }).await?.nodes);
+                }
+                return Ok(run);
+            }
+        }
+    }
+
+    /// Like [`wait_for_run`](Self::wait_for_run), but a run that did not succeed is an error, which names the node.
+    pub async fn wait_for_completion(&self, run_id: &str) -> Result<v1::Run, Error> {
+        let mut run = self.wait_for_run(run_id).await?;
+        run.error.take().map_or(Ok(run), |error| Err(error.with("run_id", run_id)))
+    }
+
+    /// Asks a member to approve or reject something.
+    pub async fn create_request(&self, kind: &str, to: &str, payload: &impl Serialize) -> Result<v1::Request, Error> {
+        let payload = Some(to_json("the payload", payload)?);
+        self.send(v1::CreateRequestRequest { r#type: kind.into(), to: to.into(), payload, ..Default::default() }).await
+    }
+
+    /// Asks an agent to finish its work and leave.
+    pub async fn request_shutdown(&self, agent_id: &str, reason: &str) -> Result<v1::Request, Error> {
+        self.create_request("shutdown", agent_id, &if reason.is_empty() { json!({}) } else { json!({"reason": reason}) }).await
+    }
+
+    /// Asks `to` to approve a plan: text, or `summary`, `files`, `risk` and `change_count`.
+    pub async fn submit_plan(&self, plan: &impl Serialize, to: &str, revises: Option<&str>) -> Result<v1::Request, Error> {
+        let (payload, revises) = (Some(to_json("the plan", plan)?), revises.unwrap_or_default().to_owned());
+        let request = v1::CreateRequestRequest { r#type: "plan".into(), to: to.into(), payload, revises, ..Default::default() };
+        self.send(request).await
+    }
+
+    /// Gives a request as it stands.
+    pub async fn get_request(&self, req_id: &str) -> Result<v1::Request, Error> {
+        self.send(v1::GetRequestRequest { req_id: req_id.into(), wait_ms: 0 }).await
+    }
+
+    /// Waits until a request has ended, however it does.
+    pub async fn wait_for_response(&self, req_id: &str) -> Result<v1::Request, Error> {
+        loop {
+            let request = self.send(v1::GetRequestRequest { req_id: req_id.into(), wait_ms: LONGEST_WAIT_MS }).await?;
+            if request.status() != v1::RequestStatus::Pending {
+                return Ok(request);
+            }
+        }
+    }
+
+    /// The requests that wait for this caller, oldest first.
+    pub async fn get_pending(&self) -> Result<Vec<v1::Request>, Error> {
+        let (to, status) = (self.0.config.name.clone(), v1::RequestStatus::Pending.into());
+        Ok(self.all(v1::ListRequestsRequest { to, status, ..Default::default() }).await?.requests)
+    }
+
+    /// Answers a request.
+    pub async fn respond(&self, req_id: &str, decision: v1::Decision, payload: &impl Serialize) -> Result<v1::Request, Error> {
+        let (req_id, payload) = (req_id.to_owned(), Some(to_json("the payload", payload)?));
+        self.send(v1::RespondRequest { req_id, decision: decision.into(), payload, ..Default::default() }).await
+    }
+
+    /// Puts a message in a member's inbox.
+    pub async fn send_message(&self, to: &str, content: &impl Serialize) -> Result<v1::SendMessageResponse, Error> {
+        let content = Some(to_json("the message", content)?);
+        self.send(v1::SendMessageRequest { to: to.into(), content, ..Default::default() }).await
+    }
+
+    /// Sends a message to every teammate.
+    pub async fn broadcast(&self, content: &impl Serialize) -> Result<v1::SendMessageResponse, Error> {
+        self.send_message("*", content).await
+    }
+
+    /// Gives a page of messages, waiting up to `wait` for the first. Unless `ack` is set, they stay in the inbox.
+    pub async fn read_inbox(&self, wait: Duration, ack: bool) -> Result<Vec<v1::InboxMessage>, Error> {
+        let began = tokio::time::Instant::now();
+        let messages = loop {
+            let wait_ms = wait.saturating_sub(began.elapsed()).as_millis().try_into().unwrap_or(i64::MAX);
+            let page = self.send(v1::ReadInboxRequest { wait_ms, ..Default::default() }).await?;
+            if !page.messages.is_empty() || wait_ms <= LONGEST_WAIT_MS {
+                break page.messages;
+            }
+        };
+        if ack && !messages.is_empty() {
+            let ids = messages.iter().map(|message| message.id.clone()).collect();
+            self.send(v1::AckMessagesRequest { ids, ..Default::default() }).await?;
+        }
+        Ok(messages)
+    }
+
+    /// The team's agents, offline ones included.
+    pub async fn list_teammates(&self) -> Result<Vec<v1::Agent>, Error> {
+        Ok(self.all(v1::ListAgentsRequest::default()).await?.agents)
+    }
+
+    /// What waits for this caller, as a block for a model's prompt. Empty if nothing does.
+    pub async fn pending_requests_block(&self) -> Result<String, Error> {
+        Ok(self.send(v1::GetPendingRequest::default()).await?.block)
+    }
+
+    /// The team tools' definitions, for a model.
+    pub async fn team_tools(&self, format: ToolFormat) -> Result<Vec<Value>, Error> {
+        let define = |v1::Tool { name, description, input_schema }| {
+            let schema = input_schema.as_ref().map(Json::value);
+            match format {
+                ToolFormat::Anthropic => json!({"name": name, "description": description, "input_schema": schema}),
+                ToolFormat::OpenAi => {
+                    json!({"type": "function", "function": {"name": name, "description": description, "parameters": schema}})
+                }
+            }
+        };
+        Ok(self.send(v1::ListToolsRequest {}).await?.tools.into_iter().map(define).collect())
+    }
+
+    /// Uses a team tool for a model, and gives the text for it to read: the result, or what went wrong.
+    pub async fn dispatch_tool(&self, name: &str, input: &Value) -> String {
+        let request = v1::CallToolRequest { name: name.into(), input: Some(input.clone().into()), ..Default::default() };
+        self.send(request).await.map_or_else(|error| error.to_string(), |answer| answer.text)
+    }
+}

@@ -1,0 +1,105 @@
+//! The two ways to a hub, behind one face. Nothing here tries anything twice.
+
+mod batch;
+mod grpc;
+mod web;
+
+use futures::stream::BoxStream;
+use http::{HeaderMap, HeaderValue, Uri, header::AUTHORIZATION};
+use prost::Name;
+use reach_auth::{NAME_HEADER, TEAM_HEADER, header_value};
+use reach_proto::{
+    Code, Error,
+    v1::{CallEvent, CallRequest, ConnectRequest, ConnectResponse},
+};
+
+use crate::{Config, Transport};
+
+/// What a streaming RPC gives.
+pub type Events<T> = BoxStream<'static, Result<T, Error>>;
+
+/// The detail that marks an error as a failure to connect at all.
+pub const NO_CONNECTION: &str = "no_connection";
+
+pub enum Link {
+    Grpc(grpc::Grpc, batch::Batch),
+    Web(web::Web),
+}
+
+impl Link {
+    /// Connects at its first use.
+    pub fn new(config: &Config) -> Result<Self, Error> {
+        let url = config.url.trim().trim_end_matches('/').parse::<Uri>().ok();
+        let url = url.filter(|url| url.scheme_str() == Some("http") && url.path() == "/").ok_or_else(|| {
+            Code::InvalidArgument.error(format!("the hub's URL must look like http://127.0.0.1:8080, not {:?}", config.url))
+        })?;
+        let _runtime = crate::background().enter();
+        Ok(match config.transport {
+            Transport::Grpc => {
+                let grpc = grpc::Grpc::new(url, headers(config)?);
+                Self::Grpc(grpc.clone(), batch::Batch::new(grpc))
+            }
+            Transport::HttpWs => Self::Web(web::Web::new(&url, headers(config)?)?),
+        })
+    }
+
+    pub async fn send<M: Name + 'static, A: Name + Default + 'static>(&self, request: M) -> Result<A, Error> {
+        match self {
+            Self::Grpc(grpc, _) => grpc.send(request).await,
+            Self::Web(web) => web.send(&request).await,
+        }
+    }
+
+    pub async fn watch<M: Name + 'static, A: Name + Default + 'static>(&self, request: M) -> Result<Events<A>, Error> {
+        match self {
+            Self::Grpc(grpc, _) => grpc.watch(request).await,
+            Self::Web(web) => web.watch(&request).await,
+        }
+    }
+
+    /// A call's events. Unless `watch` is set, those before its outcome may be left out.
+    pub async fn call(&self, request: CallRequest, watch: bool) -> Result<Events<CallEvent>, Error> {
+        match self {
+            Self::Grpc(_, batch) => batch.call(request, watch),
+            Self::Web(web) => web.watch(&request).await,
+        }
+    }
+
+    /// Opens an agent's stream, on a new connection of its own.
+    pub async fn connect(&self, frames: BoxStream<'static, ConnectRequest>) -> Result<Events<ConnectResponse>, Error> {
+        match self {
+            Self::Grpc(grpc, _) => grpc.connect(frames).await,
+            Self::Web(web) => web.connect(frames).await,
+        }
+    }
+}
+
+fn headers(config: &Config) -> Result<HeaderMap, Error> {
+    let mut headers = HeaderMap::new();
+    if !config.name.is_empty() {
+        headers.insert(NAME_HEADER, header_value(&config.name));
+    }
+    if let Some(team) = &config.team {
+        headers.insert(TEAM_HEADER, header_value(team));
+    }
+    if let Some(token) = &config.token {
+        let value = HeaderValue::try_from(format!("Bearer {}", token.trim()));
+        let mut value = value.map_err(|_| Code::InvalidArgument.error("the token holds a control character"))?;
+        value.set_sensitive(true);
+        headers.insert(AUTHORIZATION, value);
+    }
+    Ok(headers)
+}
+
+/// The answer to a stream that ended too soon.
+pub fn cut() -> Error {
+    Code::Unavailable.error("the connection to the hub was cut")
+}
+
+fn not_a_gateway() -> Error {
+    Code::NotFound.error("this address is not a hub's gateway; use the gateway's, on port 8080 by default")
+}
+
+fn causes<'a>(error: &'a (dyn std::error::Error + 'static)) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error), |error| error.source())
+}

@@ -1,0 +1,85 @@
+//! gRPC.
+
+use std::time::Duration;
+
+use futures::{Stream, StreamExt, TryStreamExt, future::ready, stream};
+use http::{HeaderMap, HeaderValue, Uri, uri::PathAndQuery};
+use prost::{Message, Name};
+use reach_proto::{
+    Error, MAX_HEADER_BYTES, WHOLE_ERRORS, roomy,
+    v1::{ConnectRequest, ConnectResponse},
+};
+use tonic::{
+    Status,
+    metadata::MetadataMap,
+    transport::{Channel, Endpoint},
+};
+use tonic_prost::ProstCodec;
+
+use super::{Events, NO_CONNECTION, causes, cut, not_a_gateway};
+use crate::rpc::route;
+
+#[derive(Clone)]
+pub struct Grpc {
+    endpoint: Endpoint,
+    channel: Channel,
+    headers: HeaderMap,
+}
+
+impl Grpc {
+    pub fn new(url: Uri, mut headers: HeaderMap) -> Self {
+        let endpoint = Endpoint::from(url)
+            .connect_timeout(Duration::from_secs(5))
+            .initial_stream_window_size(2 << 20)
+            .initial_connection_window_size(64 << 20)
+            .http2_max_header_list_size(MAX_HEADER_BYTES);
+        // An agent's stream has heartbeats; every other wait needs pings to notice a dead connection.
+        let pinging = endpoint.clone().http2_keep_alive_interval(Duration::from_secs(10));
+        headers.insert(WHOLE_ERRORS, HeaderValue::from_static("1"));
+        Self { channel: pinging.connect_lazy(), endpoint, headers }
+    }
+
+    pub async fn send<M: Name + 'static, A: Name + Default + 'static>(&self, request: M) -> Result<A, Error> {
+        let answers: Vec<_> = self.open(&path::<M>(false), stream::once(ready(request))).await?.try_collect().await?;
+        answers.into_iter().next().ok_or_else(cut)
+    }
+
+    pub async fn watch<M: Name + 'static, A: Name + Default + 'static>(&self, request: M) -> Result<Events<A>, Error> {
+        self.open(&path::<M>(true), stream::once(ready(request))).await
+    }
+
+    pub async fn connect(&self, frames: stream::BoxStream<'static, ConnectRequest>) -> Result<Events<ConnectResponse>, Error> {
+        let alone = Self { channel: self.endpoint.connect_lazy(), ..self.clone() };
+        alone.open("/reach.v1.AgentService/Connect", frames).await
+    }
+
+    /// Calls the RPC at `path`. On the wire, a plain RPC is a stream of one message each way.
+    pub async fn open<M: Message + 'static, A: Message + Default + 'static>(
+        &self,
+        path: &str,
+        messages: impl Stream<Item = M> + Send + 'static,
+    ) -> Result<Events<A>, Error> {
+        let mut request = tonic::Request::new(messages);
+        *request.metadata_mut() = MetadataMap::from_headers(self.headers.clone());
+        let mut client = roomy!(client tonic::client::Grpc::new(self.channel.clone()));
+        client.ready().await.map_err(|cause| error(Status::from_error(cause.into())))?;
+        let path = PathAndQuery::try_from(path).expect("the names of RPCs are ASCII");
+        let answers = client.streaming(request, path, ProstCodec::default()).await.map_err(error)?;
+        Ok(answers.into_inner().map_err(error).boxed())
+    }
+}
+
+fn path<M: Name>(streams: bool) -> String {
+    let rpc = &route::<M>(streams).rpc;
+    format!("/{}/{}", rpc.parent_service().full_name(), rpc.name())
+}
+
+fn error(status: Status) -> Error {
+    if status.code() == tonic::Code::Unimplemented {
+        not_a_gateway()
+    } else if causes(&status).any(|cause| cause.is::<tonic::ConnectError>()) {
+        Error::from(status).with(NO_CONNECTION, true)
+    } else {
+        status.into()
+    }
+}
