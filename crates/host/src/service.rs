@@ -56,6 +56,11 @@ impl Service {
         Self { name, readiness: readiness.clone(), routes: Router::new(), grpc_names: Vec::new() }
     }
 
+    /// The same service, as part of another program.
+    pub fn named(self, name: &'static str) -> Self {
+        Self { name, ..self }
+    }
+
     /// Adds a generated gRPC server.
     pub fn grpc<S>(self, server: S) -> Self
     where

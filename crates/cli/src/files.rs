@@ -1,0 +1,149 @@
+//! The files that users write: graphs, cards, teams and payloads.
+
+use std::{
+    collections::BTreeMap,
+    io::Read,
+    path::{Path, PathBuf},
+};
+
+use reach_json::{Faults, Limits, Tree, child_place};
+use reach_proto::{Code, Error, Json, MAX_FRAME_BYTES, files, json, v1};
+
+use crate::{
+    problem::{Outcome, Problem},
+    process::Program,
+};
+
+/// The most that any hub can be set to take. A hub applies its own limits.
+const LIMITS: Limits = Limits { bytes: MAX_FRAME_BYTES, depth: 124 };
+
+/// A card, and the command of each skill that has one.
+pub struct CardFile {
+    pub card: v1::Card,
+    pub commands: Vec<Option<Program>>,
+}
+
+/// A team file, with its cards read.
+#[derive(Default)]
+pub struct TeamFile {
+    pub cards: Vec<CardFile>,
+    pub commands: Vec<Program>,
+    pub roles: BTreeMap<String, Program>,
+}
+
+/// A file's text, without a byte-order mark.
+pub fn text(path: &Path) -> Outcome<String> {
+    let mut text = String::new();
+    let read = std::fs::File::open(path).and_then(|file| file.take(LIMITS.bytes as u64 + 1).read_to_string(&mut text));
+    match read {
+        Ok(bytes) if bytes <= LIMITS.bytes => Ok(text.trim_start_matches('\u{feff}').to_owned()),
+        Ok(_) => Err(Problem::input(format_args!("{} is larger than {} bytes", path.display(), LIMITS.bytes))),
+        Err(cause) => Err(Problem::input(format_args!("cannot read {}: {cause}", path.display()))),
+    }
+}
+
+/// The value of a flag that takes JSON, or `@FILE`.
+pub fn json_argument(flag: &str, argument: Option<&str>) -> Outcome<Option<Json>> {
+    let Some(argument) = argument else { return Ok(None) };
+    let value = argument.strip_prefix('@').map_or_else(|| Ok(argument.to_owned()), |path| text(Path::new(path)))?;
+    let named = if argument.starts_with('@') { format!("{flag} {argument}") } else { flag.to_owned() };
+    reach_json::check(&value, Limits::NONE).map_err(|invalid| Problem::input(format_args!("{named} {invalid}")))?;
+    Ok(Some(Json::new(value.trim())))
+}
+
+/// Reads YAML or JSON with `read`, and gives all the faults together, with their lines.
+pub fn document<T>(path: &Path, what: &str, read: impl FnOnce(&Tree<'_>, &mut Faults) -> T) -> Outcome<T> {
+    let (source, mut faults) = (text(path)?, Faults::default());
+    let unreadable = |invalid| Problem::in_file(path, Code::InvalidArgument.error(format!("{what} {invalid}")));
+    let text = reach_json::to_json(&source, LIMITS, &mut faults).map_err(unreadable)?;
+    let value = read(&Tree::new(&text), &mut faults);
+    if !faults.is_empty() {
+        reach_json::locate(&source, LIMITS, &mut faults);
+    }
+    faults.or(value).map_err(|faults| Problem::in_file(path, Code::InvalidArgument.faults(what, &faults)))
+}
+
+/// Checks a graph by a hub's default limits, and gives its fields.
+pub fn check_graph(document: &str) -> Result<v1::CreateRunRequest, Error> {
+    if document.trim().is_empty() {
+        return Err(Code::InvalidGraph.error("the graph is empty; it needs `nodes`"));
+    }
+    let request = v1::CreateRunRequest { document: document.to_owned(), ..Default::default() };
+    reach_graph::read(request, &reach_graph::Limits::DEFAULT).map(|(request, _)| request)
+}
+
+/// A graph's text and its nodes. Whether it is too large is left to the hub, whose limits may be higher.
+pub fn graph(path: &Path) -> Outcome<(String, Vec<v1::Node>)> {
+    let document = text(path)?;
+    match check_graph(&document) {
+        Ok(checked) => Ok((document, checked.nodes)),
+        Err(error) if error.kind() == Code::LimitExceeded => Ok((document, Vec::new())),
+        Err(error) => Err(Problem::in_file(path, error)),
+    }
+}
+
+/// Reads a card. To be `served`, it needs each skill's command.
+pub fn card(path: &Path, served: bool) -> Outcome<CardFile> {
+    let folder = folder_of(path)?;
+    document(path, "the card", |tree, faults| {
+        let mut reader = json::Reader::new(faults).allowing("reach.v1.Skill", "command");
+        let card: v1::Card = json::typed(&reader.message(&json::descriptor::<v1::Card>(), tree, ""));
+        reach_card::check(&card, faults);
+        let command = |(index, skill): (usize, &Tree<'_>)| {
+            let command = skill.get("command").map(Tree::text).filter(|command| *command != "null");
+            (served || command.is_some()).then(|| program(command, &folder, &format!("skills[{index}]"), faults))
+        };
+        let commands = tree.get("skills").map_or(&[][..], Tree::items).iter().enumerate().map(command).collect();
+        CardFile { card, commands }
+    })
+}
+
+/// Reads a team file, and the cards that it names.
+pub fn team(path: &Path) -> Outcome<TeamFile> {
+    let folder = folder_of(path)?;
+    let (mut team, cards) = document(path, "the team", |tree, faults| {
+        let (written, mut team, mut cards) = (json::read::<files::Team>(tree.text(), faults), TeamFile::default(), Vec::new());
+        for (index, agent) in written.agents.iter().enumerate() {
+            let place = format!("agents[{index}]");
+            match (agent.card.as_str(), Json::given(&agent.command)) {
+                ("", None) => faults.add_missing(&place, "needs a `card` or a `command`"),
+                ("", command) => team.commands.push(program(command, &folder, &place, faults)),
+                (card, None) => cards.push(path.with_file_name("").join(card)),
+                _ => faults.add(place, "has both a `card` and a `command`; keep one"),
+            }
+        }
+        for (name, role) in written.roles {
+            let command = program(Json::given(&role.command), &folder, &child_place("roles", &name), faults);
+            team.roles.insert(name, command);
+        }
+        (team, cards)
+    })?;
+    for card_path in cards {
+        let file = card(&card_path, true)?;
+        if team.cards.iter().any(|earlier| earlier.card.agent_id == file.card.agent_id) {
+            let message = format!("two of its cards have the `agent_id` {}; give each its own", file.card.agent_id);
+            return Err(Problem::in_file(path, Code::InvalidArgument.error(message)));
+        }
+        team.cards.push(file);
+    }
+    Ok(team)
+}
+
+fn folder_of(path: &Path) -> Outcome<PathBuf> {
+    let whole = std::path::absolute(path).map_err(|cause| Problem::input(format_args!("{}: {cause}", path.display())))?;
+    Ok(whole.parent().unwrap_or(&whole).to_owned())
+}
+
+/// Reads the `command` of the object at `place`. YAML's numbers and booleans count as the words that they are.
+fn program(command: Option<&str>, folder: &Path, place: &str, faults: &mut Faults) -> Program {
+    let list = Tree::new(command.unwrap_or("[]"));
+    let word = |item: &Tree<'_>| match item.kind() {
+        reach_json::Kind::Number | reach_json::Kind::Boolean => Some(item.text().to_owned()),
+        _ => item.as_str().map(String::from).filter(|word| !word.contains('\0')),
+    };
+    let words = list.items().iter().map(word).collect::<Option<Vec<_>>>().unwrap_or_default();
+    if words.first().is_none_or(String::is_empty) {
+        faults.add(child_place(place, "command"), "must be a program and its arguments, such as [python3, work.py]");
+    }
+    Program { words, folder: folder.to_owned() }
+}

@@ -1,0 +1,145 @@
+//! The `reach` command: a whole hub, agents that are commands, and a client for people and scripts.
+
+mod agents;
+mod calls;
+mod check;
+mod command_agent;
+mod eval;
+mod files;
+mod hub;
+mod messages;
+mod problem;
+mod process;
+mod requests;
+mod runs;
+mod terminal;
+mod trace;
+mod up;
+
+use std::{path::PathBuf, process::ExitCode};
+
+use clap::{Parser, Subcommand};
+use reach_sdk::{Client, Config};
+
+use crate::{problem::Outcome, terminal::Output};
+
+/// Reach lets AI agents in any language work as one team.
+#[derive(Parser)]
+#[command(name = "reach", version, after_help = "Exits 0 on success, 1 when the work failed or was rejected, and 2 on bad usage or a bad file.")]
+struct Args {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    global: Global,
+}
+
+#[derive(Clone, clap::Args)]
+#[command(next_help_heading = "Everywhere")]
+struct Global {
+    /// The hub's address
+    #[arg(long, global = true, env = "REACH_URL", default_value = "http://127.0.0.1:8080")]
+    url: String,
+    /// The token to send
+    #[arg(long, global = true, env = "REACH_TOKEN", hide_env_values = true)]
+    token: Option<String>,
+    /// The name to act under, on a hub without tokens
+    #[arg(long = "as", global = true, id = "as", value_name = "NAME", default_value = "lead")]
+    name: String,
+    /// The team to act in, on a hub without tokens
+    #[arg(long, global = true, id = "in_team", value_name = "TEAM", env = "REACH_TEAM")]
+    team: Option<String>,
+    /// Print only what the HTTP route returns
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the whole hub in one process
+    Dev(hub::Settings),
+    /// Serve a card whose skills are commands
+    Agent {
+        /// The card, as YAML or JSON
+        card: PathBuf,
+    },
+    /// Run a hub and the agents of a team file
+    Up(up::Args),
+    /// Start a teammate under a running `reach up`, and wait until it has joined
+    Spawn(up::Spawn),
+    /// List the team's agents, or show, shut down or remove one
+    Agents(agents::Args),
+    /// List who can be sent requests and messages, or add a name
+    Members(agents::Members),
+    /// Explain where an intent would go, and call nothing
+    Route(calls::Wanted),
+    /// Call a skill, by its name or in any words
+    Call(calls::Args),
+    /// Check a graph, a card or a team file. Needs no hub
+    Check {
+        /// The file, as YAML or JSON
+        file: PathBuf,
+    },
+    /// Submit a graph, and follow its run
+    Run(runs::Submit),
+    /// List runs, or show, watch, cancel or retry one
+    Runs(runs::Args),
+    /// List the requests that wait for you, or make, show or answer one
+    Requests(requests::Args),
+    /// Put a message in a member's inbox
+    Send(messages::Send),
+    /// Read your messages, which removes them
+    Inbox(messages::Inbox),
+    /// Print the runs, calls and requests of a trace as a tree
+    Trace {
+        /// The trace's id
+        id: String,
+    },
+    /// Measure routing on a catalogue of skills. Needs no hub
+    Eval(eval::Args),
+}
+
+impl Global {
+    fn config(&self) -> Config {
+        let mut config = Config::new("");
+        (config.name, config.url) = (self.name.clone(), self.url.clone());
+        config.token = self.token.clone().filter(|token| !token.is_empty());
+        config.team = self.team.clone().filter(|team| !team.is_empty());
+        config
+    }
+
+    fn output(&self) -> Output {
+        Output { json: self.json }
+    }
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let Args { command, global } = Args::parse();
+    reach_host::log_to_stderr(match command {
+        Command::Dev(_) => "info,sqlx=error",
+        _ => "warn,sqlx=error,reach=info,reach_router=warn,reach_scheduler=warn,reach_registry=warn",
+    });
+    run(command, &global).await.map_or_else(|problem| problem.report(global.output()), |()| ExitCode::SUCCESS)
+}
+
+async fn run(command: Command, global: &Global) -> Outcome {
+    let (client, output) = (|| Client::new(global.config()), global.output());
+    match command {
+        Command::Dev(settings) => hub::serve(settings).await,
+        Command::Agent { card } => command_agent::serve(&card, global.config()).await,
+        Command::Up(args) => up::run(args, global.config(), output).await,
+        Command::Spawn(args) => up::spawn(args, &client()?, output).await,
+        Command::Agents(args) => agents::run(args, &client()?, output).await,
+        Command::Members(args) => agents::members(args, &client()?, output).await,
+        Command::Route(wanted) => calls::route(wanted, &client()?, output).await,
+        Command::Call(args) => calls::call(args, &client()?, output).await,
+        Command::Check { file } => check::run(&file, output),
+        Command::Run(args) => runs::submit(args, &client()?, output).await,
+        Command::Runs(args) => runs::run(args, &client()?, output).await,
+        Command::Requests(args) => requests::run(args, &global.name, &client()?, output).await,
+        Command::Send(args) => messages::send(args, &client()?, output).await,
+        Command::Inbox(args) => messages::inbox(args, &client()?, output).await,
+        Command::Trace { id } => trace::run(id, &client()?, output).await,
+        Command::Eval(args) => eval::run(args, output).await,
+    }
+}

@@ -1,0 +1,168 @@
+//! `reach run` and `reach runs`.
+
+mod mermaid;
+mod progress;
+mod timeline;
+
+use std::{collections::HashSet, path::PathBuf};
+
+use reach_proto::{Json, json::choice, v1};
+use reach_sdk::Client;
+
+use crate::{
+    files,
+    problem::{Outcome, Problem},
+    terminal::{self, Output, between, instant, short, table},
+};
+
+/// How many outputs or failures a summary lists.
+const LISTED: usize = 10;
+
+#[derive(clap::Args)]
+pub struct Submit {
+    /// The graph, as YAML or JSON
+    graph: PathBuf,
+    /// The graph's input, in place of its own
+    #[arg(long, value_name = "JSON|@FILE")]
+    input: Option<String>,
+    /// The idempotency key. The same graph under it again gives the same run
+    #[arg(long)]
+    key: Option<String>,
+    /// Print the run's id, and return
+    #[arg(long)]
+    detach: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// List only the runs in this state, such as running or failed
+    #[arg(long, value_parser = |text: &str| terminal::choice("reach.v1.RunState", text))]
+    state: Option<i32>,
+    /// The most runs to list, newest first
+    #[arg(long, value_name = "COUNT", default_value_t = 1000, value_parser = clap::value_parser!(i32).range(1..))]
+    limit: i32,
+    #[command(subcommand)]
+    action: Option<Action>,
+}
+
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Draw a run's timeline and its critical path
+    Show {
+        /// The run
+        id: String,
+        /// What to draw
+        #[arg(long, value_enum, default_value_t = Format::Timeline)]
+        format: Format,
+    },
+    /// Follow a run to its end
+    Watch {
+        /// The run
+        id: String,
+    },
+    /// Cancel what is left of a run
+    Cancel {
+        /// The run
+        id: String,
+    },
+    /// Run again whatever did not succeed, and follow the run
+    Retry {
+        /// The run
+        id: String,
+        /// Also run nodes whose outcome is unknown, although they may have done their work
+        #[arg(long)]
+        force: bool,
+        /// Print the run's id, and return
+        #[arg(long)]
+        detach: bool,
+    },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// A Gantt chart
+    Timeline,
+    /// The graph, as a Mermaid flowchart
+    Mermaid,
+}
+
+pub async fn submit(args: Submit, client: &Client, output: Output) -> Outcome {
+    let (input, idempotency_key) = (files::json_argument("--input", args.input.as_deref())?, args.key.unwrap_or_default());
+    let request = v1::CreateRunRequest { document: files::graph(&args.graph)?.0, input, idempotency_key, ..Default::default() };
+    started(&client.send(request).await?, args.detach, client, output).await
+}
+
+pub async fn run(args: Args, client: &Client, output: Output) -> Outcome {
+    let get = |run_id| v1::GetRunRequest { run_id, ..Default::default() };
+    match args.action {
+        None => {
+            let request = v1::ListRunsRequest { state: args.state.unwrap_or(0), page_size: args.limit, ..Default::default() };
+            let row = |run: &v1::Run| {
+                let (name, took) = (short(&run.graph_name, 40), between(run.created_at, run.finished_at));
+                [run.run_id.clone(), name, run_state(run), run.node_count.to_string(), instant(run.created_at), took]
+            };
+            output.show(&client.send(request).await?, |list| {
+                table(["RUN", "GRAPH", "STATE", "NODES", "STARTED", "TOOK"], list.runs.iter().map(row), "No run.")
+            });
+        }
+        Some(Action::Show { id, format }) => output.show(&client.all(get(id)).await?, |run| match format {
+            Format::Timeline => [heading(run), timeline::draw(run)].concat(),
+            Format::Mermaid => mermaid::draw(run),
+        }),
+        Some(Action::Watch { id }) => {
+            follow(&client.send(v1::GetRunRequest { page_size: 1, ..get(id) }).await?, client, output).await?;
+        }
+        Some(Action::Cancel { id }) => {
+            output.show(&client.send(v1::CancelRunRequest { run_id: id, ..Default::default() }).await?, heading);
+        }
+        Some(Action::Retry { id, force, detach }) => {
+            let run = client.send(v1::RetryRunRequest { run_id: id, force, ..Default::default() }).await?;
+            started(&run, detach, client, output).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn started(run: &v1::Run, detach: bool, client: &Client, output: Output) -> Outcome {
+    if !detach {
+        return follow(run, client, output).await;
+    }
+    output.show(run, |run| vec![run.run_id.clone()]);
+    Ok(())
+}
+
+/// Shows a run's progress, and then how it ended.
+pub async fn follow(run: &v1::Run, client: &Client, output: Output) -> Outcome {
+    if !output.json {
+        progress::show(run, client).await?;
+    }
+    let run = client.wait_for_run(&run.run_id).await?;
+    output.show(&run, |run| [heading(run), outputs(run)].concat());
+    Problem::unless(run.state() == v1::RunState::Succeeded)
+}
+
+fn run_state(run: &v1::Run) -> String {
+    choice("reach.v1.RunState", run.state)
+}
+
+fn node_state(state: i32) -> String {
+    choice("reach.v1.NodeState", state)
+}
+
+fn heading(run: &v1::Run) -> Vec<String> {
+    let name = if run.graph_name.is_empty() { String::new() } else { format!(" ({})", short(&run.graph_name, 40)) };
+    let took = run.finished_at.map(|_| format!(" after {}", between(run.created_at, run.finished_at))).unwrap_or_default();
+    let mut lines = vec![format!("run {}{name}: {}{took}", run.run_id, run_state(run)), format!("  trace {}", run.trace_id)];
+    lines.extend(run.error.iter().map(|error| format!("  {}", short(&error.to_string(), 2000))));
+    lines
+}
+
+/// What came of a run: the outputs of the nodes that nothing depends on.
+fn outputs(run: &v1::Run) -> Vec<String> {
+    let parents: HashSet<_> = run.nodes.iter().flat_map(|node| &node.depends_on).collect();
+    let last = run.nodes.iter().filter(|node| !parents.contains(&node.id));
+    let outputs: Vec<_> = last.filter_map(|node| Some((&node.id, Json::given(&node.output)?))).collect();
+    let line = |(id, output): &(&String, &str)| format!("  {id}: {}", short(&output.replace(['\r', '\n'], ""), 2000));
+    let more = outputs.len().checked_sub(LISTED + 1).map(|more| format!("  and {} more; --json gives them all", more + 1));
+    outputs.iter().take(LISTED).map(line).chain(more).collect()
+}

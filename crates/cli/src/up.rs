@@ -1,0 +1,141 @@
+//! `reach up`: a hub and its team from one file. And `reach spawn`, which adds a teammate to it.
+
+mod crew;
+mod spawner;
+
+use std::{
+    path::PathBuf,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context, anyhow};
+use reach_host::{Tasks, termination};
+use reach_sdk::{Client, Code, Config, v1};
+use serde_json::json;
+
+use self::crew::Crew;
+use crate::{
+    agents::is_live,
+    command_agent,
+    files::{self, TeamFile},
+    hub,
+    problem::{Outcome, Problem},
+    runs,
+    terminal::Output,
+};
+
+/// Nothing says how many agents a command starts. Once the team looks whole in one way, this is how long it gets to
+/// look whole in the other.
+const SETTLING: Duration = Duration::from_secs(5);
+/// How long the team gets to join, before a graph is run without it.
+const JOINING: Duration = Duration::from_secs(60);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The team file, as YAML or JSON
+    team: PathBuf,
+    /// Run this graph once the agents have joined, and then shut them down
+    #[arg(long, value_name = "GRAPH")]
+    run: Option<PathBuf>,
+    /// The graph's input, in place of its own
+    #[arg(long, value_name = "JSON|@FILE", requires = "run")]
+    input: Option<String>,
+    #[command(flatten)]
+    hub: hub::Settings,
+}
+
+#[derive(clap::Args)]
+pub struct Spawn {
+    /// The teammate's id
+    name: String,
+    /// One of the team file's roles
+    #[arg(long)]
+    role: String,
+    /// Its first message
+    #[arg(long, value_name = "TEXT")]
+    prompt: Option<String>,
+}
+
+pub async fn spawn(Spawn { name, role, prompt }: Spawn, client: &Client, output: Output) -> Outcome {
+    let mut payload = json!({"name": name, "role": role});
+    if let Some(prompt) = prompt {
+        payload["prompt"] = prompt.into();
+    }
+    let answer = client.call(spawner::SKILL, &payload).response().await.map_err(|error| match error.kind() {
+        Code::NoRoute => Code::NoRoute.error("only a hub from `reach up`, whose team file has `roles`, starts teammates"),
+        _ => error,
+    })?;
+    output.show(&answer, |_| vec![format!("{name} has joined as {role}")]);
+    Ok(())
+}
+
+pub async fn run(args: Args, mut config: Config, output: Output) -> Outcome {
+    let (team, graph) = (files::team(&args.team)?, args.run.as_deref().map(files::graph).transpose()?);
+    let input = files::json_argument("--input", args.input.as_deref())?;
+    let (signal, tasks) = (termination()?, Tasks::default());
+    let hub = hub::start(args.hub, &tasks).await?;
+    config.url = hub.url;
+    let (client, crew) = (Client::new(config.clone())?, Arc::new(Crew::new(config, output.json)));
+    let has_graph = graph.is_some();
+    let work = async {
+        hub.readiness.wait().await;
+        let expected = start(team, &crew).await?;
+        let Some((document, nodes)) = graph else { return std::future::pending().await };
+        gather(&client, &crew, expected, &nodes).await?;
+        let run = client.send(v1::CreateRunRequest { document, input, ..Default::default() }).await?;
+        runs::follow(&run, &client, output).await
+    };
+    let outcome = tokio::select! {
+        outcome = work => outcome,
+        () = tasks.stopping() => Ok(()),
+        () = signal => match has_graph {
+            true => Err(Problem::from(anyhow!("stopped before the run ended; it goes on when this hub next starts"))),
+            false => Ok(()),
+        },
+    };
+    tokio::select! {
+        () = crew.shut_down() => {}
+        () = termination()? => crew.kill().await,
+    }
+    tasks.stop();
+    hub.serving.await.context("the hub failed")??;
+    outcome
+}
+
+/// Starts the team. Gives how many agents that should make.
+async fn start(team: TeamFile, crew: &Arc<Crew>) -> Outcome<usize> {
+    let expected = team.cards.len() + team.commands.len() + usize::from(!team.roles.is_empty());
+    // An agent may spawn or call as soon as it starts, so what this process serves joins first.
+    if !team.roles.is_empty() {
+        crew.serve(spawner::agent(team.roles, crew.clone())?).await?;
+    }
+    for card in team.cards {
+        crew.serve(command_agent::agent(card, crew.config.clone())?).await?;
+    }
+    for program in &team.commands {
+        crew.start(program, None)?;
+    }
+    Ok(expected)
+}
+
+/// Waits until there are as many agents as `expected`, and every skill that a node names is offered.
+async fn gather(client: &Client, crew: &Crew, expected: usize, nodes: &[v1::Node]) -> Outcome {
+    let (began, mut half_whole) = (Instant::now(), None);
+    let named: std::collections::HashSet<_> = nodes.iter().map(|node| node.intent.as_str()).filter(|intent| !intent.is_empty()).collect();
+    while began.elapsed() < JOINING {
+        let finished = crew.finished()?;
+        let agents: Vec<_> = client.list_teammates().await?.into_iter().filter(is_live).collect();
+        let offered = |intent: &&str| agents.iter().flat_map(|agent| &agent.skills).any(|skill| skill.name == *intent);
+        let all_joined = agents.len() + finished >= expected;
+        if all_joined && named.iter().filter(|intent| reach_matching::spelled_like_a_name(intent)).all(offered) {
+            return Ok(());
+        }
+        if (all_joined || named.iter().all(offered)) && half_whole.get_or_insert_with(Instant::now).elapsed() > SETTLING {
+            return Ok(());
+        }
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+    tracing::warn!("not every agent has joined; running the graph anyway");
+    Ok(())
+}

@@ -1,0 +1,105 @@
+//! The agents that `reach up` has started: those in this process, and its children.
+
+use std::{
+    process::ExitStatus,
+    sync::{Mutex, PoisonError},
+    time::Duration,
+};
+
+use anyhow::bail;
+use reach_sdk::{Agent, Config, Error};
+use tokio::sync::watch;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{process::Program, terminal::plain};
+
+/// How long a child gets after SIGTERM: an SDK's default drain, and a little for its clean-up.
+const DRAIN: Duration = Duration::from_secs(40);
+/// How long its own children get once it has gone.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// How a child has ended, once it has.
+pub type Ending = watch::Receiver<Option<ExitStatus>>;
+
+pub struct Crew {
+    pub config: Config,
+    /// Standard output is kept for one JSON value, so children print to standard error.
+    quiet: bool,
+    /// The team file's commands.
+    listed: Mutex<Vec<(String, Ending)>>,
+    stopping: CancellationToken,
+    killing: CancellationToken,
+    members: TaskTracker,
+}
+
+impl Crew {
+    pub fn new(config: Config, quiet: bool) -> Self {
+        let (stopping, killing) = (CancellationToken::new(), CancellationToken::new());
+        Self { config, quiet, listed: Mutex::default(), stopping, killing, members: TaskTracker::new() }
+    }
+
+    /// Serves an agent in this process. Returns once it has joined.
+    pub async fn serve(&self, agent: Agent) -> Result<(), Error> {
+        let serving = agent.connect().await?.serve_until(self.stopping.clone().cancelled_owned());
+        self.members.spawn(self.killing.clone().run_until_cancelled_owned(async {
+            if let Err(error) = serving.await {
+                tracing::warn!("{}", plain(&error.message));
+            }
+        }));
+        Ok(())
+    }
+
+    /// Starts a program: one of the team file's, or a `teammate` with an id and a role. The token stops it early.
+    pub fn start(&self, program: &Program, teammate: Option<(&str, &str)>) -> anyhow::Result<(Ending, CancellationToken)> {
+        let mut command = program.command(&self.config);
+        command.envs(teammate.into_iter().flat_map(|(id, role)| [("REACH_AGENT_ID", id), ("REACH_ROLE", role)]));
+        if self.quiet {
+            command.stdout(std::io::stderr());
+        }
+        let (mut child, group) = program.start(&mut command)?;
+        let (shown, (ended, ending)) = (plain(&program.words.join(" ")), watch::channel(None));
+        if teammate.is_none() {
+            self.listed.lock().unwrap_or_else(PoisonError::into_inner).push((shown.clone(), ending.clone()));
+        }
+        let stop = self.stopping.child_token();
+        let stopping = stop.clone();
+        self.members.spawn(self.killing.clone().run_until_cancelled_owned(async move {
+            if let Some(Ok(status)) = stopping.run_until_cancelled(child.wait()).await {
+                if !status.success() {
+                    tracing::warn!("`{shown}` has ended with {status}");
+                }
+                ended.send_replace(Some(status));
+            } else {
+                group.terminate_leader();
+                let _ = tokio::time::timeout(DRAIN, child.wait()).await;
+            }
+            group.stop(&mut child, GRACE).await;
+        }));
+        Ok((ending, stop))
+    }
+
+    /// How many of the team file's commands have ended well. One that has failed is an error.
+    pub fn finished(&self) -> anyhow::Result<usize> {
+        let mut finished = 0;
+        for (shown, ending) in self.listed.lock().unwrap_or_else(PoisonError::into_inner).iter() {
+            match *ending.borrow() {
+                Some(status) if !status.success() => bail!("the team cannot start: `{shown}` ended with {status}"),
+                status => finished += usize::from(status.is_some()),
+            }
+        }
+        Ok(finished)
+    }
+
+    /// Has every agent finish its calls, clean up and leave.
+    pub async fn shut_down(&self) {
+        self.stopping.cancel();
+        self.members.close();
+        self.members.wait().await;
+    }
+
+    /// Ends them at once.
+    pub async fn kill(&self) {
+        self.killing.cancel();
+        self.shut_down().await;
+    }
+}
