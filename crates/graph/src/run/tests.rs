@@ -1,0 +1,196 @@
+//! Drives runs of random graphs through random orders of starts, results, failures, timeouts, cancels and restarts.
+
+use std::collections::BTreeMap;
+
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use reach_proto::{Code, Json, internal::OrderKind};
+use serde_json::{Value, json};
+
+use super::*;
+
+#[derive(Clone, Debug)]
+enum Move {
+    /// The router answers one of the open orders.
+    Answer(usize, Option<Code>),
+    Start(usize),
+    Wait(i64),
+    Cancel,
+    Restart,
+    Retry,
+}
+
+fn moves() -> impl Strategy<Value = Move> {
+    let codes = vec![Code::HandlerFailed, Code::TimedOut, Code::AgentUnreachable, Code::OutcomeUnknown];
+    prop_oneof![
+        20 => (0..8usize, prop::option::weighted(0.2, prop::sample::select(codes))).prop_map(|(which, code)| Move::Answer(which, code)),
+        8 => (0..8usize).prop_map(Move::Start),
+        3 => (0..30_000i64).prop_map(Move::Wait),
+        1 => Just(Move::Cancel),
+        3 => Just(Move::Restart),
+        3 => Just(Move::Retry),
+    ]
+}
+
+/// Up to eight nodes, each with some of the earlier ones as its parents.
+fn graphs() -> impl Strategy<Value = Value> {
+    vec((any::<u8>(), any::<u8>(), 0..9u8), 1..8).prop_map(|nodes| {
+        let node = |(index, (some, others, kind)): (usize, (u8, u8, u8))| {
+            let parents: Vec<_> = (0..index).filter(|parent| (some & others) >> parent & 1 == 1).map(|parent| format!("n{parent}")).collect();
+            let mut node = match kind {
+                0 => json!({"approval": {"to": "lead"}}),
+                1 => json!({"intent": "work", "when": "false"}),
+                2 => json!({"intent": "work", "fallback": {"intent": "spare"}}),
+                3 => json!({"intent": "work", "for_each": "input.three", "fallback": {"intent": "spare"}}),
+                4 => json!({"intent": "work", "for_each": "input.none"}),
+                _ => json!({"intent": "work"}),
+            };
+            (node["id"], node["depends_on"]) = (json!(format!("n{index}")), json!(parents));
+            node
+        };
+        let nodes: Vec<_> = nodes.into_iter().enumerate().map(node).collect();
+        json!({"input": {"three": [1, 2, 3], "none": []}, "max_duration_ms": 60_000, "nodes": nodes})
+    })
+}
+
+enum Waiting {
+    Order(Box<Order>),
+    Approval(usize),
+}
+
+struct World {
+    document: String,
+    run: Run,
+    now: Micros,
+    log: Vec<RunEvent>,
+    outputs: Vec<(Task, Arc<str>)>,
+    waiting: Vec<Waiting>,
+    /// The router's ledger: how each key ended.
+    ledger: BTreeMap<String, Option<Code>>,
+}
+
+/// The run that these events leave.
+fn load(document: &str, log: &[RunEvent], outputs: &[(Task, Arc<str>)]) -> Run {
+    let request = v1::CreateRunRequest { document: document.to_owned(), ..Default::default() };
+    let graph = crate::read(request, &Limits::DEFAULT).unwrap().1;
+    let mut history = History::new(graph.nodes.len());
+    log.iter().for_each(|event| history.apply(graph.ids.get(&event.node_id).copied(), event));
+    let summary = v1::Run { run_id: "run".into(), ..Default::default() };
+    Run::new(&summary, graph, history, outputs.to_vec(), Limits::DEFAULT, Shapes::default())
+}
+
+impl World {
+    fn new(graph: &Value) -> Self {
+        let document = graph.to_string();
+        let run = load(&document, &[], &[]);
+        let mut world = Self { document, run, now: 0, log: Vec::new(), outputs: Vec::new(), waiting: Vec::new(), ledger: BTreeMap::new() };
+        world.play(Move::Restart);
+        world
+    }
+
+    fn has_ended(&self) -> bool {
+        self.run.history.state.has_ended()
+    }
+
+    fn state(&self, node: usize) -> NodeState {
+        self.run.history.nodes[node].shown.state()
+    }
+
+    fn assert_may_work(&self, task: Task) {
+        let mut parents = self.run.graph.nodes[task.node].parents.iter().map(|parent| self.state(*parent));
+        assert!(parents.all(|state| matches!(state, NodeState::Succeeded | NodeState::Skipped)), "a node came before its parents");
+        assert!(self.outputs.iter().all(|(done, _)| *done != task), "what had succeeded was begun again");
+    }
+
+    fn apply_effects(&mut self) {
+        for effect in std::mem::take(&mut self.run.effects) {
+            match effect {
+                Effect::Record(event, output) => {
+                    assert_eq!(event.seq, self.log.len() as i64 + 1);
+                    self.log.push(*event);
+                    self.outputs.extend(output);
+                }
+                Effect::Order(order) => {
+                    if order.kind() == OrderKind::Call {
+                        self.assert_may_work(self.run.calls[&(order.id as u32)].task);
+                    }
+                    self.waiting.retain(|open| !matches!(open, Waiting::Order(open) if open.id == order.id));
+                    self.waiting.push(Waiting::Order(order));
+                }
+                Effect::Ask(node, _) => {
+                    self.assert_may_work(Task { node, item: None });
+                    self.waiting.push(Waiting::Approval(node));
+                }
+                Effect::Withdraw(node, _) => self.waiting.retain(|open| !matches!(open, Waiting::Approval(open) if *open == node)),
+                Effect::Report(_) => {}
+            }
+        }
+        assert_eq!(self.has_ended(), self.waiting.is_empty(), "a run ends when, and only when, it waits for nothing");
+    }
+
+    fn answer(&mut self, which: usize, code: Option<Code>) -> Event {
+        match self.waiting.remove(which) {
+            Waiting::Approval(node) => {
+                let status = if code.is_none() { v1::RequestStatus::Approved } else { v1::RequestStatus::Rejected };
+                Event::Approval(node, Box::new(Ok(v1::Request { status: status.into(), ..Default::default() })))
+            }
+            Waiting::Order(order) if order.kind() == OrderKind::Describe => Event::Shape(order.id as u32, ShapeAnswer::default()),
+            Waiting::Order(order) => {
+                let code = if order.kind() == OrderKind::Cancel { Some(Code::Cancelled) } else { code };
+                let code = *self.ledger.entry(order.call.unwrap().idempotency_key).or_insert(code);
+                let (result, error) = (code.is_none().then(|| Json::new("{}")), code.map(|code| code.error("no")));
+                let response = v1::CallResponse { result, error, attempts: 1, ..Default::default() };
+                Event::Call(order.id as u32, Box::new(call_event::Event::Response(response)))
+            }
+        }
+    }
+
+    fn play(&mut self, next: Move) {
+        match next {
+            Move::Retry if self.has_ended() && self.run.history.state != RunState::Succeeded => {
+                self.run = load(&self.document, &self.log, &self.outputs);
+                self.run.retry(true, self.now).unwrap();
+                self.run.start(self.now);
+            }
+            _ if self.has_ended() => {}
+            Move::Answer(which, code) => {
+                let event = self.answer(which % self.waiting.len(), code);
+                self.run.handle(event, self.now);
+            }
+            Move::Start(which) => {
+                if let Some(Waiting::Order(order)) = self.waiting.get(which).filter(|open| matches!(open, Waiting::Order(order) if order.kind() == OrderKind::Call)) {
+                    let started = call_event::Event::Started(v1::Started { attempt: 1, ..Default::default() });
+                    self.run.handle(Event::Call(order.id as u32, Box::new(started)), self.now);
+                }
+            }
+            Move::Wait(ms) => {
+                self.now += millis(ms);
+                self.run.handle(Event::TimePassed, self.now);
+            }
+            Move::Cancel => self.run.handle(Event::Cancelled("lead".into()), self.now),
+            Move::Restart => {
+                let resumed = load(&self.document, &self.log, &self.outputs);
+                assert_eq!(resumed.history, self.run.history, "the run that was read is not the one that was written");
+                (self.run, self.waiting) = (resumed, Vec::new());
+                self.run.start(self.now);
+            }
+            Move::Retry => {}
+        }
+        self.apply_effects();
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 1000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn every_run_ends_and_no_node_works_early_or_twice(graph in graphs(), script in vec(moves(), 0..60)) {
+        let mut world = World::new(&graph);
+        script.into_iter().for_each(|next| world.play(next));
+        (0..100).for_each(|_| world.play(Move::Answer(0, None)));
+
+        let states: Vec<_> = (0..world.run.graph.nodes.len()).map(|node| world.state(node)).collect();
+        prop_assert!(world.has_ended() && states.iter().all(|state| state.has_ended()), "{states:?}");
+        let went_well = states.iter().all(|state| matches!(state, NodeState::Succeeded | NodeState::Skipped));
+        prop_assert_eq!(world.run.history.state == RunState::Succeeded, went_well);
+    }
+}

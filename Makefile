@@ -1,0 +1,59 @@
+# `make help` lists the targets.
+
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+.PHONY: help run build test test-slow lint fmt bench tools
+
+# Runs what follows with the installed tools on PATH.
+TOOLS := . scripts/env &&
+PYTHON_ENV := .tools/venv/.installed
+NODE_MODULES := sdk/node/node_modules/.package-lock.json
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
+
+run: ## Build Reach, and have three agents write a news report
+	cargo run --locked --bin reach -- up examples/daily-report/team.yaml --run examples/daily-report/graph.yaml \
+		--listen 127.0.0.1:0 --data-dir target/daily-report
+
+build: ## Build every program and test
+	cargo build --locked --workspace --all-targets
+
+test: build tools ## Run the tests, with a PostgreSQL and a Redis of their own
+	scripts/with-services cargo test --locked --workspace --no-fail-fast
+	scripts/with-services pytest
+	scripts/with-services npm --prefix sdk/node test
+
+test-slow: build tools ## Run the long tests: packages, large inputs, and the API's fuzzing
+	scripts/install-tools go
+	scripts/with-services pytest -m slow
+
+lint: tools ## Check formatting, lints and types
+	cargo fmt --all --check
+	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(TOOLS) buf lint proto && buf format --diff --exit-code proto
+	$(TOOLS) ruff check . && ruff format --check .
+	$(TOOLS) mypy --strict sdk/python/src sdk/python/generate.py
+	$(TOOLS) for example in $$(dirname examples/*/*.py | sort -u); do mypy --strict "$$example"; done
+	npm --prefix sdk/node run lint
+
+fmt: tools ## Format all code
+	cargo fmt --all
+	$(TOOLS) buf format --write proto && ruff format .
+	npm --prefix sdk/node run format
+
+bench: ## Measure a release build on each store. ARGS picks what, as in ARGS="calls --store embedded"
+	cargo build --locked --release
+	scripts/with-services target/release/reach-bench $(ARGS)
+
+tools: $(PYTHON_ENV) $(NODE_MODULES)
+	scripts/install-tools initdb redis-server buf grpcurl protoc
+	npm --prefix sdk/node run --silent build
+
+$(PYTHON_ENV): tests/requirements.txt sdk/python/pyproject.toml
+	python3 -m venv .tools/venv
+	.tools/venv/bin/pip install --quiet --requirement tests/requirements.txt --editable 'sdk/python[dev]'
+	touch $@
+
+$(NODE_MODULES): sdk/node/package-lock.json
+	npm --prefix sdk/node ci --no-audit --no-fund

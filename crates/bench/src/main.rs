@@ -1,0 +1,63 @@
+//! Starts hubs from the binaries beside this one, puts them under load, and prints what it measures.
+
+mod hub;
+mod measure;
+mod requests;
+mod routing;
+mod throughput;
+
+use std::time::Duration;
+
+use clap::{Parser, ValueEnum};
+
+use crate::hub::{Hub, Store};
+
+/// Measures Reach. The `cluster` store needs TEST_DATABASE_URL and TEST_REDIS_URL, as scripts/with-services sets them.
+#[derive(Parser)]
+struct Args {
+    /// What to measure [default: everything]
+    suites: Vec<Suite>,
+    /// Where to measure it [default: both]
+    #[arg(long = "store")]
+    stores: Vec<Store>,
+    /// How long each measurement lasts
+    #[arg(long, default_value_t = 10_000)]
+    duration_ms: u64,
+    /// How many skills the routing suite offers
+    #[arg(long, default_value_t = 2000, value_parser = clap::value_parser!(u16).range(1..=2000))]
+    skills: u16,
+    /// How many requests the requests suite leaves pending
+    #[arg(long, default_value_t = 100_000)]
+    pending: usize,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Suite {
+    Calls,
+    Graphs,
+    Requests,
+    Routing,
+}
+
+fn chosen<T: ValueEnum>(given: &[T]) -> &[T] {
+    if given.is_empty() { T::value_variants() } else { given }
+}
+
+#[tokio::main]
+async fn main() -> anyhow::Result<()> {
+    let args = Args::parse();
+    let duration = Duration::from_millis(args.duration_ms);
+    for store in chosen(&args.stores) {
+        println!("{store}");
+        let hub = Hub::start(*store).await?;
+        for suite in chosen(&args.suites) {
+            match suite {
+                Suite::Calls => throughput::calls(&hub, duration).await?,
+                Suite::Graphs => throughput::graphs(&hub, duration).await?,
+                Suite::Requests => requests::run(&hub, duration, args.pending).await?,
+                Suite::Routing => routing::run(&hub, duration, args.skills.into()).await?,
+            }
+        }
+    }
+    Ok(())
+}
