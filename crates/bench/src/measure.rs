@@ -15,7 +15,11 @@ pub struct Times {
 }
 
 /// Keeps `in_flight` operations going. Each gets a number of its own, and gives the time that counts for it.
-pub async fn load(in_flight: usize, duration: Duration, operation: impl AsyncFn(usize) -> anyhow::Result<Duration>) -> anyhow::Result<Times> {
+pub async fn load(
+    in_flight: usize,
+    duration: Duration,
+    operation: impl AsyncFn(usize) -> anyhow::Result<Duration>,
+) -> anyhow::Result<Times> {
     let (began, count) = (Instant::now(), Cell::new(0));
     let lanes = (0..in_flight).map(|_| async {
         let mut times = Vec::new();

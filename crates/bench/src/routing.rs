@@ -10,11 +10,31 @@ use crate::{
     measure::{load, show, timed},
 };
 
-const VERBS: [&str; 10] = ["create", "delete", "update", "list", "export", "approve", "summarize", "translate", "archive", "audit"];
-const PLACES: [&str; 10] = ["hospital", "school", "bank", "airline", "hotel", "factory", "library", "court", "farm", "museum"];
+const VERBS: [&str; 10] =
+    ["create", "delete", "update", "list", "export", "approve", "summarize", "translate", "archive", "audit"];
+const PLACES: [&str; 10] =
+    ["hospital", "school", "bank", "airline", "hotel", "factory", "library", "court", "farm", "museum"];
 const THINGS: [&str; 20] = [
-    "invoices", "contracts", "orders", "tickets", "reports", "payments", "schedules", "complaints", "salaries", "permits",
-    "deliveries", "budgets", "photos", "surveys", "meetings", "repairs", "refunds", "letters", "licences", "accounts",
+    "invoices",
+    "contracts",
+    "orders",
+    "tickets",
+    "reports",
+    "payments",
+    "schedules",
+    "complaints",
+    "salaries",
+    "permits",
+    "deliveries",
+    "budgets",
+    "photos",
+    "surveys",
+    "meetings",
+    "repairs",
+    "refunds",
+    "letters",
+    "licences",
+    "accounts",
 ];
 
 fn words(n: usize) -> (&'static str, &'static str, &'static str) {
@@ -22,8 +42,11 @@ fn words(n: usize) -> (&'static str, &'static str, &'static str) {
 }
 
 pub async fn run(hub: &Hub, duration: Duration, skills: usize) -> anyhow::Result<()> {
-    let skill = |(verb, thing, place)| Skill::new(&format!("{verb}_{place}_{thing}"), &format!("Can {verb} the {thing} of a {place}."));
-    let (_worker, client) = (hub.worker("routing", (0..skills).map(words).map(skill)).await?, hub.client("routing", "lead")?);
+    let skill = |(verb, thing, place)| {
+        Skill::new(&format!("{verb}_{place}_{thing}"), &format!("Can {verb} the {thing} of a {place}."))
+    };
+    let (_worker, client) =
+        (hub.worker("routing", (0..skills).map(words).map(skill)).await?, hub.client("routing", "lead")?);
     let route = async |n: usize, tag: &str| {
         let (verb, thing, place) = words(n % skills);
         let intent = format!("please {verb} our {place}'s {thing} for case {tag}{n}");
@@ -31,13 +54,18 @@ pub async fn run(hub: &Hub, duration: Duration, skills: usize) -> anyhow::Result
     };
     let by_name = async |n| timed(client.call("create_hospital_invoices", &json!({"n": n})).response()).await;
 
-    show(&format!("the first intent, which indexes {skills} skills"), format!("{:.1} s", route(0, "a").await?.as_secs_f64()));
+    show(
+        &format!("the first intent, which indexes {skills} skills"),
+        format!("{:.1} s", route(0, "a").await?.as_secs_f64()),
+    );
     show("a new intent", load(1, duration, async |n| route(n, "b").await).await?);
     show("a repeated intent", load(1, duration, async |_| route(0, "a").await).await?);
     show("a call by name", load(1, duration, by_name).await?);
-    let (named, routed) = tokio::try_join!(load(1, duration, by_name), load(16, duration, async |n| route(n, "c").await))?;
+    let (named, routed) =
+        tokio::try_join!(load(1, duration, by_name), load(16, duration, async |n| route(n, "c").await))?;
     show("the same, beside 16 new intents in flight", format!("{named} ({:.0} intents/s)", routed.per_second()));
-    let peak = hub.router_peak_megabytes().map_or("not reported by this system".to_owned(), |peak| format!("{peak:.0} MB"));
+    let peak =
+        hub.router_peak_megabytes().map_or("not reported by this system".to_owned(), |peak| format!("{peak:.0} MB"));
     show("peak memory of the router's process", peak);
     Ok(())
 }

@@ -14,7 +14,8 @@ const STEPS: usize = 6;
 pub async fn calls(hub: &Hub, duration: Duration) -> anyhow::Result<()> {
     let (_worker, client) = (hub.worker("calls", ["no_op".into()]).await?, hub.client("calls", "lead")?);
     for in_flight in [1, 256] {
-        let times = load(in_flight, duration, async |n| timed(client.call("no_op", &json!({"n": n})).response()).await).await?;
+        let times =
+            load(in_flight, duration, async |n| timed(client.call("no_op", &json!({"n": n})).response()).await).await?;
         show(&format!("calls, {in_flight} in flight"), format!("{:.0} calls/s; {times}", times.per_second()));
     }
     Ok(())

@@ -108,7 +108,13 @@ fn fields(schema: &Value, written: Option<&Tree<'_>>) -> Vec<Field> {
             required: default.is_none() && required.contains(&name.as_str()),
             array: takes_array(field),
             default,
-            choices: field["enum"].as_array().into_iter().flatten().filter_map(Value::as_str).map(str::to_owned).collect(),
+            choices: field["enum"]
+                .as_array()
+                .into_iter()
+                .flatten()
+                .filter_map(Value::as_str)
+                .map(str::to_owned)
+                .collect(),
             items: fields(&field["items"], None),
             inner: fields(field, written.and_then(|written| written.get("properties"))),
         }

@@ -89,7 +89,11 @@ pub async fn run(args: Args, client: &Client, output: Output) -> Outcome {
 pub async fn members(args: Members, client: &Client, output: Output) -> Outcome {
     match args.action {
         None => output.show(&client.all(v1::ListMembersRequest::default()).await?, |list| {
-            table(["MEMBER", "STATUS"], list.members.iter().map(|member| [member.name.clone(), status(member.status)]), "")
+            table(
+                ["MEMBER", "STATUS"],
+                list.members.iter().map(|member| [member.name.clone(), status(member.status)]),
+                "",
+            )
         }),
         Some(MemberAction::Add { name }) => {
             let member = client.send(v1::AddMemberRequest { name, ..Default::default() }).await?;
@@ -145,7 +149,9 @@ fn describe(agent: &v1::Agent) -> Vec<String> {
             ("approver", skill.requires_approval().to_owned()),
         ];
         lines.extend([String::new(), format!("skill {}", skill.name)]);
-        lines.extend(fields.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("  {name}: {value}")));
+        lines.extend(
+            fields.iter().filter(|(_, value)| !value.is_empty()).map(|(name, value)| format!("  {name}: {value}")),
+        );
     }
     lines
 }

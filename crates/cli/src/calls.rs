@@ -65,13 +65,26 @@ pub async fn call(args: Args, client: &Client, output: Output) -> Outcome {
     let (key, timeout_ms) = (args.key.unwrap_or_default(), args.timeout.map(millis));
     if args.detach {
         let (graph_name, id, idempotency_key) = (short(&intent, 60), "call".to_owned(), key.clone());
-        let node = v1::Node { id, intent, payload, to, routing, priority, strategy, timeout_ms, idempotency_key, ..Default::default() };
+        let node = v1::Node {
+            id,
+            intent,
+            payload,
+            to,
+            routing,
+            priority,
+            strategy,
+            timeout_ms,
+            idempotency_key,
+            ..Default::default()
+        };
         let graph = v1::CreateRunRequest { graph_name, nodes: vec![node], idempotency_key: key, ..Default::default() };
         output.show(&client.send(graph).await?, |run| vec![run.run_id.clone()]);
         return Ok(());
     }
     let call = client.call(&intent, &()).key(&key).to(&to).header(|header| header.timeout_ms = timeout_ms);
-    let call = call.envelope(|call| (call.payload, call.routing, call.priority, call.strategy) = (payload, routing, priority, strategy));
+    let call = call.envelope(|call| {
+        (call.payload, call.routing, call.priority, call.strategy) = (payload, routing, priority, strategy)
+    });
     if output.json {
         output.show(&call.response().await?, |_| Vec::new());
     } else {
@@ -85,16 +98,27 @@ pub async fn route(wanted: Wanted, client: &Client, output: Output) -> Outcome {
     let route = client.send(wanted.read()?).await?;
     output.show(&route, |route| {
         let row = |one: &v1::Candidate| {
-            let [score, semantic, constraint] = [one.score, one.semantic, one.constraint].map(|score| format!("{score:.2}"));
-            [one.skill.clone(), score, semantic, constraint, choice("reach.v1.Verdict", one.verdict), short(&one.reason, 100)]
+            let [score, semantic, constraint] =
+                [one.score, one.semantic, one.constraint].map(|score| format!("{score:.2}"));
+            [
+                one.skill.clone(),
+                score,
+                semantic,
+                constraint,
+                choice("reach.v1.Verdict", one.verdict),
+                short(&one.reason, 100),
+            ]
         };
         let decision = match (&route.chosen, &route.error) {
-            (Some(chosen), _) if chosen.agent_id.is_empty() => format!("It goes to {}, whose agents are offline.", chosen.skill),
+            (Some(chosen), _) if chosen.agent_id.is_empty() => {
+                format!("It goes to {}, whose agents are offline.", chosen.skill)
+            }
             (Some(chosen), _) => format!("It goes to {} on {}.", chosen.skill, chosen.agent_id),
             (None, error) => error.clone().unwrap_or_default().to_string(),
         };
         let header = ["SKILL", "SCORE", "SEMANTIC", "CONSTRAINT", "VERDICT", "WHY"];
-        [vec![decision, String::new()], table(header, route.candidates.iter().map(row), "No skill was scored.")].concat()
+        [vec![decision, String::new()], table(header, route.candidates.iter().map(row), "No skill was scored.")]
+            .concat()
     });
     Problem::unless(route.chosen.is_some())
 }

@@ -57,7 +57,12 @@ pub fn agent(CardFile { card, commands }: CardFile, mut config: Config) -> Resul
     Ok(agent)
 }
 
-async fn attempt(program: &Program, config: &Config, payload: &str, context: &Context) -> Result<Box<RawValue>, Failure> {
+async fn attempt(
+    program: &Program,
+    config: &Config,
+    payload: &str,
+    context: &Context,
+) -> Result<Box<RawValue>, Failure> {
     let mut command = program.command(config);
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     // No variable can hold a zero byte.
@@ -87,7 +92,11 @@ async fn attempt(program: &Program, config: &Config, payload: &str, context: &Co
 }
 
 /// Feeds and reads the child's three pipes at once, so that none fills up. Gives its status, output and last words.
-async fn converse(child: &mut Child, payload: &str, context: &Context) -> Result<(ExitStatus, Vec<u8>, String), Failure> {
+async fn converse(
+    child: &mut Child,
+    payload: &str,
+    context: &Context,
+) -> Result<(ExitStatus, Vec<u8>, String), Failure> {
     let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
     let ((mut stdin, stdout), stderr) = pipes.expect("all three are piped");
     let feed = async move {

@@ -89,10 +89,13 @@ pub async fn run(args: Args, output: Output) -> Outcome {
     let index = meaning.index(&shelf).await?;
     let vectors = embedder.embed(&queries.iter().map(|query| query.intent.clone()).collect::<Vec<_>>()).await?;
     let rank = |(query, vector): (&Query, &reach_embedding::Vector)| {
-        let mut payload = query.payload.as_ref().filter(|_| !args.no_payloads).map(|payload| Payload::new(payload.get()));
+        let mut payload =
+            query.payload.as_ref().filter(|_| !args.no_payloads).map(|payload| Payload::new(payload.get()));
         match catalogue.by_name(&query.intent, "") {
             Ok(terms) => Ranking::named(&terms, payload.and_then(|mut payload| payload.fit_any(&terms.versions).err())),
-            Err(error) if spelled_like_a_name(&query.intent) => Ranking { candidates: Vec::new(), refusal: Some(error) },
+            Err(error) if spelled_like_a_name(&query.intent) => {
+                Ranking { candidates: Vec::new(), refusal: Some(error) }
+            }
             Err(_) => {
                 let input = payload.as_mut().map_or(Input::Absent, Input::Whole);
                 Ranking::new(&query.intent, &shelf.skills, &index.semantic(&query.intent, vector), input, weights)
@@ -112,7 +115,8 @@ impl Report {
     fn of(queries: &[Query], rankings: impl Iterator<Item = Ranking>) -> Self {
         let (mut report, mut confusions) = (Self { queries: queries.len(), ..Self::default() }, BTreeMap::new());
         for (query, Ranking { candidates, refusal }) in queries.iter().zip(rankings) {
-            let (expected, chosen) = (query.expect.as_ref(), candidates.first().filter(|_| refusal.is_none()).map(|top| &top.skill));
+            let (expected, chosen) =
+                (query.expect.as_ref(), candidates.first().filter(|_| refusal.is_none()).map(|top| &top.skill));
             let place = candidates.iter().position(|candidate| Some(&candidate.skill) == expected);
             report.top1 += f64::from(place == Some(0));
             report.top5 += f64::from(place.is_some_and(|place| place < 5));
@@ -128,7 +132,12 @@ impl Report {
             }
         }
         let with_skill = (report.correct + report.misrouted + report.wrongly_refused).max(1) as f64;
-        let confusion = |((expected, chosen), (count, example)): (_, (_, &String))| Confusion { expected, chosen, count, example: example.clone() };
+        let confusion = |((expected, chosen), (count, example)): (_, (_, &String))| Confusion {
+            expected,
+            chosen,
+            count,
+            example: example.clone(),
+        };
         report.confusions = confusions.into_iter().map(confusion).collect();
         report.confusions.sort_by_key(|confusion| std::cmp::Reverse(confusion.count));
         Self { top1: report.top1 / with_skill, top5: report.top5 / with_skill, ..report }
@@ -143,7 +152,10 @@ impl Report {
         let figures = vec![
             format!("{} skills, {} queries", self.skills, self.queries),
             format!("top-1 {:.1}%, top-5 {:.1}%, right decisions {right:.1}%", 100.0 * self.top1, 100.0 * self.top5),
-            format!("with a skill: {} correct, {} misrouted, {} wrongly refused", self.correct, self.misrouted, self.wrongly_refused),
+            format!(
+                "with a skill: {} correct, {} misrouted, {} wrongly refused",
+                self.correct, self.misrouted, self.wrongly_refused
+            ),
             format!("with none:    {} refused, {} routed", self.nofit_refused, self.nofit_routed),
             String::new(),
         ];

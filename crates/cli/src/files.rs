@@ -102,7 +102,8 @@ pub fn card(path: &Path, served: bool) -> Outcome<CardFile> {
 pub fn team(path: &Path) -> Outcome<TeamFile> {
     let folder = folder_of(path)?;
     let (mut team, cards) = document(path, "the team", |tree, faults| {
-        let (written, mut team, mut cards) = (json::read::<files::Team>(tree.text(), faults), TeamFile::default(), Vec::new());
+        let (written, mut team, mut cards) =
+            (json::read::<files::Team>(tree.text(), faults), TeamFile::default(), Vec::new());
         for (index, agent) in written.agents.iter().enumerate() {
             let place = format!("agents[{index}]");
             match (agent.card.as_str(), Json::given(&agent.command)) {
@@ -130,7 +131,8 @@ pub fn team(path: &Path) -> Outcome<TeamFile> {
 }
 
 fn folder_of(path: &Path) -> Outcome<PathBuf> {
-    let whole = std::path::absolute(path).map_err(|cause| Problem::input(format_args!("{}: {cause}", path.display())))?;
+    let whole =
+        std::path::absolute(path).map_err(|cause| Problem::input(format_args!("{}: {cause}", path.display())))?;
     Ok(whole.parent().unwrap_or(&whole).to_owned())
 }
 

@@ -65,10 +65,13 @@ pub async fn start(settings: Settings, tasks: &Tasks) -> anyhow::Result<Hub> {
     };
     let backing = Backing::new(database, redis_url.as_deref().filter(|url| !url.is_empty()), tasks)?;
     let registry = reach_registry::start(settings.registry, &backing)?.into_channel(tasks);
-    let tracker = reach_protocol_tracker::start(settings.tracker, limits, &backing, registry.clone()).into_channel(tasks);
-    let router = reach_router::start(settings.router, limits, Loading::OnDemand, &backing, registry.clone(), tracker.clone())?;
+    let tracker =
+        reach_protocol_tracker::start(settings.tracker, limits, &backing, registry.clone()).into_channel(tasks);
+    let router =
+        reach_router::start(settings.router, limits, Loading::OnDemand, &backing, registry.clone(), tracker.clone())?;
     let router = router.into_channel(tasks);
-    let upstreams = reach_scheduler::Upstreams { registry: registry.clone(), tracker: tracker.clone(), router: router.clone() };
+    let upstreams =
+        reach_scheduler::Upstreams { registry: registry.clone(), tracker: tracker.clone(), router: router.clone() };
     let scheduler = reach_scheduler::start(&settings.scheduler, limits, &backing, upstreams).into_channel(tasks);
     let gateway = reach_gateway::start(reach_gateway::Upstreams { registry, tracker, router, scheduler }, tasks);
 
@@ -91,7 +94,10 @@ fn lock(folder: &Path) -> anyhow::Result<File> {
         Ok(()) => Ok(file),
         Err(TryLockError::Error(cause)) => Err(cause).with_context(cannot),
         Err(TryLockError::WouldBlock) => {
-            bail!("{} is in use by another hub; stop that one, or choose another folder with --data-dir", folder.display())
+            bail!(
+                "{} is in use by another hub; stop that one, or choose another folder with --data-dir",
+                folder.display()
+            )
         }
     }
 }

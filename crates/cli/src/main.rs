@@ -25,7 +25,11 @@ use crate::{problem::Outcome, terminal::Output};
 
 /// Reach lets AI agents in any language work as one team.
 #[derive(Parser)]
-#[command(name = "reach", version, after_help = "Exits 0 on success, 1 when the work failed or was rejected, and 2 on bad usage or a bad file.")]
+#[command(
+    name = "reach",
+    version,
+    after_help = "Exits 0 on success, 1 when the work failed or was rejected, and 2 on bad usage or a bad file."
+)]
 struct Args {
     #[command(subcommand)]
     command: Command,

@@ -53,13 +53,18 @@ pub async fn inbox(args: Inbox, client: &Client, output: Output) -> Outcome {
 
 /// Whether an addressee was there.
 pub fn reception(to: &str, delivery: v1::Reception) -> String {
-    if delivery == v1::Reception::Pushed { format!("{to} has it") } else { format!("{to} is away; it waits in the inbox") }
+    if delivery == v1::Reception::Pushed {
+        format!("{to} has it")
+    } else {
+        format!("{to} is away; it waits in the inbox")
+    }
 }
 
 fn describe(message: &v1::InboxMessage) -> Vec<String> {
     let mut heading = format!("{} from {}, {}", message.r#type, message.from, instant(message.created_at));
     if !message.req_id.is_empty() {
-        heading += &format!(": {} is {}", message.req_id, reach_proto::json::choice("reach.v1.RequestStatus", message.status));
+        heading +=
+            &format!(": {} is {}", message.req_id, reach_proto::json::choice("reach.v1.RequestStatus", message.status));
     }
     [vec![heading], laid_out(&message.content)].concat()
 }

@@ -64,7 +64,8 @@ fn faults(error: &Error) -> String {
         plain(&format!("{file}{number}{} {}", place.unwrap_or_default(), fault["message"].as_str().unwrap_or_default()))
     };
     // The message starts with how many there are, which may be more than are listed.
-    let count = error.message.split_once(" fault").filter(|_| faults.len() > 1).map(|(start, _)| plain(start) + " faults");
+    let count =
+        error.message.split_once(" fault").filter(|_| faults.len() > 1).map(|(start, _)| plain(start) + " faults");
     faults.iter().map(line).chain(count).collect::<Vec<_>>().join("\n")
 }
 

@@ -84,8 +84,10 @@ struct Answer {
 pub async fn run(args: Args, me: &str, client: &Client, output: Output) -> Outcome {
     match args.action {
         None => {
-            let mine = v1::ListRequestsRequest { to: me.into(), status: RequestStatus::Pending.into(), ..Default::default() };
-            let (filter, empty) = if args.all { (Default::default(), "No request.") } else { (mine, "Nothing waits for you.") };
+            let mine =
+                v1::ListRequestsRequest { to: me.into(), status: RequestStatus::Pending.into(), ..Default::default() };
+            let (filter, empty) =
+                if args.all { (Default::default(), "No request.") } else { (mine, "Nothing waits for you.") };
             output.show(&client.all(filter).await?, |list| {
                 table(["REQUEST", "FROM", "TO", "STATUS", "ASKED", "ABOUT"], list.requests.iter().map(row), empty)
             });
@@ -123,7 +125,8 @@ pub async fn run(args: Args, me: &str, client: &Client, output: Output) -> Outco
 impl Answer {
     fn request(self, decision: Decision) -> Outcome<v1::RespondRequest> {
         let words = [("reason", self.reason), ("suggestion", self.suggestion)];
-        let words: Map<_, _> = words.into_iter().filter_map(|(key, text)| Some((key.to_owned(), text?.into()))).collect();
+        let words: Map<_, _> =
+            words.into_iter().filter_map(|(key, text)| Some((key.to_owned(), text?.into()))).collect();
         let payload = json_argument("--payload", self.payload.as_deref())?.or_else(|| Some(Value::from(words).into()));
         Ok(v1::RespondRequest { req_id: self.id, decision: decision.into(), payload, ..Default::default() })
     }
@@ -145,11 +148,19 @@ fn status(request: &v1::Request) -> String {
 
 fn row(request: &v1::Request) -> [String; 6] {
     let about = short(Json::given(&request.payload).unwrap_or_default(), 60);
-    [request.req_id.clone(), request.from.clone(), request.to.clone(), status(request), instant(request.created_at), about]
+    [
+        request.req_id.clone(),
+        request.from.clone(),
+        request.to.clone(),
+        status(request),
+        instant(request.created_at),
+        about,
+    ]
 }
 
 fn describe(request: &v1::Request) -> Vec<String> {
-    let mut lines = vec![format!("{} from {} to {}, {}", request.r#type, request.from, request.to, instant(request.created_at))];
+    let mut lines =
+        vec![format!("{} from {} to {}, {}", request.r#type, request.from, request.to, instant(request.created_at))];
     lines.extend((!request.revises.is_empty()).then(|| format!("revises {}", request.revises)));
     lines.extend(request.expires_at.map(|_| format!("expires {}", instant(request.expires_at))));
     [lines, vec![String::new()], laid_out(&request.payload), vec![String::new()], verdict(request)].concat()

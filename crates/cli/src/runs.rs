@@ -87,8 +87,10 @@ enum Format {
 }
 
 pub async fn submit(args: Submit, client: &Client, output: Output) -> Outcome {
-    let (input, idempotency_key) = (files::json_argument("--input", args.input.as_deref())?, args.key.unwrap_or_default());
-    let request = v1::CreateRunRequest { document: files::graph(&args.graph)?.0, input, idempotency_key, ..Default::default() };
+    let (input, idempotency_key) =
+        (files::json_argument("--input", args.input.as_deref())?, args.key.unwrap_or_default());
+    let request =
+        v1::CreateRunRequest { document: files::graph(&args.graph)?.0, input, idempotency_key, ..Default::default() };
     started(&client.send(request).await?, args.detach, client, output).await
 }
 
@@ -96,7 +98,8 @@ pub async fn run(args: Args, client: &Client, output: Output) -> Outcome {
     let get = |run_id| v1::GetRunRequest { run_id, ..Default::default() };
     match args.action {
         None => {
-            let request = v1::ListRunsRequest { state: args.state.unwrap_or(0), page_size: args.limit, ..Default::default() };
+            let request =
+                v1::ListRunsRequest { state: args.state.unwrap_or(0), page_size: args.limit, ..Default::default() };
             let row = |run: &v1::Run| {
                 let (name, took) = (short(&run.graph_name, 40), between(run.created_at, run.finished_at));
                 [run.run_id.clone(), name, run_state(run), run.node_count.to_string(), instant(run.created_at), took]
@@ -151,8 +154,10 @@ fn node_state(state: i32) -> String {
 
 fn heading(run: &v1::Run) -> Vec<String> {
     let name = if run.graph_name.is_empty() { String::new() } else { format!(" ({})", short(&run.graph_name, 40)) };
-    let took = run.finished_at.map(|_| format!(" after {}", between(run.created_at, run.finished_at))).unwrap_or_default();
-    let mut lines = vec![format!("run {}{name}: {}{took}", run.run_id, run_state(run)), format!("  trace {}", run.trace_id)];
+    let took =
+        run.finished_at.map(|_| format!(" after {}", between(run.created_at, run.finished_at))).unwrap_or_default();
+    let mut lines =
+        vec![format!("run {}{name}: {}{took}", run.run_id, run_state(run)), format!("  trace {}", run.trace_id)];
     lines.extend(run.error.iter().map(|error| format!("  {}", short(&error.to_string(), 2000))));
     lines
 }
@@ -163,6 +168,7 @@ fn outputs(run: &v1::Run) -> Vec<String> {
     let last = run.nodes.iter().filter(|node| !parents.contains(&node.id));
     let outputs: Vec<_> = last.filter_map(|node| Some((&node.id, Json::given(&node.output)?))).collect();
     let line = |(id, output): &(&String, &str)| format!("  {id}: {}", short(&output.replace(['\r', '\n'], ""), 2000));
-    let more = outputs.len().checked_sub(LISTED + 1).map(|more| format!("  and {} more; --json gives them all", more + 1));
+    let more =
+        outputs.len().checked_sub(LISTED + 1).map(|more| format!("  and {} more; --json gives them all", more + 1));
     outputs.iter().take(LISTED).map(line).chain(more).collect()
 }

@@ -65,7 +65,11 @@ pub fn short(text: &str, width: usize) -> String {
 }
 
 /// Rows in columns, under a header. With no rows, just `empty`.
-pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>, empty: &str) -> Vec<String> {
+pub fn table<const N: usize>(
+    header: [&str; N],
+    rows: impl IntoIterator<Item = [String; N]>,
+    empty: &str,
+) -> Vec<String> {
     let rows = rows.into_iter().map(|row| row.map(|cell| plain(&cell)));
     let rows: Vec<_> = std::iter::once(header.map(String::from)).chain(rows).collect();
     if rows.len() == 1 {
@@ -134,7 +138,8 @@ pub fn millis(duration: Duration) -> i64 {
 
 /// Reads an argument that is a value of the enum with this full name.
 pub fn choice(full_name: &str, text: &str) -> Result<i32, String> {
-    let names: Vec<_> = (1..).map(|number| json::choice(full_name, number)).take_while(|name| !name.is_empty()).collect();
+    let names: Vec<_> =
+        (1..).map(|number| json::choice(full_name, number)).take_while(|name| !name.is_empty()).collect();
     let found = (1..).zip(&names).find(|(_, name)| name.eq_ignore_ascii_case(text));
     found.map(|(number, _)| number).ok_or_else(|| format!("choose one of {}", names.join(", ")))
 }

@@ -63,7 +63,9 @@ pub async fn spawn(Spawn { name, role, prompt }: Spawn, client: &Client, output:
         payload["prompt"] = prompt.into();
     }
     let answer = client.call(spawner::SKILL, &payload).response().await.map_err(|error| match error.kind() {
-        Code::NoRoute => Code::NoRoute.error("only a hub from `reach up`, whose team file has `roles`, starts teammates"),
+        Code::NoRoute => {
+            Code::NoRoute.error("only a hub from `reach up`, whose team file has `roles`, starts teammates")
+        }
         _ => error,
     })?;
     output.show(&answer, |_| vec![format!("{name} has joined as {role}")]);
@@ -122,7 +124,8 @@ async fn start(team: TeamFile, crew: &Arc<Crew>) -> Outcome<usize> {
 /// Waits until there are as many agents as `expected`, and every skill that a node names is offered.
 async fn gather(client: &Client, crew: &Crew, expected: usize, nodes: &[v1::Node]) -> Outcome {
     let (began, mut half_whole) = (Instant::now(), None);
-    let named: std::collections::HashSet<_> = nodes.iter().map(|node| node.intent.as_str()).filter(|intent| !intent.is_empty()).collect();
+    let named: std::collections::HashSet<_> =
+        nodes.iter().map(|node| node.intent.as_str()).filter(|intent| !intent.is_empty()).collect();
     while began.elapsed() < JOINING {
         let finished = crew.finished()?;
         let agents: Vec<_> = client.list_teammates().await?.into_iter().filter(is_live).collect();
@@ -131,7 +134,8 @@ async fn gather(client: &Client, crew: &Crew, expected: usize, nodes: &[v1::Node
         if all_joined && named.iter().filter(|intent| reach_matching::spelled_like_a_name(intent)).all(offered) {
             return Ok(());
         }
-        if (all_joined || named.iter().all(offered)) && half_whole.get_or_insert_with(Instant::now).elapsed() > SETTLING {
+        if (all_joined || named.iter().all(offered)) && half_whole.get_or_insert_with(Instant::now).elapsed() > SETTLING
+        {
             return Ok(());
         }
         tokio::time::sleep(Duration::from_millis(20)).await;

@@ -49,15 +49,28 @@ impl Bert {
             config.model_type
         );
         let weights = Weights::open(&folder.join(WEIGHTS)).context(WEIGHTS)?;
-        let pair = |name: &str| anyhow::Ok((weights.tensor(&format!("{name}.weight"))?, weights.tensor(&format!("{name}.bias"))?));
+        let pair = |name: &str| {
+            anyhow::Ok((weights.tensor(&format!("{name}.weight"))?, weights.tensor(&format!("{name}.bias"))?))
+        };
         let norm = |name: &str| pair(name).map(|(weight, bias)| LayerNorm::new(weight, bias, config.layer_norm_eps));
         // Stored column by column, a weight is read in order by the product of a few rows with it.
-        let linear = |name: &str| pair(name).and_then(|(weight, bias)| Ok(Linear::new(weight.t()?.contiguous()?.t()?, Some(bias))));
+        let linear = |name: &str| {
+            pair(name).and_then(|(weight, bias)| Ok(Linear::new(weight.t()?.contiguous()?.t()?, Some(bias))))
+        };
         let layer = |index| {
             let linear = |name: &str| linear(&format!("encoder.layer.{index}.{name}"));
-            let output = |name: &str| anyhow::Ok((linear(&format!("{name}.dense"))?, norm(&format!("encoder.layer.{index}.{name}.LayerNorm"))?));
+            let output = |name: &str| {
+                anyhow::Ok((
+                    linear(&format!("{name}.dense"))?,
+                    norm(&format!("encoder.layer.{index}.{name}.LayerNorm"))?,
+                ))
+            };
             Ok(Layer {
-                query_key_value: [linear("attention.self.query")?, linear("attention.self.key")?, linear("attention.self.value")?],
+                query_key_value: [
+                    linear("attention.self.query")?,
+                    linear("attention.self.key")?,
+                    linear("attention.self.value")?,
+                ],
                 attended: output("attention.output")?,
                 widen: linear("intermediate.dense")?,
                 narrow: output("output")?,
@@ -78,7 +91,10 @@ impl Bert {
     pub fn mean_vectors(&self, texts: &[Vec<u32>]) -> anyhow::Result<Vec<Vec<f32>>> {
         let (mut spans, mut inputs, mut start) = (Vec::new(), Vec::new(), 0);
         for ids in texts {
-            let rows = ids.iter().map(|id| self.weights.rows(&self.words, *id as usize, 1)).collect::<anyhow::Result<Vec<_>>>()?;
+            let rows = ids
+                .iter()
+                .map(|id| self.weights.rows(&self.words, *id as usize, 1))
+                .collect::<anyhow::Result<Vec<_>>>()?;
             inputs.push((Tensor::cat(&rows, 0)? + self.positions.narrow(0, 0, ids.len())?)?);
             spans.push((start, ids.len()));
             start += ids.len();
@@ -96,11 +112,15 @@ impl Layer {
         let (width, key, value) = (hidden.dim(1)? / heads, key?, value?);
         let query = (query? / (width as f64).sqrt())?;
         let attend = |&(start, length): &(usize, usize)| {
-            let by_head = |all: &Tensor| all.narrow(0, start, length)?.reshape((length, heads, width))?.transpose(0, 1)?.contiguous();
+            let by_head = |all: &Tensor| {
+                all.narrow(0, start, length)?.reshape((length, heads, width))?.transpose(0, 1)?.contiguous()
+            };
             let attention = softmax_last_dim(&by_head(&query)?.matmul(&by_head(&key)?.t()?)?)?;
             attention.matmul(&by_head(&value)?)?.transpose(0, 1)?.reshape((length, heads * width))
         };
-        let residual = |(linear, norm): &(Linear, LayerNorm), new: &Tensor, old: &Tensor| norm.forward(&(linear.forward(new)? + old)?);
+        let residual = |(linear, norm): &(Linear, LayerNorm), new: &Tensor, old: &Tensor| {
+            norm.forward(&(linear.forward(new)? + old)?)
+        };
         let attended = Tensor::cat(&spans.iter().map(attend).collect::<candle_core::Result<Vec<_>>>()?, 0)?;
         let hidden = residual(&self.attended, &attended, hidden)?;
         residual(&self.narrow, &self.widen.forward(&hidden)?.gelu_erf()?, &hidden)
@@ -128,7 +148,10 @@ impl Weights {
     }
 
     fn info(&self, name: &str) -> anyhow::Result<&TensorInfo> {
-        self.table.info(name).or_else(|| self.table.info(&format!("bert.{name}"))).with_context(|| format!("it has no `{name}`"))
+        self.table
+            .info(name)
+            .or_else(|| self.table.info(&format!("bert.{name}")))
+            .with_context(|| format!("it has no `{name}`"))
     }
 
     fn tensor(&self, name: &str) -> anyhow::Result<Tensor> {
@@ -137,10 +160,15 @@ impl Weights {
     }
 
     fn rows(&self, info: &TensorInfo, first: usize, count: usize) -> anyhow::Result<Tensor> {
-        let (rows, rest) = info.shape.split_first().filter(|(rows, _)| (1..=**rows).contains(&(first + count))).context("the tokenizer and the weights do not match")?;
+        let (rows, rest) = info
+            .shape
+            .split_first()
+            .filter(|(rows, _)| (1..=**rows).contains(&(first + count)))
+            .context("the tokenizer and the weights do not match")?;
         let row_bytes = (info.data_offsets.1 - info.data_offsets.0) / rows;
         let mut bytes = vec![0; count * row_bytes];
         self.file.read_exact_at(&mut bytes, self.data_start + (info.data_offsets.0 + first * row_bytes) as u64)?;
-        Ok(Tensor::from_raw_buffer(&bytes, info.dtype.try_into()?, &[&[count], rest].concat(), &Device::Cpu)?.to_dtype(DType::F32)?)
+        Ok(Tensor::from_raw_buffer(&bytes, info.dtype.try_into()?, &[&[count], rest].concat(), &Device::Cpu)?
+            .to_dtype(DType::F32)?)
     }
 }

@@ -21,8 +21,13 @@ pub async fn folder(settings: &Settings, bar: &ProgressBar) -> anyhow::Result<Pa
     if Path::new(name).is_dir() {
         return Ok(name.into());
     }
-    let plain = |part: &str| part.starts_with(char::is_alphanumeric) && part.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c));
-    ensure!(name.split('/').count() <= 2 && name.split('/').all(plain), "the model `{name}` is neither a folder nor a name like OWNER/MODEL");
+    let plain = |part: &str| {
+        part.starts_with(char::is_alphanumeric) && part.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c))
+    };
+    ensure!(
+        name.split('/').count() <= 2 && name.split('/').all(plain),
+        "the model `{name}` is neither a folder nor a name like OWNER/MODEL"
+    );
     let cache = settings.model_cache.clone().or_else(|| Some(std::env::home_dir()?.join(".cache/reach/models")));
     let folder = cache.context("there is no home folder to keep models in; set REACH_MODEL_CACHE")?.join(name);
     for file in [CONFIG, TOKENIZER, WEIGHTS].into_iter().filter(|file| !folder.join(file).exists()) {
@@ -35,14 +40,18 @@ pub async fn folder(settings: &Settings, bar: &ProgressBar) -> anyhow::Result<Pa
 }
 
 async fn fetch(settings: &Settings, file: &'static str, folder: &Path, bar: &ProgressBar) -> anyhow::Result<()> {
-    let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(300));
+    let client =
+        reqwest::Client::builder().connect_timeout(Duration::from_secs(10)).read_timeout(Duration::from_secs(300));
     let url = format!("{}/{}/resolve/main/{file}", settings.model_hub.trim_end_matches('/'), settings.embedding_model);
     let request = settings.model_hub_token.iter().fold(client.build()?.get(url), reqwest::RequestBuilder::bearer_auth);
     // A redirect's URL holds a signature, so errors leave it out.
-    let mut response = request.send().await.and_then(reqwest::Response::error_for_status).map_err(reqwest::Error::without_url)?;
+    let mut response =
+        request.send().await.and_then(reqwest::Response::error_for_status).map_err(reqwest::Error::without_url)?;
     bar.reset();
     bar.set_length(response.content_length().unwrap_or(0));
-    bar.set_style(ProgressStyle::with_template("{msg} {wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left")?);
+    bar.set_style(ProgressStyle::with_template(
+        "{msg} {wide_bar} {decimal_bytes} of {decimal_total_bytes}, {eta} left",
+    )?);
     bar.set_message(file);
     bar.set_draw_target(ProgressDrawTarget::stderr());
     std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;

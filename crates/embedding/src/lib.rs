@@ -31,7 +31,12 @@ pub type Vector = Arc<[f32]>;
 #[command(next_help_heading = "Embedding model")]
 pub struct Settings {
     /// A BERT sentence model: its name on Hugging Face, or a folder. With --embedding-url, the name that is sent there
-    #[arg(long, env = "REACH_EMBEDDING_MODEL", value_name = "NAME", default_value = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")]
+    #[arg(
+        long,
+        env = "REACH_EMBEDDING_MODEL",
+        value_name = "NAME",
+        default_value = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+    )]
     pub embedding_model: String,
     /// An OpenAI-compatible service to use instead, such as http://127.0.0.1:11434/v1/embeddings
     #[arg(long, env = "REACH_EMBEDDING_URL", value_name = "URL", hide_env_values = true)]
@@ -113,7 +118,8 @@ impl Embedder {
 
     /// The vector of each text. Each is computed once while it stays in the cache.
     pub async fn embed(&self, texts: &[String]) -> Result<Vec<Vector>, Error> {
-        let mut found: HashMap<&String, Option<Vector>> = texts.iter().map(|text| (text, self.vectors.get(text))).collect();
+        let mut found: HashMap<&String, Option<Vector>> =
+            texts.iter().map(|text| (text, self.vectors.get(text))).collect();
         let mut missing: Vec<_> = found.iter().filter(|(_, vector)| vector.is_none()).map(|(text, _)| *text).collect();
         missing.sort_unstable();
         let size = if self.settings.embedding_url.is_some() { REMOTE_BATCH } else { LOCAL_BATCH };

@@ -21,7 +21,8 @@ pub struct Local {
 impl Local {
     pub fn load(folder: &Path, threads: usize) -> anyhow::Result<Self> {
         let load = || {
-            let mut tokenizer = Tokenizer::from_file(folder.join(TOKENIZER)).map_err(|cause| anyhow!("{TOKENIZER}: {cause}"))?;
+            let mut tokenizer =
+                Tokenizer::from_file(folder.join(TOKENIZER)).map_err(|cause| anyhow!("{TOKENIZER}: {cause}"))?;
             let truncation = TruncationParams { max_length: MAX_TOKENS, ..TruncationParams::default() };
             tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(|cause| anyhow!(cause))?;
             anyhow::Ok((tokenizer, Bert::load(folder)?))
@@ -36,7 +37,9 @@ impl Local {
         let (turn, model, pool) = (self.turns.clone().acquire_owned().await?, self.model.clone(), self.pool.clone());
         let work = move || {
             let ((tokenizer, bert), _turn) = (&*model, turn);
-            let tokens = |text: &String| Ok(tokenizer.encode_fast(text.as_str(), true).map_err(|cause| anyhow!(cause))?.get_ids().to_vec());
+            let tokens = |text: &String| {
+                Ok(tokenizer.encode_fast(text.as_str(), true).map_err(|cause| anyhow!(cause))?.get_ids().to_vec())
+            };
             bert.mean_vectors(&texts.iter().map(tokens).collect::<anyhow::Result<Vec<_>>>()?)
         };
         // Inside the pool, the matrix products use its threads and no others.

@@ -26,7 +26,8 @@ fn build() -> Value {
     let public = POOL.all_messages().filter(|message| message.package_name() == "reach.v1" && !message.is_map_entry());
     let schemas: Map<_, _> = public.map(|message| (message.name().to_owned(), message_schema(&message))).collect();
     let header = |name, description| json!({"name": name, "in": "header", "description": description, "schema": {"type": "string"}});
-    let error = json!({"type": "object", "required": ["error"], "properties": {"error": reference(&descriptor::<Error>())}});
+    let error =
+        json!({"type": "object", "required": ["error"], "properties": {"error": reference(&descriptor::<Error>())}});
     json!({
         "openapi": "3.1.0",
         "info": {

@@ -16,7 +16,8 @@ use reach_proto::{
 /// The route that a request asks for. Of two that share a path, `Accept` chooses.
 pub fn route(request: &Parts) -> Result<&'static Route, Error> {
     let (method, path) = (request.method.as_str(), request.uri.path());
-    let wants_events = |accept: &_| header::HeaderValue::to_str(accept).is_ok_and(|text| text.contains("text/event-stream"));
+    let wants_events =
+        |accept: &_| header::HeaderValue::to_str(accept).is_ok_and(|text| text.contains("text/event-stream"));
     let streaming = request.headers.get_all(header::ACCEPT).iter().any(wants_events);
     let at_path = || ROUTES.iter().filter(|route| route.parameters(path).is_some());
     let found = at_path().filter(|route| route.verb == method).min_by_key(|route| route.streams() != streaming);

@@ -41,7 +41,11 @@ impl<'a> Scope<'a> {
         let mut missing = Vec::new();
         let wanted: Vec<_> = {
             let set: HashMap<_, _> = fields.iter().map(|(name, ..)| (*name, ())).collect();
-            shape.fields.iter().filter(|field| step.payload.kind() == Kind::Object && !set.contains_key(field.name.as_str())).collect()
+            shape
+                .fields
+                .iter()
+                .filter(|field| step.payload.kind() == Kind::Object && !set.contains_key(field.name.as_str()))
+                .collect()
         };
         for field in wanted {
             let mut offers = self.parents().filter_map(|(id, output)| Some((id, output.get(&field.name)?.text())));
@@ -50,28 +54,46 @@ impl<'a> Scope<'a> {
                 continue;
             };
             if let Some((second, _)) = offers.find(|(_, other)| !same_value(value, other)) {
-                let message = format!("the parents `{first}` and `{second}` offer different values for `{}`; choose one in `data_mapping`", field.name);
-                return Err(Code::InvalidPayload.error(message).with("field", field.name.as_str()).with("parents", [first, second]));
+                let message = format!(
+                    "the parents `{first}` and `{second}` offer different values for `{}`; choose one in `data_mapping`",
+                    field.name
+                );
+                return Err(Code::InvalidPayload
+                    .error(message)
+                    .with("field", field.name.as_str())
+                    .with("parents", [first, second]));
             }
             fields.push((&field.name, value.into(), format!("parent {first}")));
         }
         if let Some(first) = missing.first() {
             let mut arrays = self.offers().filter(|(.., value)| value.kind() == Kind::Array);
             match (missing.len(), first.array, arrays.next(), arrays.next()) {
-                (1, true, Some((id, name, only)), None) => fields.push((&first.name, only.text().into(), format!("parent {id}, its only list{}", name.map(|name| format!(" `{name}`")).unwrap_or_default()))),
+                (1, true, Some((id, name, only)), None) => fields.push((
+                    &first.name,
+                    only.text().into(),
+                    format!("parent {id}, its only list{}", name.map(|name| format!(" `{name}`")).unwrap_or_default()),
+                )),
                 _ => return Err(self.missing(&missing)),
             }
         }
         let untouched = step.mapping.is_empty() && fields.len() == own;
         Ok(Bound {
-            payload: if untouched { step.payload.text().to_owned() } else { object(fields.iter().map(|(name, value, _)| (*name, &**value))) },
+            payload: if untouched {
+                step.payload.text().to_owned()
+            } else {
+                object(fields.iter().map(|(name, value, _)| (*name, &**value)))
+            },
             sources: fields.into_iter().map(|(name, _, source)| (name.to_owned(), source)).collect(),
         })
     }
 
     /// The fields that the parents offer, so that a skill can be chosen before the input is bound.
     pub fn offered(&self) -> Vec<ShapeField> {
-        let field = |(_, name, value): (_, Option<&str>, &Doc)| ShapeField { name: name.unwrap_or_default().to_owned(), required: false, array: value.kind() == Kind::Array };
+        let field = |(_, name, value): (_, Option<&str>, &Doc)| ShapeField {
+            name: name.unwrap_or_default().to_owned(),
+            required: false,
+            array: value.kind() == Kind::Array,
+        };
         self.offers().take(1000).map(field).collect()
     }
 
@@ -82,7 +104,9 @@ impl<'a> Scope<'a> {
             Root::Item => self.item,
             Root::Node(node) => self.outputs[node].as_ref(),
         };
-        root.map(|root| source.find(root)).transpose().map_err(|message| Code::InvalidPayload.error(message).with("source", source.text.as_str()))
+        root.map(|root| source.find(root))
+            .transpose()
+            .map_err(|message| Code::InvalidPayload.error(message).with("source", source.text.as_str()))
     }
 
     /// Whether the node's `when` holds.
@@ -90,17 +114,33 @@ impl<'a> Scope<'a> {
         let (Graph { nodes, ids, input, .. }, outputs) = (self.graph, self.outputs);
         let Some(when) = &nodes[self.node].when else { return Ok(true) };
         let value = |name: &str| if name == "input" { Some(input) } else { outputs[ids[name]].as_ref() };
-        let listed = if when.reads_any { order::ancestors(nodes, self.node) } else { when.ids.iter().map(|id| ids[id]).collect() };
+        let listed = if when.reads_any {
+            order::ancestors(nodes, self.node)
+        } else {
+            when.ids.iter().map(|id| ids[id]).collect()
+        };
         let variables = when.names.iter().map(|name| (name.as_str(), value(name).map_or("null", Doc::text)));
-        when.holds(variables, listed.into_iter().filter_map(|node| Some((nodes[node].id.as_str(), outputs[node].as_ref()?.text())))).map_err(|message| {
-            let there = when.names.iter().chain(&when.ids).take(5).map(|name| format!("; `{name}` {}", value(name).map_or("was skipped".into(), |doc| format!("is {}", doc.describe()))));
-            Code::InvalidPayload.error(format!("`when`: {message}{}", there.collect::<String>())).with("when", when.text.as_str())
+        when.holds(
+            variables,
+            listed.into_iter().filter_map(|node| Some((nodes[node].id.as_str(), outputs[node].as_ref()?.text()))),
+        )
+        .map_err(|message| {
+            let there = when.names.iter().chain(&when.ids).take(5).map(|name| {
+                format!(
+                    "; `{name}` {}",
+                    value(name).map_or("was skipped".into(), |doc| format!("is {}", doc.describe()))
+                )
+            });
+            Code::InvalidPayload
+                .error(format!("`when`: {message}{}", there.collect::<String>()))
+                .with("when", when.text.as_str())
         })
     }
 
     /// The payload's fields, and the mapping's over them.
     fn own_fields(&self, step: &'a Step) -> Result<Vec<Field<'a>>, Error> {
-        let mut fields: Vec<Field<'a>> = step.payload.fields().map(|(name, value)| (name, value.text().into(), "payload".to_owned())).collect();
+        let mut fields: Vec<Field<'a>> =
+            step.payload.fields().map(|(name, value)| (name, value.text().into(), "payload".to_owned())).collect();
         let mut places: HashMap<_, _> = fields.iter().map(|(name, ..)| *name).zip(0..).collect();
         for (name, mapping) in &step.mapping {
             let (value, from) = match mapping {
@@ -123,7 +163,10 @@ impl<'a> Scope<'a> {
 
     fn parents(&self) -> impl Iterator<Item = (&'a str, &'a Doc)> + use<'a> {
         let (nodes, outputs) = (&self.graph.nodes, self.outputs);
-        nodes[self.node].parents.iter().filter_map(move |parent| Some((nodes[*parent].id.as_str(), outputs[*parent].as_ref()?)))
+        nodes[self.node]
+            .parents
+            .iter()
+            .filter_map(move |parent| Some((nodes[*parent].id.as_str(), outputs[*parent].as_ref()?)))
     }
 
     /// Each field of each parent's output, and each output that is itself a list.
@@ -136,9 +179,17 @@ impl<'a> Scope<'a> {
 
     fn missing(&self, fields: &[&ShapeField]) -> Error {
         let names: Vec<_> = fields.iter().map(|field| field.name.as_str()).collect();
-        let offered: Vec<_> = self.offers().take(30).map(|(id, name, _)| [id].into_iter().chain(name).collect::<Vec<_>>().join(".")).collect();
+        let offered: Vec<_> = self
+            .offers()
+            .take(30)
+            .map(|(id, name, _)| [id].into_iter().chain(name).collect::<Vec<_>>().join("."))
+            .collect();
         let on_offer = if offered.is_empty() { "nothing".to_owned() } else { format!("`{}`", offered.join("`, `")) };
-        let message = format!("nothing gives the required field `{}`; the parents offer {}. Set it in `payload` or `data_mapping`", names.join("`, `"), clip(&on_offer, 2000));
+        let message = format!(
+            "nothing gives the required field `{}`; the parents offer {}. Set it in `payload` or `data_mapping`",
+            names.join("`, `"),
+            clip(&on_offer, 2000)
+        );
         Code::InvalidPayload.error(message).with("field", names[0]).with("offered", offered)
     }
 }

@@ -74,7 +74,11 @@ pub fn read(mut request: CreateRunRequest, limits: &Limits) -> Result<(CreateRun
         let text = reach_json::to_json(&document, whole, &mut faults);
         let text = text.map_err(|invalid| Code::InvalidGraph.unreadable("the graph", "max_graph_bytes", &invalid))?;
         request = overlay(json::read(&text, &mut faults), request);
-        (Options { place: "", faults: &mut faults }).require(request.document.is_empty(), "document", "cannot be set inside a document");
+        (Options { place: "", faults: &mut faults }).require(
+            request.document.is_empty(),
+            "document",
+            "cannot be set inside a document",
+        );
     }
     let graph = Checker::new(&request, limits, &mut faults)?.graph(&request)?;
     if !faults.is_empty() {
@@ -120,14 +124,24 @@ struct Reader {
 impl<'a> Checker<'a> {
     fn new(request: &CreateRunRequest, limits: &'a Limits, faults: &'a mut Faults) -> Result<Self, Error> {
         at_most(request.nodes.len(), limits.nodes, "the graph has more than", "nodes", "max_graph_nodes")?;
-        at_most(request.nodes.iter().map(|node| node.depends_on.len()).sum(), limits.edges, "the graph has more than", "edges", "max_graph_edges")?;
+        at_most(
+            request.nodes.iter().map(|node| node.depends_on.len()).sum(),
+            limits.edges,
+            "the graph has more than",
+            "edges",
+            "max_graph_edges",
+        )?;
         let mut ids = HashMap::with_capacity(request.nodes.len());
         for (index, node) in request.nodes.iter().enumerate() {
             let place = || format!("nodes[{index}].id");
             match check_label(&node.id) {
                 Err(fault) => faults.add_missing(&place(), fault),
-                Ok(()) if matches!(node.id.as_str(), "input" | "item") => faults.add(place(), "is a word that mappings use; choose another"),
-                Ok(()) if *ids.entry(node.id.clone()).or_insert(index) != index => faults.add(place(), format_args!("another node is also named `{}`", node.id)),
+                Ok(()) if matches!(node.id.as_str(), "input" | "item") => {
+                    faults.add(place(), "is a word that mappings use; choose another")
+                }
+                Ok(()) if *ids.entry(node.id.clone()).or_insert(index) != index => {
+                    faults.add(place(), format_args!("another node is also named `{}`", node.id))
+                }
                 Ok(()) => {}
             }
         }
@@ -142,7 +156,11 @@ impl<'a> Checker<'a> {
             .duration("timeout_ms", request.timeout_ms)
             .duration("max_duration_ms", request.max_duration_ms)
             .require(request.graph_name.len() <= 1024, "graph_name", "is longer than 1024 bytes")
-            .require(request.trace_id.is_empty() || trace::trace_id(&request.trace_id).is_some(), "trace_id", trace::BAD_TRACE_ID);
+            .require(
+                request.trace_id.is_empty() || trace::trace_id(&request.trace_id).is_some(),
+                "trace_id",
+                trace::BAD_TRACE_ID,
+            );
         let input = Doc::new(self.json("input", &request.input)?);
         let by_node = self.object("data_mapping", &request.data_mapping)?;
         for (id, _) in by_node.fields() {
@@ -161,31 +179,62 @@ impl<'a> Checker<'a> {
             if path.len() > 50 {
                 path.splice(25..path.len() - 25, ["…"]);
             }
-            self.faults.add(format_args!("nodes[{}].depends_on", cycle[0]), format_args!("there is a cycle: {}", path.join(" -> ")));
+            self.faults.add(
+                format_args!("nodes[{}].depends_on", cycle[0]),
+                format_args!("there is a cycle: {}", path.join(" -> ")),
+            );
         }
         let wrong = order::not_ancestors(&nodes, &sorted, self.reads.iter().map(|(reader, read, _)| (*reader, *read)));
         for (reader, read, place) in self.reads.iter().filter(|(reader, read, _)| wrong.contains(&(*reader, *read))) {
-            self.faults.add(place, format_args!("`{}` is not an ancestor of `{}`; add it to `depends_on`", nodes[*read].id, nodes[*reader].id));
+            self.faults.add(
+                place,
+                format_args!(
+                    "`{}` is not an ancestor of `{}`; add it to `depends_on`",
+                    nodes[*read].id, nodes[*reader].id
+                ),
+            );
         }
-        Ok(Graph { input, timeout_ms: request.timeout_ms, max_duration_ms: request.max_duration_ms, nodes, ids: self.ids })
+        Ok(Graph {
+            input,
+            timeout_ms: request.timeout_ms,
+            max_duration_ms: request.max_duration_ms,
+            nodes,
+            ids: self.ids,
+        })
     }
 
     fn node(&mut self, index: usize, node: &v1::Node, by_node: Option<&Tree<'_>>) -> Result<Node, Error> {
         let (place, reader) = (format!("nodes[{index}]"), Reader { node: index, has_item: !node.for_each.is_empty() });
         let mut seen = HashSet::new();
-        let parents = node.depends_on.iter().enumerate().filter_map(|(at, id)| self.node_named(id, || format!("{place}.depends_on[{at}]")));
+        let parents = node
+            .depends_on
+            .iter()
+            .enumerate()
+            .filter_map(|(at, id)| self.node_named(id, || format!("{place}.depends_on[{at}]")));
         let parents = parents.filter(|parent| seen.insert(*parent)).collect();
         if let Some(approval) = &node.approval {
             let kind = if approval.r#type.is_empty() { Ok(()) } else { check_request_type(&approval.r#type) };
             (Options { place: &place, faults: self.faults })
                 .require(node.intent.is_empty(), "intent", "cannot be set beside `approval`")
                 .require(node.for_each.is_empty(), "for_each", "cannot be set beside `approval`")
-                .require(node.fallback.is_none(), "fallback", "cannot be set beside `approval`: it would get around a rejection");
+                .require(
+                    node.fallback.is_none(),
+                    "fallback",
+                    "cannot be set beside `approval`: it would get around a rejection",
+                );
             (Options { place: &child_place(&place, "approval"), faults: self.faults })
                 .require(Name::member(&approval.to).is_ok(), "to", "must be the approver's name")
                 .require(kind.is_ok(), "type", kind.err().unwrap_or_default())
-                .require(approval.r#type != "shutdown", "type", "cannot be `shutdown`, which only `lead` or an operator may ask for")
-                .require(approval.expires_in_ms.is_none_or(|ms| (1..=315_360_000_000).contains(&ms)), "expires_in_ms", "must be from 1 ms to ten years");
+                .require(
+                    approval.r#type != "shutdown",
+                    "type",
+                    "cannot be `shutdown`, which only `lead` or an operator may ask for",
+                )
+                .require(
+                    approval.expires_in_ms.is_none_or(|ms| (1..=315_360_000_000).contains(&ms)),
+                    "expires_in_ms",
+                    "must be from 1 ms to ten years",
+                );
         }
         let own = v1::Fallback {
             intent: node.intent.clone(),
@@ -212,22 +261,62 @@ impl<'a> Checker<'a> {
                 primary.mapping.push((field, mapping));
             }
         }
-        let fallback = node.fallback.as_ref().map(|fallback| self.step(&format!("{place}.fallback"), reader, fallback, Some(&primary), true)).transpose()?;
-        if [&primary].into_iter().chain(&fallback).any(|step| step.payload.kind() != Kind::Object && !step.mapping.is_empty()) {
+        let fallback = node
+            .fallback
+            .as_ref()
+            .map(|fallback| self.step(&format!("{place}.fallback"), reader, fallback, Some(&primary), true))
+            .transpose()?;
+        if [&primary]
+            .into_iter()
+            .chain(&fallback)
+            .any(|step| step.payload.kind() != Kind::Object && !step.mapping.is_empty())
+        {
             self.faults.add(format_args!("{place}.payload"), "must be an object, since a mapping adds fields to it");
         }
-        let for_each = reader.has_item.then(|| self.source(&format!("{place}.for_each"), Reader { has_item: false, ..reader }, &node.for_each)).flatten();
-        let when = if node.when.is_empty() { None } else { self.condition(&format!("{place}.when"), index, &node.when)? };
-        Ok(Node { id: node.id.clone(), parents, children: Vec::new(), when, for_each, approval: node.approval.clone(), primary, fallback: fallback.map(Box::new) })
+        let for_each = reader
+            .has_item
+            .then(|| self.source(&format!("{place}.for_each"), Reader { has_item: false, ..reader }, &node.for_each))
+            .flatten();
+        let when =
+            if node.when.is_empty() { None } else { self.condition(&format!("{place}.when"), index, &node.when)? };
+        Ok(Node {
+            id: node.id.clone(),
+            parents,
+            children: Vec::new(),
+            when,
+            for_each,
+            approval: node.approval.clone(),
+            primary,
+            fallback: fallback.map(Box::new),
+        })
     }
 
     /// A fallback has its node's step as `base`.
-    fn step(&mut self, place: &str, reader: Reader, own: &v1::Fallback, base: Option<&Step>, calls: bool) -> Result<Step, Error> {
+    fn step(
+        &mut self,
+        place: &str,
+        reader: Reader,
+        own: &v1::Fallback,
+        base: Option<&Step>,
+        calls: bool,
+    ) -> Result<Step, Error> {
         if calls && own.intent.trim().is_empty() {
             self.faults.add_missing(&child_place(place, "intent"), "is missing");
         }
-        at_most(own.intent.len(), self.limits.intent_bytes, &format!("{place}.intent is longer than"), "bytes", "max_intent_bytes")?;
-        at_most(own.idempotency_key.len(), self.limits.key_bytes, &format!("{place}.idempotency_key is longer than"), "bytes", "max_key_bytes")?;
+        at_most(
+            own.intent.len(),
+            self.limits.intent_bytes,
+            &format!("{place}.intent is longer than"),
+            "bytes",
+            "max_intent_bytes",
+        )?;
+        at_most(
+            own.idempotency_key.len(),
+            self.limits.key_bytes,
+            &format!("{place}.idempotency_key is longer than"),
+            "bytes",
+            "max_key_bytes",
+        )?;
         (Options { place, faults: self.faults })
             .duration("timeout_ms", own.timeout_ms)
             .duration("max_duration_ms", own.max_duration_ms)
@@ -277,14 +366,26 @@ impl<'a> Checker<'a> {
         let mut source = |place: &str, tree: &Tree<'_>| match tree.as_str() {
             Some(text) => self.source(place, reader, &text),
             None => {
-                self.faults.add(place, format_args!("must be a source such as `input.topic`, not {}; fixed values go in `payload`", tree.kind()));
+                self.faults.add(
+                    place,
+                    format_args!(
+                        "must be a source such as `input.topic`, not {}; fixed values go in `payload`",
+                        tree.kind()
+                    ),
+                );
                 None
             }
         };
         let field = |(field, tree): (&str, &Tree<'_>)| {
             let place = child_place(place, field);
             let mapping = match tree.kind() {
-                Kind::Array => Mapping::List(tree.items().iter().enumerate().filter_map(|(at, item)| source(&format!("{place}[{at}]"), item)).collect()),
+                Kind::Array => Mapping::List(
+                    tree.items()
+                        .iter()
+                        .enumerate()
+                        .filter_map(|(at, item)| source(&format!("{place}[{at}]"), item))
+                        .collect(),
+                ),
                 _ => Mapping::One(source(&place, tree)?),
             };
             Some((field.to_owned(), mapping))
@@ -298,7 +399,9 @@ impl<'a> Checker<'a> {
         }
         let source = Source::parse(text, &self.ids).inspect_err(|fault| self.faults.add(place, fault)).ok()?;
         match source.root {
-            Root::Item if !reader.has_item => self.faults.add(place, "`item` is only for the mappings of a node with `for_each`"),
+            Root::Item if !reader.has_item => {
+                self.faults.add(place, "`item` is only for the mappings of a node with `for_each`")
+            }
             Root::Node(read) => self.reads.push((reader.node, read, place.to_owned())),
             _ => {}
         }
@@ -306,9 +409,20 @@ impl<'a> Checker<'a> {
     }
 
     fn condition(&mut self, place: &str, node: usize, text: &str) -> Result<Option<Condition>, Error> {
-        at_most(text.len(), self.limits.condition_bytes, &format!("{place} is longer than"), "bytes", "max_condition_bytes")?;
-        let condition = Condition::parse(text, &|name| self.ids.contains_key(name)).inspect_err(|fault| self.faults.add(place, fault)).ok();
-        for id in condition.iter().flat_map(|condition| condition.names.iter().filter(|name| *name != "input").chain(&condition.ids)) {
+        at_most(
+            text.len(),
+            self.limits.condition_bytes,
+            &format!("{place} is longer than"),
+            "bytes",
+            "max_condition_bytes",
+        )?;
+        let condition = Condition::parse(text, &|name| self.ids.contains_key(name))
+            .inspect_err(|fault| self.faults.add(place, fault))
+            .ok();
+        for id in condition
+            .iter()
+            .flat_map(|condition| condition.names.iter().filter(|name| *name != "input").chain(&condition.ids))
+        {
             let read = self.node_named(id, || place.to_owned());
             self.reads.extend(read.map(|read| (node, read, place.to_owned())));
         }
@@ -318,7 +432,11 @@ impl<'a> Checker<'a> {
     fn node_named(&mut self, id: &str, place: impl FnOnce() -> String) -> Option<usize> {
         let found = self.ids.get(id).copied();
         if found.is_none() {
-            let advice = if self.suggestions > 0 { did_you_mean(id, self.ids.keys().map(String::as_str)) } else { String::new() };
+            let advice = if self.suggestions > 0 {
+                did_you_mean(id, self.ids.keys().map(String::as_str))
+            } else {
+                String::new()
+            };
             self.suggestions = self.suggestions.saturating_sub(1);
             self.faults.add(place(), format_args!("no node is named `{}`{advice}", clip(id, 256)));
         }
@@ -364,7 +482,8 @@ mod tests {
   - {id: collect, intnet: x}
   - {id: d, intent: x, data_mapping: {f: collect.items, g: item.x}, timeout_ms: -1}
   - {id: d, approval: {to: lead}, when: 'size('}";
-        let error = read(CreateRunRequest { document: document.into(), ..Default::default() }, &Limits::DEFAULT).unwrap_err();
+        let error =
+            read(CreateRunRequest { document: document.into(), ..Default::default() }, &Limits::DEFAULT).unwrap_err();
         let expected = [
             "nodes[2].intnet (line 4): unknown key; did you mean `intent`?",
             "nodes[4].id (line 6): another node is also named `d`",

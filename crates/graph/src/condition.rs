@@ -36,18 +36,28 @@ const TICK: &str = "reach_tick";
 const WEIGH: &str = "reach_weigh";
 const TYPES: [&str; 10] = ["int", "uint", "double", "bool", "string", "bytes", "list", "map", "type", "null_type"];
 /// Functions whose cost does not grow with their arguments.
-const FREE: [&str; 8] =
-    [operators::CONDITIONAL, operators::LOGICAL_AND, operators::LOGICAL_OR, operators::LOGICAL_NOT, operators::INDEX, "@not_strictly_false", "size", "type"];
+const FREE: [&str; 8] = [
+    operators::CONDITIONAL,
+    operators::LOGICAL_AND,
+    operators::LOGICAL_OR,
+    operators::LOGICAL_NOT,
+    operators::INDEX,
+    "@not_strictly_false",
+    "size",
+    "type",
+];
 
 impl Condition {
     /// The error completes a sentence about the condition. `is_node` says whether a name is a node's id.
     pub fn parse(text: &str, is_node: &dyn Fn(&str) -> bool) -> Result<Self, String> {
         let mut expression = ENV.parser().max_recursion_depth(MAX_DEPTH).parse(text).map_err(|errors| {
-            let first = errors.errors.first().map(|error| format!("{} (column {})", clip(&error.msg, 200), error.pos.1));
+            let first =
+                errors.errors.first().map(|error| format!("{} (column {})", clip(&error.msg, 200), error.pos.1));
             format!("is not valid CEL: {}", first.unwrap_or_default())
         })?;
         let (names, ids) = Default::default();
-        let mut this = Self { text: text.to_owned(), names, ids, reads_any: false, expression: IdedExpr::default(), size: 0 };
+        let mut this =
+            Self { text: text.to_owned(), names, ids, reads_any: false, expression: IdedExpr::default(), size: 0 };
         this.visit(&mut expression, &mut Vec::new(), 0)?;
         this.names.retain(|name| is_node(name) || !TYPES.contains(&name.as_str()));
         Ok(Self { expression, ..this })
@@ -59,19 +69,24 @@ impl Condition {
             return Err(format!("is nested more than {MAX_DEPTH} deep"));
         }
         self.size += 1;
-        let is_nodes = |operand: &IdedExpr| matches!(&operand.expr, Expr::Ident(name) if name == "nodes" && !bound.contains(name));
+        let is_nodes =
+            |operand: &IdedExpr| matches!(&operand.expr, Expr::Ident(name) if name == "nodes" && !bound.contains(name));
         let (parts, metered): (Vec<&mut IdedExpr>, _) = match &mut expression.expr {
             Expr::Ident(name) if name == "nodes" && !bound.contains(name) => return Ok(self.reads_any = true),
             Expr::Ident(name) => return Ok(self.names.extend((!bound.contains(name)).then(|| name.clone()))),
             Expr::Select(select) if is_nodes(&select.operand) => return Ok(self.ids.extend([select.field.clone()])),
             Expr::Select(select) => (vec![&mut select.operand], false),
             Expr::Call(call) => {
-                if let (operators::INDEX, [operand, IdedExpr { expr: Expr::Literal(LiteralValue::String(id)), .. }]) = (call.func_name.as_str(), &call.args[..])
+                if let (operators::INDEX, [operand, IdedExpr { expr: Expr::Literal(LiteralValue::String(id)), .. }]) =
+                    (call.func_name.as_str(), &call.args[..])
                     && is_nodes(operand)
                 {
                     return Ok(self.ids.extend([id.inner().to_owned()]));
                 }
-                (call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(), !FREE.contains(&call.func_name.as_str()))
+                (
+                    call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
+                    !FREE.contains(&call.func_name.as_str()),
+                )
             }
             Expr::List(list) => (list.elements.iter_mut().collect(), true),
             Expr::Map(map) => {
@@ -89,7 +104,8 @@ impl Condition {
                     self.visit(part, bound, depth + 1)?;
                 }
                 bound.truncate(outer);
-                each.loop_cond = call(operators::LOGICAL_AND, vec![call(TICK, vec![]), std::mem::take(&mut each.loop_cond)]);
+                each.loop_cond =
+                    call(operators::LOGICAL_AND, vec![call(TICK, vec![]), std::mem::take(&mut each.loop_cond)]);
                 return Ok(());
             }
             Expr::Struct(_) => return Err("builds a message, and a condition has only JSON values".to_owned()),
@@ -111,7 +127,11 @@ impl Condition {
     }
 
     /// Whether it holds. Values are JSON text. The error is a sentence.
-    pub fn holds<'a>(&self, variables: impl Iterator<Item = (&'a str, &'a str)>, nodes: impl Iterator<Item = (&'a str, &'a str)>) -> Result<bool, String> {
+    pub fn holds<'a>(
+        &self,
+        variables: impl Iterator<Item = (&'a str, &'a str)>,
+        nodes: impl Iterator<Item = (&'a str, &'a str)>,
+    ) -> Result<bool, String> {
         let (mut context, budget, size) = (Context::with_env(ENV.clone()), Arc::new(AtomicI64::new(BUDGET)), self.size);
         let (for_ticks, for_values) = (budget.clone(), budget.clone());
         let tick = move || for_ticks.fetch_sub(size, Ordering::Relaxed) > 0;
@@ -124,7 +144,9 @@ impl Condition {
         variables.for_each(|(name, json)| context.add_variable_from_value(name, value(json)));
         let text = clip(&self.text, 200);
         match context.resolve(&self.expression) {
-            _ if budget.load(Ordering::Relaxed) <= 0 => Err(format!("`{text}` takes too much work; let a skill work it out")),
+            _ if budget.load(Ordering::Relaxed) <= 0 => {
+                Err(format!("`{text}` takes too much work; let a skill work it out"))
+            }
             Ok(Value::Bool(holds)) => Ok(holds),
             Ok(other) => Err(format!("`{text}` must be true or false, and is {}", clip(&format!("{other:?}"), 100))),
             Err(error) => Err(format!("`{text}` cannot be worked out: {}", clip(&error.to_string(), 300))),
@@ -154,13 +176,17 @@ fn value(json: &str) -> Value {
         Kind::Boolean => Value::Bool(tree.text() == "true"),
         Kind::String => tree.as_str().unwrap_or_default().as_ref().into(),
         Kind::Array => tree.items().iter().map(|item| value(item.text())).collect::<Vec<_>>().into(),
-        Kind::Object => tree.fields().map(|(name, field)| (name, value(field.text()))).collect::<HashMap<_, _>>().into(),
-        Kind::Number => match (tree.text().parse(), tree.text().parse(), tree.text().parse::<f64>().unwrap_or(f64::NAN)) {
-            (Ok(whole), ..) => Value::Int(whole),
-            (_, Ok(large), _) => Value::UInt(large),
-            (.., number) if number.fract() == 0.0 && number.abs() < 9e15 => Value::Int(number as i64),
-            (.., number) => Value::Float(number),
-        },
+        Kind::Object => {
+            tree.fields().map(|(name, field)| (name, value(field.text()))).collect::<HashMap<_, _>>().into()
+        }
+        Kind::Number => {
+            match (tree.text().parse(), tree.text().parse(), tree.text().parse::<f64>().unwrap_or(f64::NAN)) {
+                (Ok(whole), ..) => Value::Int(whole),
+                (_, Ok(large), _) => Value::UInt(large),
+                (.., number) if number.fract() == 0.0 && number.abs() < 9e15 => Value::Int(number as i64),
+                (.., number) => Value::Float(number),
+            }
+        }
     }
 }
 
@@ -208,8 +234,12 @@ mod tests {
 
     #[test]
     fn what_a_condition_reads_is_known() {
-        let condition = Condition::parse(r#"a.list.all(x, x > input.n) && nodes["p.q"].ok && has(nodes.r)"#, &|_| false).unwrap();
+        let condition =
+            Condition::parse(r#"a.list.all(x, x > input.n) && nodes["p.q"].ok && has(nodes.r)"#, &|_| false).unwrap();
         assert_eq!(Vec::from_iter(condition.names), ["a", "input"]);
-        assert_eq!((Vec::from_iter(condition.ids), condition.reads_any), (vec!["p.q".to_owned(), "r".to_owned()], false));
+        assert_eq!(
+            (Vec::from_iter(condition.ids), condition.reads_any),
+            (vec!["p.q".to_owned(), "r".to_owned()], false)
+        );
     }
 }

@@ -52,7 +52,10 @@ pub(crate) struct Item {
 impl History {
     /// A run of this many nodes, before its first event.
     pub fn new(nodes: usize) -> Self {
-        let pending = NodeHistory { shown: RunNode { state: NodeState::Pending.into(), ..Default::default() }, ..Default::default() };
+        let pending = NodeHistory {
+            shown: RunNode { state: NodeState::Pending.into(), ..Default::default() },
+            ..Default::default()
+        };
         Self { nodes: vec![pending; nodes], ..Self::default() }
     }
 
@@ -67,7 +70,11 @@ impl History {
             return;
         };
         let (shown, state) = (&mut node.shown, event.state());
-        for (known, told) in [(&mut shown.agent_id, &event.agent_id), (&mut shown.skill, &event.skill), (&mut shown.req_id, &event.req_id)] {
+        for (known, told) in [
+            (&mut shown.agent_id, &event.agent_id),
+            (&mut shown.skill, &event.skill),
+            (&mut shown.req_id, &event.req_id),
+        ] {
             if !told.is_empty() {
                 known.clone_from(told);
             }
@@ -82,16 +89,25 @@ impl History {
         if let Some(item) = event.item.and_then(|item| node.items.get_mut(item as usize)) {
             shown.attempts += event.attempts - item.attempts;
             shown.items_ended += i32::from(state.has_ended());
-            *item = Item { state, fallback: event.fallback, attempts: event.attempts, error: event.error.clone().map(Box::new) };
+            *item = Item {
+                state,
+                fallback: event.fallback,
+                attempts: event.attempts,
+                error: event.error.clone().map(Box::new),
+            };
             return;
         }
         if state == NodeState::Pending {
             // A retry keeps the items that have succeeded.
-            node.items.iter_mut().filter(|item| item.state != NodeState::Succeeded).for_each(|item| *item = Item::default());
+            node.items
+                .iter_mut()
+                .filter(|item| item.state != NodeState::Succeeded)
+                .for_each(|item| *item = Item::default());
             *shown = RunNode::default();
         } else if event.items > 0 {
             node.items.resize(event.items as usize, Item::default());
-            (shown.items, shown.items_ended) = (event.items, node.items.iter().filter(|item| item.state.has_ended()).count() as i32);
+            (shown.items, shown.items_ended) =
+                (event.items, node.items.iter().filter(|item| item.state.has_ended()).count() as i32);
             shown.attempts = node.items.iter().map(|item| item.attempts).sum();
         } else if node.items.is_empty() {
             shown.attempts = event.attempts;
@@ -103,7 +119,8 @@ impl History {
         if !event.reason.is_empty() || !event.fallback {
             shown.reason.clone_from(&event.reason);
         }
-        (shown.state, shown.error, node.skips_descendants) = (event.state, event.error.clone(), event.skips_descendants);
+        (shown.state, shown.error, node.skips_descendants) =
+            (event.state, event.error.clone(), event.skips_descendants);
         shown.finished_at = event.at.filter(|_| state.has_ended());
     }
 

@@ -28,7 +28,8 @@ pub fn cycles(nodes: &[Node], sorted: &[usize]) -> Vec<Vec<usize>> {
         let (mut path, mut here) = (Vec::new(), start);
         while !std::mem::replace(&mut seen[here], true) {
             path.push(here);
-            here = *nodes[here].parents.iter().find(|parent| !sound[**parent]).expect("or else it would have been sorted");
+            here =
+                *nodes[here].parents.iter().find(|parent| !sound[**parent]).expect("or else it would have been sorted");
         }
         cycles.extend(path.iter().position(|node| *node == here).map(|first| path.split_off(first)));
     }
@@ -36,10 +37,20 @@ pub fn cycles(nodes: &[Node], sorted: &[usize]) -> Vec<Vec<usize>> {
 }
 
 /// Of `pairs` of a node and its supposed ancestor, those that are not so. One pass settles 128 ancestors.
-pub fn not_ancestors(nodes: &[Node], sorted: &[usize], pairs: impl Iterator<Item = (usize, usize)>) -> HashSet<(usize, usize)> {
-    let edges: HashSet<_> = nodes.iter().enumerate().flat_map(|(index, node)| node.parents.iter().map(move |parent| (index, *parent))).collect();
+pub fn not_ancestors(
+    nodes: &[Node],
+    sorted: &[usize],
+    pairs: impl Iterator<Item = (usize, usize)>,
+) -> HashSet<(usize, usize)> {
+    let edges: HashSet<_> = nodes
+        .iter()
+        .enumerate()
+        .flat_map(|(index, node)| node.parents.iter().map(move |parent| (index, *parent)))
+        .collect();
     let mut readers = HashMap::<usize, Vec<usize>>::new();
-    pairs.filter(|pair| !edges.contains(pair)).for_each(|(node, ancestor)| readers.entry(ancestor).or_default().push(node));
+    pairs
+        .filter(|pair| !edges.contains(pair))
+        .for_each(|(node, ancestor)| readers.entry(ancestor).or_default().push(node));
     let mut wrong = HashSet::new();
     for batch in Vec::from_iter(readers).chunks(128) {
         let (mut own, mut above) = (vec![0_u128; nodes.len()], vec![u128::MAX; nodes.len()]);
@@ -48,7 +59,9 @@ pub fn not_ancestors(nodes: &[Node], sorted: &[usize], pairs: impl Iterator<Item
             above[node] = nodes[node].parents.iter().fold(0, |bits, parent| bits | own[*parent] | above[*parent]);
         }
         for (ancestor, readers) in batch {
-            wrong.extend(readers.iter().filter(|node| above[**node] & own[*ancestor] == 0).map(|node| (*node, *ancestor)));
+            wrong.extend(
+                readers.iter().filter(|node| above[**node] & own[*ancestor] == 0).map(|node| (*node, *ancestor)),
+            );
         }
     }
     wrong

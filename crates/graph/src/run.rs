@@ -59,7 +59,10 @@ impl Shapes {
     }
 
     fn set(&self, call: &v1::CallRequest, shape: &Arc<Shape>) {
-        self.0.write().unwrap_or_else(PoisonError::into_inner).insert((call.intent.clone(), call.to.clone()), shape.clone());
+        self.0
+            .write()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert((call.intent.clone(), call.to.clone()), shape.clone());
     }
 }
 
@@ -98,7 +101,14 @@ pub struct Run {
 
 impl Run {
     /// A run as its history leaves it. Nothing happens until [`start`](Self::start) or [`retry`](Self::retry).
-    pub fn new(summary: &v1::Run, graph: Graph, history: History, outputs: Vec<(Task, Arc<str>)>, limits: Limits, shapes: Shapes) -> Self {
+    pub fn new(
+        summary: &v1::Run,
+        graph: Graph,
+        history: History,
+        outputs: Vec<(Task, Arc<str>)>,
+        limits: Limits,
+        shapes: Shapes,
+    ) -> Self {
         let mut run = Self {
             effects: Vec::new(),
             id: summary.run_id.clone(),
@@ -149,7 +159,8 @@ impl Run {
         }
         let (graph, nodes) = (self.graph.clone(), &self.history.nodes);
         let ended = |node: &usize| nodes[*node].shown.state().has_ended();
-        self.unmet = graph.nodes.iter().map(|node| node.parents.iter().filter(|parent| !ended(parent)).count()).collect();
+        self.unmet =
+            graph.nodes.iter().map(|node| node.parents.iter().filter(|parent| !ended(parent)).count()).collect();
         self.unended = (0..nodes.len()).filter(|node| !ended(node)).count();
         self.size = nodes.len() + nodes.iter().map(|node| node.shown.items as usize).sum::<usize>();
         if self.history.error.is_some() {
@@ -182,7 +193,9 @@ impl Run {
     /// Each of the graph's timeouts: when it runs out, its name and its length.
     fn timeouts(&self) -> impl Iterator<Item = (Micros, &'static str, i64)> {
         let silence = self.graph.timeout_ms.map(|ms| (self.heard_at + millis(ms), "timeout_ms", ms));
-        silence.into_iter().chain(self.graph.max_duration_ms.map(|ms| (self.history.started_at + millis(ms), "max_duration_ms", ms)))
+        silence
+            .into_iter()
+            .chain(self.graph.max_duration_ms.map(|ms| (self.history.started_at + millis(ms), "max_duration_ms", ms)))
     }
 
     /// Does whatever has become possible. It is a loop, so that a chain of any length needs no stack.

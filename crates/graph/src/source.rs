@@ -58,7 +58,10 @@ impl Source {
         let Some((mut at, root)) = ends().rev().find_map(root) else {
             let first = &text[..ends().next().unwrap_or(0)];
             let known = ids.keys().map(String::as_str).take(if ids.len() <= 5000 { usize::MAX } else { 0 });
-            return Err(format!("must start with an ancestor's id, `input` or `item`, not `{first}`{}", did_you_mean(first, known.chain(["input", "item"]))));
+            return Err(format!(
+                "must start with an ancestor's id, `input` or `item`, not `{first}`{}",
+                did_you_mean(first, known.chain(["input", "item"]))
+            ));
         };
         let mut steps = Vec::new();
         while let Some((pick, length)) = pick(&text[at..]) {
@@ -73,13 +76,17 @@ impl Source {
             return Err(format!("has brackets more than {MAX_NESTING} deep"));
         }
         let rest = (at < text.len()).then(|| JsonPath::parse(&format!("${}", &text[at..]))).transpose();
-        let rest = rest.map_err(|error| format!("is not valid JSONPath from `{}` on: {}", clip(&text[at..], 60), error.message()))?;
+        let rest = rest.map_err(|error| {
+            format!("is not valid JSONPath from `{}` on: {}", clip(&text[at..], 60), error.message())
+        })?;
         Ok(Self { text: text.to_owned(), root, steps, rest: rest.map(|path| (at, Arc::new(path))) })
     }
 
     /// The error is a sentence that says what was there.
     pub fn find<'a>(&self, root: &'a Doc) -> Result<Found<'a>, String> {
-        let nothing = |at: usize, there: &Doc| format!("`{}` finds nothing: `{}` is {}", self.text, &self.text[..at], there.describe());
+        let nothing = |at: usize, there: &Doc| {
+            format!("`{}` finds nothing: `{}` is {}", self.text, &self.text[..at], there.describe())
+        };
         let mut here = root;
         for (at, pick) in &self.steps {
             let next = match pick {
@@ -89,13 +96,15 @@ impl Source {
             here = next.ok_or_else(|| nothing(*at, here))?;
         }
         let Some((at, path)) = &self.rest else { return Ok(Found::One(here)) };
-        let value = serde_json::from_str(here.text()).map_err(|error| format!("`{}` cannot be searched: {error}", &self.text[..*at]))?;
+        let value = serde_json::from_str(here.text())
+            .map_err(|error| format!("`{}` cannot be searched: {error}", &self.text[..*at]))?;
         // The parsed copy has lost the spelling of numbers, so each match is taken from the text.
         let follow = |doc: &'a Doc, step: &PathElement<'_>| match step {
             PathElement::Name(name) => doc.get(name),
             PathElement::Index(index) => doc.item(*index as i64),
         };
-        let found: Vec<_> = path.query_located(&value).locations().filter_map(|place| place.iter().try_fold(here, follow)).collect();
+        let found: Vec<_> =
+            path.query_located(&value).locations().filter_map(|place| place.iter().try_fold(here, follow)).collect();
         let is_collection = matches!(here.kind(), Kind::Array | Kind::Object);
         // An empty list, a filter and a slice may rightly give nothing. Anything else is a misspelled name.
         let may_be_empty = is_collection && (here.len() == 0 || self.text[*at..].contains(['?', ':']));
@@ -142,7 +151,8 @@ mod tests {
 
     use super::*;
 
-    const DATA: &str = r#"{"items": [{"n": 1.50, "t": "a"}, {"n": 18446744073709551617}], "a-b": {"x.y": null}, "none": []}"#;
+    const DATA: &str =
+        r#"{"items": [{"n": 1.50, "t": "a"}, {"n": 18446744073709551617}], "a-b": {"x.y": null}, "none": []}"#;
 
     fn find(text: &str) -> Result<String, String> {
         let ids = [("a".to_owned(), 0), ("a.b".to_owned(), 1)].into();

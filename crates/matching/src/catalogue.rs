@@ -107,7 +107,11 @@ impl Catalogue {
             return Some(pool.clone());
         }
         let versions = vec![own.clone()];
-        Some(Arc::new(Terms { shape: shape(&versions), versions, ..Terms::new([&pool.versions[..], std::slice::from_ref(own)].concat()) }))
+        Some(Arc::new(Terms {
+            shape: shape(&versions),
+            versions,
+            ..Terms::new([&pool.versions[..], std::slice::from_ref(own)].concat())
+        }))
     }
 
     /// Who offers a skill.
@@ -164,7 +168,8 @@ impl Terms {
             (false, true) => Delivery::AtLeastOnce,
             (false, false) => Delivery::Idempotent,
         };
-        let approvers = versions.iter().filter_map(|skill| Name::member(skill.declared.requires_approval.as_ref()?).ok());
+        let approvers =
+            versions.iter().filter_map(|skill| Name::member(skill.declared.requires_approval.as_ref()?).ok());
         Self { shape: shape(&versions), delivery, approvers: approvers.collect(), versions }
     }
 }

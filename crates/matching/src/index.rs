@@ -39,8 +39,11 @@ pub struct Index {
 impl Index {
     /// The texts whose vectors [`new`](Self::new) needs.
     pub fn texts(skills: &[Arc<Skill>]) -> Vec<String> {
-        let probes = PROBES.iter().flat_map(|(description, request)| [(*description).to_owned(), (*request).to_owned()]);
-        probes.chain(skills.iter().flat_map(|skill| own_texts(skill).into_iter().chain(skill.declared.examples.clone()))).collect()
+        let probes =
+            PROBES.iter().flat_map(|(description, request)| [(*description).to_owned(), (*request).to_owned()]);
+        probes
+            .chain(skills.iter().flat_map(|skill| own_texts(skill).into_iter().chain(skill.declared.examples.clone())))
+            .collect()
     }
 
     /// `vectors` are the unit vectors of [`texts`](Self::texts), in order.
@@ -69,13 +72,18 @@ impl Index {
         let (background, scale) = (dot(&self.background, vector), (self.related - self.unrelated).max(0.01));
         let evidence = |(index, words): (usize, f32)| {
             let examples = self.skills[index].declared.examples.len() as f32;
-            (dot(&self.vectors[index], vector) - background) / scale + WORDS * words - EXAMPLES * examples / (examples + 1.0)
+            (dot(&self.vectors[index], vector) - background) / scale + WORDS * words
+                - EXAMPLES * examples / (examples + 1.0)
         };
         let evidence: Vec<_> = self.postings.scores(intent).into_iter().enumerate().map(evidence).collect();
-        let Some(top) = (0..evidence.len()).max_by(|a, b| evidence[*a].total_cmp(&evidence[*b])) else { return evidence };
+        let Some(top) = (0..evidence.len()).max_by(|a, b| evidence[*a].total_cmp(&evidence[*b])) else {
+            return evidence;
+        };
         let twin = self.unrelated + TWIN * (1.0 - self.unrelated);
         let is_rival = |index: usize| index != top && dot(&self.vectors[index], &self.vectors[top]) < twin;
-        let rival = (0..evidence.len()).fold(LEAST_RIVAL, |best, index| if evidence[index] > best && is_rival(index) { evidence[index] } else { best });
+        let rival = (0..evidence.len()).fold(LEAST_RIVAL, |best, index| {
+            if evidence[index] > best && is_rival(index) { evidence[index] } else { best }
+        });
         evidence.into_iter().map(|own| 1.0 / (1.0 + (MIDPOINT - own - LEAD * (own - rival).max(0.0)).exp())).collect()
     }
 }
@@ -84,7 +92,8 @@ impl Index {
 fn own_texts(skill: &Skill) -> Vec<String> {
     let (name, description) = (name_words(&skill.declared.name), skill.declared.description.trim());
     let fields = skill.input.iter().flat_map(|schema| schema.fields());
-    let fields = fields.map(|field| if field.description.is_empty() { name_words(&field.name) } else { field.description.clone() });
+    let fields = fields
+        .map(|field| if field.description.is_empty() { name_words(&field.name) } else { field.description.clone() });
     let whole = [format!("{name}: {description}")].into_iter().chain(fields).collect::<Vec<_>>().join(" ");
     [name, description.to_owned(), whole].into_iter().filter(|text| !text.is_empty()).collect()
 }

@@ -82,10 +82,16 @@ impl Ranking {
             Input::Whole(payload) => Tree::new(payload.text()).fields().map(|(name, _)| name.to_owned()).collect(),
             Input::Partial(own, _) => Tree::new(own).fields().map(|(name, _)| name.to_owned()).collect(),
         };
-        let score = |index: usize, constraint| weights.semantic * f64::from(semantic[index]) + weights.constraint * constraint;
+        let score =
+            |index: usize, constraint| weights.semantic * f64::from(semantic[index]) + weights.constraint * constraint;
         // Validating costs far more than counting fields, and only lowers a score. So few skills need it.
         let share = |terms: &Terms| terms.versions.iter().map(|skill| share(skill, &given)).fold(0.0, f64::max);
-        let mut hopefuls: Vec<_> = skills.iter().map(|terms| share(terms)).enumerate().map(|(index, share)| (score(index, share), index, share)).collect();
+        let mut hopefuls: Vec<_> = skills
+            .iter()
+            .map(|terms| share(terms))
+            .enumerate()
+            .map(|(index, share)| (score(index, share), index, share))
+            .collect();
         hopefuls.sort_unstable_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(&b.1)));
         let mut best: Vec<(Candidate, Option<Error>)> = Vec::new();
         for (at_most, index, share) in hopefuls {
@@ -95,7 +101,9 @@ impl Ranking {
             let terms = &skills[index];
             let (fits, invalid) = match &mut input {
                 Input::Absent => (true, None),
-                Input::Whole(payload) => payload.fit_any(&terms.versions).map_or_else(|error| (false, Some(error)), |()| (true, None)),
+                Input::Whole(payload) => {
+                    payload.fit_any(&terms.versions).map_or_else(|error| (false, Some(error)), |()| (true, None))
+                }
                 Input::Partial(_, offered) => (can_bind(terms, &given, offered), None),
             };
             let constraint = if fits { share } else { share * INVALID };
@@ -110,7 +118,8 @@ impl Ranking {
     /// The ranking of an intent that is a skill's name.
     pub fn named(terms: &Terms, invalid: Option<Error>) -> Self {
         let constraint = if invalid.is_some() { 0.0 } else { 1.0 };
-        let candidate = Candidate { skill: terms.name().to_owned(), semantic: 1.0, constraint, score: 1.0, ..Candidate::default() };
+        let candidate =
+            Candidate { skill: terms.name().to_owned(), semantic: 1.0, constraint, score: 1.0, ..Candidate::default() };
         let mut ranking = Self::judge("", vec![(candidate, invalid)], 0.0);
         if ranking.refusal.is_none() {
             ranking.candidates[0].reason = "the intent is its name".into();
@@ -129,7 +138,9 @@ impl Ranking {
         let (mut candidates, mut invalid_top) = (Vec::<Candidate>::new(), None);
         for (mut candidate, invalid) in best {
             let (verdict, reason) = match (&invalid, candidates.first()) {
-                _ if candidate.score < min_score => (Verdict::BelowThreshold, format!("its score is under {min_score}")),
+                _ if candidate.score < min_score => {
+                    (Verdict::BelowThreshold, format!("its score is under {min_score}"))
+                }
                 (Some(error), _) => (Verdict::InvalidPayload, error.message.clone()),
                 (None, Some(top)) => (Verdict::Outscored, format!("`{}` scores higher", top.skill)),
                 (None, None) => (Verdict::Chosen, "it has the best score".to_owned()),
@@ -142,7 +153,9 @@ impl Ranking {
         }
         let refusal = match candidates.first().map(Candidate::verdict) {
             Some(Verdict::Chosen) => None,
-            _ => Some(invalid_top.unwrap_or_else(|| no_route(intent, &candidates[..candidates.len().min(3)], min_score))),
+            _ => {
+                Some(invalid_top.unwrap_or_else(|| no_route(intent, &candidates[..candidates.len().min(3)], min_score)))
+            }
         };
         Self { candidates, refusal }
     }
@@ -169,10 +182,14 @@ fn can_bind(terms: &Terms, given: &HashSet<String>, offered: &[ShapeField]) -> b
 
 fn no_route(intent: &str, nearest: &[Candidate], min_score: f64) -> Error {
     let intent = clip(intent, 200);
-    let line = |one: &Candidate| format!("`{}` ({:.2}: semantic {:.2}, constraint {:.2})", one.skill, one.score, one.semantic, one.constraint);
+    let line = |one: &Candidate| {
+        format!("`{}` ({:.2}: semantic {:.2}, constraint {:.2})", one.skill, one.score, one.semantic, one.constraint)
+    };
     let advice = match nearest {
         [] => "no agent has any skill".to_owned(),
-        _ => format!("the nearest score under {min_score}: {}", nearest.iter().map(line).collect::<Vec<_>>().join(", ")),
+        _ => {
+            format!("the nearest score under {min_score}: {}", nearest.iter().map(line).collect::<Vec<_>>().join(", "))
+        }
     };
     (Code::NoRoute.error(format!("no skill fits {intent:?}; {advice}")))
         .with("intent", intent)

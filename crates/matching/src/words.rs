@@ -16,11 +16,12 @@ const PADDING: f32 = 10.0;
 const CONFUSABLE: f32 = 0.6;
 
 const STOP_WORDS: &[&str] = &[
-    "a", "about", "all", "also", "am", "an", "and", "any", "are", "as", "at", "be", "been", "but", "by", "can", "could",
-    "did", "do", "does", "for", "from", "had", "has", "have", "he", "her", "his", "how", "i", "if", "in", "into", "is",
-    "it", "its", "just", "like", "m", "me", "my", "need", "of", "or", "our", "please", "s", "she", "should", "so",
-    "some", "t", "than", "that", "the", "their", "them", "then", "there", "these", "they", "this", "those", "to", "us",
-    "want", "was", "we", "were", "what", "when", "where", "which", "who", "will", "with", "would", "you", "your",
+    "a", "about", "all", "also", "am", "an", "and", "any", "are", "as", "at", "be", "been", "but", "by", "can",
+    "could", "did", "do", "does", "for", "from", "had", "has", "have", "he", "her", "his", "how", "i", "if", "in",
+    "into", "is", "it", "its", "just", "like", "m", "me", "my", "need", "of", "or", "our", "please", "s", "she",
+    "should", "so", "some", "t", "than", "that", "the", "their", "them", "then", "there", "these", "they", "this",
+    "those", "to", "us", "want", "was", "we", "were", "what", "when", "where", "which", "who", "will", "with", "would",
+    "you", "your",
 ];
 const STOP_CHARACTERS: &str = "的了吗呢吧啊我你您他她它们请帮把给是在和与及或这那个一些想要";
 
@@ -42,7 +43,9 @@ pub fn confusable(skills: &[v1::Skill]) -> Vec<(usize, usize)> {
             holders.iter().for_each(|earlier| shared[*earlier] += 1);
             holders.push(later);
         }
-        let alike = |earlier: &usize| 2.0 * shared[*earlier] as f32 >= CONFUSABLE * (sizes[*earlier] + sizes[later]).max(1) as f32;
+        let alike = |earlier: &usize| {
+            2.0 * shared[*earlier] as f32 >= CONFUSABLE * (sizes[*earlier] + sizes[later]).max(1) as f32
+        };
         pairs.extend((0..later).filter(alike).map(|earlier| (earlier, later)));
     }
     pairs
@@ -124,13 +127,17 @@ mod tests {
 
     #[test]
     fn text_is_split_into_stems_and_chinese_pairs() {
-        assert_eq!(terms("Collects the 10 Headlines, 请分析的PDF财经"), ["collect", "headlin", "pdf", "分", "析", "分析", "财", "经", "财经"]);
+        assert_eq!(
+            terms("Collects the 10 Headlines, 请分析的PDF财经"),
+            ["collect", "headlin", "pdf", "分", "析", "分析", "财", "经", "财经"]
+        );
         assert_eq!(name_words("getHTTPStatus_v2.x"), "get http status v2 x");
     }
 
     #[test]
     fn only_ascii_with_an_underscore_is_a_name() {
-        let cases = [("delete_user", true), ("a.b-c_d ", true), ("translate", false), ("查询user_id", false), ("a_b c", false)];
+        let cases =
+            [("delete_user", true), ("a.b-c_d ", true), ("translate", false), ("查询user_id", false), ("a_b c", false)];
         for (intent, name) in cases {
             assert_eq!(spelled_like_a_name(intent), name, "{intent}");
         }
@@ -138,8 +145,13 @@ mod tests {
 
     #[test]
     fn look_alikes_are_found() {
-        let skills = [("gcd", "Finds the greatest common divisor."), ("mail", "Sends an email."), ("math.gcd", "Greatest common divisor.")];
-        let skills = skills.map(|(name, text)| v1::Skill { name: name.into(), description: text.into(), ..Default::default() });
+        let skills = [
+            ("gcd", "Finds the greatest common divisor."),
+            ("mail", "Sends an email."),
+            ("math.gcd", "Greatest common divisor."),
+        ];
+        let skills =
+            skills.map(|(name, text)| v1::Skill { name: name.into(), description: text.into(), ..Default::default() });
         assert_eq!(confusable(&skills), [(0, 2)]);
     }
 }

@@ -7,7 +7,10 @@ use std::{
 
 use reach_card::Skill;
 use reach_matching::Catalogue;
-use reach_proto::{internal::Presence, names::{Name, Team}};
+use reach_proto::{
+    internal::Presence,
+    names::{Name, Team},
+};
 
 use crate::rules::AgentId;
 
@@ -41,7 +44,9 @@ impl Directory {
     pub fn apply(&mut self, update: &Update) -> Vec<AgentId> {
         let mut touched: Vec<_> = update.entries.keys().cloned().collect();
         for (team, (catalogue, entries)) in self.teams.iter_mut().filter(|_| update.snapshot) {
-            for (agent, _) in entries.extract_if(|agent, _| !update.entries.contains_key(&(team.clone(), agent.clone()))) {
+            for (agent, _) in
+                entries.extract_if(|agent, _| !update.entries.contains_key(&(team.clone(), agent.clone())))
+            {
                 catalogue.remove(&agent);
                 touched.push((team.clone(), agent));
             }

@@ -75,7 +75,11 @@ impl Engine {
 }
 
 impl Shell {
-    pub async fn run(self, mut rules: Dispatcher, mut messages: mpsc::UnboundedReceiver<Message>) -> anyhow::Result<()> {
+    pub async fn run(
+        self,
+        mut rules: Dispatcher,
+        mut messages: mpsc::UnboundedReceiver<Message>,
+    ) -> anyhow::Result<()> {
         let (mut batch, mut gates) = (Vec::new(), HashMap::new());
         let (mut news_at, mut roll_call_at) = (0, 0);
         let mut sleep = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
@@ -108,7 +112,9 @@ impl Shell {
             let due = rules.next_timer().map_or(report_at, |timer| timer.min(report_at));
             if due < wake_at {
                 wake_at = due;
-                sleep.as_mut().reset(tokio::time::Instant::now() + Duration::from_micros((due - now).try_into().unwrap_or(0)));
+                sleep
+                    .as_mut()
+                    .reset(tokio::time::Instant::now() + Duration::from_micros((due - now).try_into().unwrap_or(0)));
             }
         }
     }

@@ -12,7 +12,9 @@ use reach_host::Channel;
 use reach_json::{Faults, Fingerprinter};
 use reach_proto::{
     Error,
-    internal::{DirectoryEntry, ReadDirectoryRequest, ReadDirectoryResponse, directory_service_client::DirectoryServiceClient},
+    internal::{
+        DirectoryEntry, ReadDirectoryRequest, ReadDirectoryResponse, directory_service_client::DirectoryServiceClient,
+    },
     names::{Name, Team},
 };
 use tokio::{sync::Mutex, time::Instant};
@@ -40,7 +42,13 @@ const CATCH_UP: Duration = Duration::from_secs(2);
 
 impl Follower {
     pub fn new(registry: DirectoryServiceClient<Channel>, engine: Engine) -> Self {
-        Self { registry, engine, directory: RwLock::default(), compiled: Mutex::default(), caught_up: Mutex::new(Instant::now()) }
+        Self {
+            registry,
+            engine,
+            directory: RwLock::default(),
+            compiled: Mutex::default(),
+            caught_up: Mutex::new(Instant::now()),
+        }
     }
 
     pub fn directory(&self) -> RwLockReadGuard<'_, Directory> {
@@ -50,11 +58,14 @@ impl Follower {
     /// Applies what has changed, waiting up to `wait_ms` for something to.
     pub async fn advance(&self, wait_ms: i64) -> Result<(), Error> {
         let after_revision = self.directory().revision;
-        let changes = self.registry.clone().read_directory(ReadDirectoryRequest { after_revision, wait_ms }).await?.into_inner();
+        let changes =
+            self.registry.clone().read_directory(ReadDirectoryRequest { after_revision, wait_ms }).await?.into_inner();
         let mut compiled = self.compiled.lock().await;
         let revision = self.directory().revision;
         // A snapshot may go back, if the registry's database was replaced.
-        if changes.revision > revision || (changes.snapshot && revision == after_revision && changes.revision != revision) {
+        if changes.revision > revision
+            || (changes.snapshot && revision == after_revision && changes.revision != revision)
+        {
             let mut known = compiled.clone();
             let compile = tokio::task::spawn_blocking(move || (Arc::new(update(changes, &mut known)), known));
             let (update, known) = compile.await.expect("compiling a checked card does not panic");
@@ -112,5 +123,9 @@ fn update(changes: ReadDirectoryResponse, compiled: &mut Compiled) -> Update {
         };
         ((Team::stored(&listed.team), Name::stored(&listed.agent_id)), entry)
     };
-    Update { revision: changes.revision, snapshot: changes.snapshot, entries: changes.entries.into_iter().map(entry).collect() }
+    Update {
+        revision: changes.revision,
+        snapshot: changes.snapshot,
+        entries: changes.entries.into_iter().map(entry).collect(),
+    }
 }

@@ -39,10 +39,17 @@ impl Hearing {
     pub fn silent(&self, directory: &Directory) -> Vec<SilentAgent> {
         let mut silent = Vec::new();
         lock(&self.0).retain(|(team, agent), (connection, heard)| {
-            let entry = directory.entry(team, agent).filter(|entry| entry.connection == *connection && entry.presence.is_live());
+            let entry = directory
+                .entry(team, agent)
+                .filter(|entry| entry.connection == *connection && entry.presence.is_live());
             let silent_ms = lock(&heard.0).elapsed().as_millis() as i64;
             if entry.is_some_and(|entry| silent_ms >= entry.heartbeat_timeout_ms) {
-                silent.push(SilentAgent { team: team.to_string(), agent_id: agent.to_string(), connection: *connection, silent_ms });
+                silent.push(SilentAgent {
+                    team: team.to_string(),
+                    agent_id: agent.to_string(),
+                    connection: *connection,
+                    silent_ms,
+                });
             }
             entry.is_some() || directory.revision < *connection
         });

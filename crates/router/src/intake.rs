@@ -30,15 +30,28 @@ pub struct Wanted<'a> {
 
 impl Router {
     /// A submission with no choices yet. The envelope's `from` is settled.
-    pub fn submission(&self, caller: &Caller, call: &CallRequest, waiter: Waiter) -> Result<(Key, Box<Submission>), Error> {
+    pub fn submission(
+        &self,
+        caller: &Caller,
+        call: &CallRequest,
+        waiter: Waiter,
+    ) -> Result<(Key, Box<Submission>), Error> {
         let (header, mut faults) = (call.reach.clone().unwrap_or_default(), Faults::default());
         let own_trace = trace::trace_id(&header.trace_id);
         let [span, parent_span] = [&header.span_id, &header.parent_span_id].map(|text| trace::span_id(text));
         (Options { place: "reach", faults: &mut faults })
-            .require(header.version.is_empty() || header.version.split('.').next() == Some("1"), "version", "must be 1.0")
+            .require(
+                header.version.is_empty() || header.version.split('.').next() == Some("1"),
+                "version",
+                "must be 1.0",
+            )
             .require(header.trace_id.is_empty() || own_trace.is_some(), "trace_id", trace::BAD_TRACE_ID)
             .require(header.span_id.is_empty() || span.is_some(), "span_id", "must be 16 hex digits, not all zero")
-            .require(header.parent_span_id.is_empty() || parent_span.is_some(), "parent_span_id", "must be 16 hex digits, not all zero")
+            .require(
+                header.parent_span_id.is_empty() || parent_span.is_some(),
+                "parent_span_id",
+                "must be 16 hex digits, not all zero",
+            )
             .hops(header.max_hops)
             .duration("timeout_ms", header.timeout_ms)
             .duration("max_duration_ms", header.max_duration_ms)
@@ -80,7 +93,9 @@ impl Router {
         (record.trace_id, record.parent_span_id) = match (&parent, own_trace, &caller.trace) {
             (Some(parent), ..) => (parent.trace_id.clone(), parent.span_id.clone()),
             (None, Some(trace_id), _) => (trace_id, parent_span.unwrap_or_default()),
-            (None, None, Some(header)) => (header.trace_id.clone(), parent_span.unwrap_or_else(|| header.span_id.clone())),
+            (None, None, Some(header)) => {
+                (header.trace_id.clone(), parent_span.unwrap_or_else(|| header.span_id.clone()))
+            }
             (None, None, None) => (trace::new_trace_id(), parent_span.unwrap_or_default()),
         };
         if let Some(parent) = &parent {
@@ -105,9 +120,17 @@ impl Router {
     }
 
     /// The skills that may get a call, best first. `pinned` is one that was chosen before its payload was bound.
-    pub async fn choices(&self, wanted: &Wanted<'_>, submission: &mut Submission, pinned: Option<Candidate>) -> Result<VecDeque<Choice>, Error> {
+    pub async fn choices(
+        &self,
+        wanted: &Wanted<'_>,
+        submission: &mut Submission,
+        pinned: Option<Candidate>,
+    ) -> Result<VecDeque<Choice>, Error> {
         if submission.record.hops < 1 {
-            let message = format!("HOPS_EXCEEDED: the chain of calls has spent its hops before `{}`; look for a loop, or raise `max_hops`", reach_json::clip(wanted.intent, 200));
+            let message = format!(
+                "HOPS_EXCEEDED: the chain of calls has spent its hops before `{}`; look for a loop, or raise `max_hops`",
+                reach_json::clip(wanted.intent, 200)
+            );
             return Err(Code::HopsExceeded.error(message));
         }
         let choice = |skill: &str, route| Choice { skill: skill.to_owned(), route, agent: wanted.to.to_owned() };
@@ -127,8 +150,14 @@ impl Router {
     }
 
     /// The skill that an intent names, or `None` if it is free text. Any refusal is made on a fresh directory.
-    pub async fn named(&self, wanted: &Wanted<'_>, mut payload: Option<&mut Payload>) -> Result<Option<Arc<Terms>>, Error> {
-        let mut fitting = |terms: Arc<Terms>| payload.as_mut().map_or(Ok(()), |payload| payload.fit_any(&terms.versions)).map(|()| Some(terms));
+    pub async fn named(
+        &self,
+        wanted: &Wanted<'_>,
+        mut payload: Option<&mut Payload>,
+    ) -> Result<Option<Arc<Terms>>, Error> {
+        let mut fitting = |terms: Arc<Terms>| {
+            payload.as_mut().map_or(Ok(()), |payload| payload.fit_any(&terms.versions)).map(|()| Some(terms))
+        };
         let look = || self.follower.directory().catalogue(wanted.team).terms(wanted.intent, wanted.to);
         match look().map(&mut fitting) {
             Some(Ok(terms)) => return Ok(terms),
@@ -138,7 +167,9 @@ impl Router {
         }
         match look() {
             Some(terms) => fitting(terms),
-            None if spelled_like_a_name(wanted.intent) => self.follower.directory().catalogue(wanted.team).by_name(wanted.intent, wanted.to).map(Some),
+            None if spelled_like_a_name(wanted.intent) => {
+                self.follower.directory().catalogue(wanted.team).by_name(wanted.intent, wanted.to).map(Some)
+            }
             None => Ok(None),
         }
     }
@@ -148,8 +179,15 @@ impl Router {
         let (weights, mut caught_up) = (self.settings.scoring.weights().with(wanted.routing)?, false);
         loop {
             let ranking = async {
-                let shelf = self.meaning.shelf(wanted.team, wanted.to, self.follower.directory().catalogue(wanted.team))?;
-                Ok::<_, Error>(Ranking::new(wanted.intent, &shelf.skills, &self.meaning.semantic(&shelf, wanted.intent).await?, input.again(), weights))
+                let shelf =
+                    self.meaning.shelf(wanted.team, wanted.to, self.follower.directory().catalogue(wanted.team))?;
+                Ok::<_, Error>(Ranking::new(
+                    wanted.intent,
+                    &shelf.skills,
+                    &self.meaning.semantic(&shelf, wanted.intent).await?,
+                    input.again(),
+                    weights,
+                ))
             };
             match ranking.await {
                 Ok(Ranking { refusal: Some(_), .. }) if !caught_up => {}

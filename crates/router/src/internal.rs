@@ -5,8 +5,8 @@ use prost::Message;
 use reach_auth::Caller;
 use reach_host::{Answers, kept_alive};
 use reach_matching::Input;
-use reach_proto::{batched, 
-    Code, Error, Json,
+use reach_proto::{
+    Code, Error, Json, batched,
     internal::{self, DispatchResponse, Order, OrderKind, ShapeAnswer, dispatch_service_server::DispatchService},
     json,
     names::Team,
@@ -26,7 +26,10 @@ use crate::{
 impl DispatchService for Router {
     type DispatchStream = Answers<DispatchResponse>;
 
-    async fn dispatch(&self, request: Request<Streaming<internal::DispatchRequest>>) -> Result<Response<Self::DispatchStream>, Status> {
+    async fn dispatch(
+        &self,
+        request: Request<Streaming<internal::DispatchRequest>>,
+    ) -> Result<Response<Self::DispatchStream>, Status> {
         let this = self.clone();
         let answers = Line::new(self.engine.clone()).serve(request.into_inner(), move |line, batch| {
             let empty = batch.orders.is_empty();
@@ -48,10 +51,17 @@ impl DispatchService for Router {
             }
             0
         });
-        Ok(Response::new(kept_alive(frames.map(|(frame, broken)| broken.map_or(Ok(frame), Err)), Default::default(), &self.tasks)))
+        Ok(Response::new(kept_alive(
+            frames.map(|(frame, broken)| broken.map_or(Ok(frame), Err)),
+            Default::default(),
+            &self.tasks,
+        )))
     }
 
-    async fn list_calls(&self, request: Request<internal::ListCallsRequest>) -> Result<Response<internal::ListCallsResponse>, Status> {
+    async fn list_calls(
+        &self,
+        request: Request<internal::ListCallsRequest>,
+    ) -> Result<Response<internal::ListCallsResponse>, Status> {
         let internal::ListCallsRequest { team, trace_id, limit } = request.into_inner();
         let span = |(key, record): (Key, Record)| Span {
             kind: "call".into(),
@@ -77,7 +87,9 @@ impl Router {
     async fn prepare(self, order: Order, waiter: Waiter) -> Result<Prepared, Error> {
         let (kind, call, team) = (order.kind(), order.call.unwrap_or_default(), Team::stored(&order.team));
         let wanted = Wanted { team: &team, intent: &call.intent, to: &call.to, routing: call.routing.as_ref() };
-        let shape_of = |skill: &str| self.follower.directory().catalogue(&team).terms(skill, &call.to).map(|terms| terms.shape.clone());
+        let shape_of = |skill: &str| {
+            self.follower.directory().catalogue(&team).terms(skill, &call.to).map(|terms| terms.shape.clone())
+        };
         match kind {
             OrderKind::Cancel => Ok(Prepared::Ask(Key { team, text: call.idempotency_key.into() }, waiter)),
             OrderKind::Call => {
@@ -95,8 +107,13 @@ impl Router {
                     return Ok(Prepared::Shape(ShapeAnswer { id: 0, shape: Some(terms.shape.clone()), route: None }));
                 }
                 let own = Json::given(&call.payload).unwrap_or("{}");
-                let route = self.ranked(&wanted, Input::Partial(own, &order.offered)).await?.eligible()?.into_iter().next();
-                Ok(Prepared::Shape(ShapeAnswer { id: 0, shape: route.as_ref().and_then(|route| shape_of(&route.skill)), route }))
+                let route =
+                    self.ranked(&wanted, Input::Partial(own, &order.offered)).await?.eligible()?.into_iter().next();
+                Ok(Prepared::Shape(ShapeAnswer {
+                    id: 0,
+                    shape: route.as_ref().and_then(|route| shape_of(&route.skill)),
+                    route,
+                }))
             }
             OrderKind::Unspecified => Err(Code::InvalidArgument.error("the order has no kind")),
         }

@@ -48,7 +48,17 @@ impl Batch for Ledger {
                 let Access::Write(key, row) = item else { return None };
                 let Record { agent_id, router_id, expires_at, trace_id, .. } = &row.record;
                 let (record, body) = (row.record.encode_to_vec(), row.body.as_bytes());
-                Some(values![&key.team, key.text.as_bytes(), row.version, &**agent_id, &**router_id, *expires_at, &**trace_id, record, body])
+                Some(values![
+                    &key.team,
+                    key.text.as_bytes(),
+                    row.version,
+                    &**agent_id,
+                    &**router_id,
+                    *expires_at,
+                    &**trace_id,
+                    record,
+                    body
+                ])
             })
             .collect();
         let sql = "INSERT INTO calls (team, call_key, version, agent_id, router_id, expires_at, trace_id, record, body) {rows}
@@ -79,7 +89,9 @@ impl Ledger {
             CROSS JOIN calls WHERE calls.team = wanted.team AND calls.call_key = wanted.call_key";
         let keys = keys.into_iter().map(|key| values![&key.team, key.text.as_bytes()]).collect();
         let found = self.0.reader().await?.fetch_rows(sql, keys).await?;
-        let row = |row: &reach_sql::Row| Ok((key(row)?, Box::new(Row { version: row.get(2)?, record: row.message(3)?, body: row.text(4)?.into() })));
+        let row = |row: &reach_sql::Row| {
+            Ok((key(row)?, Box::new(Row { version: row.get(2)?, record: row.message(3)?, body: row.text(4)?.into() })))
+        };
         found.iter().map(row).collect()
     }
 
@@ -98,14 +110,24 @@ impl Ledger {
 
     pub async fn of_trace(&self, team: &str, trace_id: &str, limit: i32) -> Result<Vec<(Key, Record)>, SqlError> {
         let sql = "SELECT team, call_key, record FROM calls WHERE trace_id = $1 AND team || '' = $2 LIMIT $3";
-        self.0.fetch(sql, values![trace_id, team, limit]).await?.iter().map(|row| Ok((key(row)?, row.message(2)?))).collect()
+        self.0
+            .fetch(sql, values![trace_id, team, limit])
+            .await?
+            .iter()
+            .map(|row| Ok((key(row)?, row.message(2)?)))
+            .collect()
     }
 
     /// Deletes the rows of expired keys, a few at a time so that calls are not held up.
     pub async fn forget_expired(&self) -> Result<(), SqlError> {
         let due = "SELECT team, call_key FROM calls WHERE expires_at <= $1 LIMIT 500";
         while !self.0.fetch(due, values![self.0.now()]).await?.is_empty() {
-            self.0.execute(&format!("DELETE FROM calls WHERE expires_at <= $1 AND (team, call_key) IN ({due})"), values![self.0.now()]).await?;
+            self.0
+                .execute(
+                    &format!("DELETE FROM calls WHERE expires_at <= $1 AND (team, call_key) IN ({due})"),
+                    values![self.0.now()],
+                )
+                .await?;
         }
         Ok(())
     }
@@ -127,15 +149,25 @@ mod tests {
             let (ledger, team) = (Ledger(db), Team::stored("t"));
             let key = |text: &str| Key { team: team.clone(), text: text.into() };
             let row = |version, attempt_id: &str, expires_at| {
-                let record = Record { attempt_id: attempt_id.into(), agent_id: "a".into(), trace_id: "1".into(), expires_at, ..Record::default() };
+                let record = Record {
+                    attempt_id: attempt_id.into(),
+                    agent_id: "a".into(),
+                    trace_id: "1".into(),
+                    expires_at,
+                    ..Record::default()
+                };
                 Box::new(Row { version, record, body: "\"\0\"".into() })
             };
             let first = [Access::Write(key("k\0"), row(1, "mine", None)), Access::Read(key("none"))];
             for _ in 0..2 {
                 assert_eq!(ledger.run(&first).await.unwrap(), [Accessed::Written, Accessed::Found(None)]);
             }
-            let rivals = [Access::Write(key("k\0"), row(1, "theirs", None)), Access::Write(key("old"), row(1, "", Some(1)))];
-            assert_eq!(ledger.run(&rivals).await.unwrap(), [Accessed::Found(Some(row(1, "mine", None))), Accessed::Written]);
+            let rivals =
+                [Access::Write(key("k\0"), row(1, "theirs", None)), Access::Write(key("old"), row(1, "", Some(1)))];
+            assert_eq!(
+                ledger.run(&rivals).await.unwrap(),
+                [Accessed::Found(Some(row(1, "mine", None))), Accessed::Written]
+            );
             let open = ledger.open_attempts(&(team.clone(), Name::stored("a"))).await.unwrap();
             assert_eq!(open, [("mine".to_owned(), key("k\0"))]);
             assert_eq!(ledger.open_elsewhere("other").await.unwrap(), [(key("k\0"), String::new())]);

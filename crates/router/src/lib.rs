@@ -30,11 +30,16 @@ use reach_embedding::Embedder;
 use reach_host::{Approvals, Backing, Channel, Limits, Members, Readiness, Service, Tasks};
 use reach_proto::{
     Error,
-    internal::{RenewRequest, directory_service_client::DirectoryServiceClient, dispatch_service_server::DispatchServiceServer},
+    internal::{
+        RenewRequest, directory_service_client::DirectoryServiceClient, dispatch_service_server::DispatchServiceServer,
+    },
     names::Team,
     roomy,
     time::duration,
-    v1::{agent_service_server::AgentServiceServer, protocol_tracker_service_client::ProtocolTrackerServiceClient, router_service_server::RouterServiceServer},
+    v1::{
+        agent_service_server::AgentServiceServer, protocol_tracker_service_client::ProtocolTrackerServiceClient,
+        router_service_server::RouterServiceServer,
+    },
 };
 use reach_sql::Batcher;
 pub use settings::{Scoring, Settings};
@@ -90,7 +95,14 @@ impl Deref for Router {
 }
 
 /// Starts the router. It becomes ready once it has its database, a lease and a snapshot of the directory.
-pub fn start(settings: Settings, limits: Limits, loading: Loading, backing: &Backing, registry: Channel, tracker: Channel) -> anyhow::Result<Service> {
+pub fn start(
+    settings: Settings,
+    limits: Limits,
+    loading: Loading,
+    backing: &Backing,
+    registry: Channel,
+    tracker: Channel,
+) -> anyhow::Result<Service> {
     settings.scoring.weights().with(None).map_err(|error| anyhow::anyhow!(error.message))?;
     let (tasks, db, readiness) = (&backing.tasks, backing.db(ledger::SCHEMA.service), Readiness::default());
     let ((engine, messages), embedder) = (Engine::new(), Embedder::new(settings.scoring.embedding.clone()));
@@ -171,7 +183,11 @@ impl Router {
 
     /// Renews the lease, and gives when to do so again and which other routers are alive.
     async fn renew(&self) -> Result<(Duration, Vec<String>), Error> {
-        let request = RenewRequest { holder_id: self.id.clone(), gateway: false, silent: self.hearing.silent(&self.follower.directory()) };
+        let request = RenewRequest {
+            holder_id: self.id.clone(),
+            gateway: false,
+            silent: self.hearing.silent(&self.follower.directory()),
+        };
         let renewed = self.registry.clone().renew(request).await.map(tonic::Response::into_inner);
         let Ok(mut leases) = renewed else {
             self.engine.send(Event::RegistryAway);
@@ -185,7 +201,8 @@ impl Router {
 
     async fn sweep(&self, peers: Option<Vec<String>>) -> Result<(), Error> {
         if let Some(peers) = peers {
-            let orphans = self.ledger.open_elsewhere(&self.id).await?.into_iter().filter(|(_, router)| !peers.contains(router));
+            let orphans =
+                self.ledger.open_elsewhere(&self.id).await?.into_iter().filter(|(_, router)| !peers.contains(router));
             orphans.for_each(|(key, _)| self.engine.send(Event::Orphaned(key)));
         }
         Ok(self.ledger.forget_expired().await?)

@@ -48,7 +48,14 @@ pub enum Answer {
 impl Line {
     pub fn new(engine: Engine) -> Self {
         let (outbox, unread) = Outbox::new();
-        Self { engine, outbox, unread, open: HashMap::new(), serials: HashMap::new(), preparing: FuturesUnordered::new() }
+        Self {
+            engine,
+            outbox,
+            unread,
+            open: HashMap::new(),
+            serials: HashMap::new(),
+            preparing: FuturesUnordered::new(),
+        }
     }
 
     /// Opens a call under the client's `id`, in place of any other that has it.
@@ -58,11 +65,15 @@ impl Line {
     {
         static SERIALS: AtomicU64 = AtomicU64::new(1);
         let serial = SERIALS.fetch_add(1, Ordering::Relaxed);
-        let mut preparing = prepare(Waiter { outbox: self.outbox.clone(), serial, wish }).map(move |prepared| (serial, prepared)).boxed();
+        let mut preparing = prepare(Waiter { outbox: self.outbox.clone(), serial, wish })
+            .map(move |prepared| (serial, prepared))
+            .boxed();
         let replaced = self.serials.insert(id, serial);
         self.open.insert(serial, (id, None));
         match (&mut preparing).now_or_never() {
-            Some((_, Ok(Prepared::Submit(key, submission)))) => self.hand_over(serial, key.clone(), Event::Submitted(key, submission)),
+            Some((_, Ok(Prepared::Submit(key, submission)))) => {
+                self.hand_over(serial, key.clone(), Event::Submitted(key, submission))
+            }
             Some((_, Ok(Prepared::Ask(key, waiter)))) => self.hand_over(serial, key.clone(), Event::Asked(key, waiter)),
             Some(answer) => self.preparing.push(std::future::ready(answer).boxed()),
             None => self.preparing.push(preparing),
@@ -95,7 +106,9 @@ impl Line {
                 Some((serial, event)) = self.unread.next() => (serial, Answer::Event(event)),
             };
             let Some(&(id, _)) = self.open.get(&serial) else { continue };
-            if let Answer::Event(CallEvent { id: place, .. }) | Answer::Shape(ShapeAnswer { id: place, .. }) = &mut answer {
+            if let Answer::Event(CallEvent { id: place, .. }) | Answer::Shape(ShapeAnswer { id: place, .. }) =
+                &mut answer
+            {
                 *place = id;
             }
             if !matches!(&answer, Answer::Event(event) if !event.is_last()) {

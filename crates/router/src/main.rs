@@ -27,6 +27,13 @@ struct Args {
 fn main() -> ExitCode {
     let Args { listen, backing, registry, tracker, limits, settings } = Args::parse();
     reach_host::run(&listen, 8083, |tasks| {
-        reach_router::start(settings, limits, Loading::AtStart, &backing.open(tasks)?, registry.connect(), tracker.connect())
+        reach_router::start(
+            settings,
+            limits,
+            Loading::AtStart,
+            &backing.open(tasks)?,
+            registry.connect(),
+            tracker.connect(),
+        )
     })
 }

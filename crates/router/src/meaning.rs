@@ -38,7 +38,11 @@ impl Meaning {
     /// Loads nothing yet.
     pub fn new(embedder: Embedder) -> Self {
         let weight = |(_, intent): &(u64, String), scores: &Arc<[f32]>| (intent.len() + 4 * scores.len() + 100) as u32;
-        Self { embedder, shelves: Cache::new(256), scores: Cache::builder().max_capacity(SCORE_CACHE_BYTES).weigher(weight).build() }
+        Self {
+            embedder,
+            shelves: Cache::new(256),
+            scores: Cache::builder().max_capacity(SCORE_CACHE_BYTES).weigher(weight).build(),
+        }
     }
 
     /// A team's skills, or one agent's if `to` is not empty.
@@ -51,8 +55,14 @@ impl Meaning {
         }
         let skills = catalogue.considered(to)?;
         // Agents come and go far more often than their skills change.
-        let same = |old: &Arc<Shelf>| old.skills.len() == skills.len() && old.skills.iter().zip(&skills).all(|(a, b)| Arc::ptr_eq(&a.versions[0], &b.versions[0]));
-        let index = old.filter(same).map_or_else(|| Arc::new((INDEXES.fetch_add(1, Ordering::Relaxed), OnceCell::new())), |old| old.index.clone());
+        let same = |old: &Arc<Shelf>| {
+            old.skills.len() == skills.len()
+                && old.skills.iter().zip(&skills).all(|(a, b)| Arc::ptr_eq(&a.versions[0], &b.versions[0]))
+        };
+        let index = old.filter(same).map_or_else(
+            || Arc::new((INDEXES.fetch_add(1, Ordering::Relaxed), OnceCell::new())),
+            |old| old.index.clone(),
+        );
         let shelf = Arc::new(Shelf { skills, changes: catalogue.changes(), index });
         self.shelves.insert(id, shelf.clone());
         Ok(shelf)
@@ -71,7 +81,11 @@ impl Meaning {
             this.scores.insert(id, scores.clone());
             Ok(scores)
         });
-        tokio::time::timeout(PATIENCE, work).await.ok().and_then(Result::ok).unwrap_or_else(|| Err(self.embedder.still_loading()))
+        tokio::time::timeout(PATIENCE, work)
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or_else(|| Err(self.embedder.still_loading()))
     }
 
     /// Builds a shelf's index, however long that takes.
@@ -79,7 +93,9 @@ impl Meaning {
         let build = async || {
             let skills: Vec<_> = shelf.skills.iter().map(|terms| terms.versions[0].clone()).collect();
             let vectors = self.embedder.embed(&Index::texts(&skills)).await?;
-            Ok(tokio::task::spawn_blocking(move || Index::new(skills, &vectors)).await.expect("there is a vector for each text"))
+            Ok(tokio::task::spawn_blocking(move || Index::new(skills, &vectors))
+                .await
+                .expect("there is a vector for each text"))
         };
         shelf.index.1.get_or_try_init(build).await
     }

@@ -5,8 +5,8 @@ use prost::Message;
 use reach_auth::Caller;
 use reach_host::{Answers, kept_alive};
 use reach_matching::{Input, Payload, Ranking};
-use reach_proto::{batched, 
-    Code, Error, Json, paging,
+use reach_proto::{
+    Code, Error, Json, batched, paging,
     v1::{self, CallEvent, CallResponse, call_event::Event, router_service_server::RouterService},
 };
 use tonic::{Request, Response, Status, Streaming};
@@ -27,17 +27,26 @@ impl RouterService for Router {
         self.settings.scoring.weights().with(request.routing.as_ref())?;
         let text = self.limits.value("the payload", &request.payload)?;
         let mut payload = Json::given(&request.payload).map(|_| Payload::new(text));
-        let wanted = Wanted { team: &caller.team, intent: &request.intent, to: &request.to, routing: request.routing.as_ref() };
+        let wanted =
+            Wanted { team: &caller.team, intent: &request.intent, to: &request.to, routing: request.routing.as_ref() };
         let ranking = match self.named(&wanted, None).await {
-            Ok(Some(terms)) => Ranking::named(&terms, payload.as_mut().and_then(|payload| payload.fit_any(&terms.versions).err())),
+            Ok(Some(terms)) => {
+                Ranking::named(&terms, payload.as_mut().and_then(|payload| payload.fit_any(&terms.versions).err()))
+            }
             Ok(None) => self.ranked(&wanted, payload.as_mut().map_or(Input::Absent, Input::Whole)).await?,
             Err(error) if error.kind() == Code::NoRoute => Ranking { candidates: Vec::new(), refusal: Some(error) },
             Err(error) => return Err(error.into()),
         };
         let mut chosen = None;
-        if let Some(skill) = ranking.candidates.first().filter(|_| ranking.refusal.is_none()).map(|top| top.skill.clone()) {
+        if let Some(skill) =
+            ranking.candidates.first().filter(|_| ranking.refusal.is_none()).map(|top| top.skill.clone())
+        {
             let name = skill.clone();
-            let agent = self.engine.ask(move |rules| rules.least_loaded(&caller.team, &name, &request.to, payload)).await.flatten();
+            let agent = self
+                .engine
+                .ask(move |rules| rules.least_loaded(&caller.team, &name, &request.to, payload))
+                .await
+                .flatten();
             chosen = Some(v1::Chosen { skill, agent_id: agent.map(|agent| agent.to_string()).unwrap_or_default() });
         }
         Ok(Response::new(v1::RouteResponse { chosen, candidates: ranking.candidates, error: ranking.refusal }))
@@ -63,12 +72,21 @@ impl RouterService for Router {
 
     type CallBatchStream = Answers<v1::CallBatchResponse>;
 
-    async fn call_batch(&self, request: Request<Streaming<v1::CallBatchRequest>>) -> Result<Response<Self::CallBatchStream>, Status> {
+    async fn call_batch(
+        &self,
+        request: Request<Streaming<v1::CallBatchRequest>>,
+    ) -> Result<Response<Self::CallBatchStream>, Status> {
         let (this, caller) = (self.clone(), Caller::of(&request)?);
         let answers = Line::new(self.engine.clone()).serve(request.into_inner(), move |line, batch| {
             let empty = batch.calls.is_empty() && batch.hang_ups.is_empty();
             for v1::BatchCall { id, call, watch } in batch.calls {
-                this.open_call(line, id, caller.clone(), call.unwrap_or_default(), if watch { Wish::Events } else { Wish::Outcome });
+                this.open_call(
+                    line,
+                    id,
+                    caller.clone(),
+                    call.unwrap_or_default(),
+                    if watch { Wish::Events } else { Wish::Outcome },
+                );
             }
             batch.hang_ups.into_iter().for_each(|id| line.hang_up(id));
             empty
@@ -81,7 +99,11 @@ impl RouterService for Router {
             }
             0
         });
-        Ok(Response::new(kept_alive(frames.map(|(frame, broken)| broken.map_or(Ok(frame), Err)), Default::default(), &self.tasks)))
+        Ok(Response::new(kept_alive(
+            frames.map(|(frame, broken)| broken.map_or(Ok(frame), Err)),
+            Default::default(),
+            &self.tasks,
+        )))
     }
 
     async fn get_call(&self, request: Request<v1::GetCallRequest>) -> Result<Response<CallResponse>, Status> {
@@ -98,7 +120,8 @@ impl RouterService for Router {
     async fn cancel_call(&self, request: Request<v1::CancelCallRequest>) -> Result<Response<CallResponse>, Status> {
         let caller = Caller::of(&request)?;
         let (key, by) = (self.key(&caller, &request.get_ref().idempotency_key)?, caller.name("")?);
-        let own_only = self.follower.directory().entry(&caller.team, &by).is_some_and(|entry| entry.presence.has_card());
+        let own_only =
+            self.follower.directory().entry(&caller.team, &by).is_some_and(|entry| entry.presence.has_card());
         Ok(Response::new(self.ask(&key, Wish::Cancel { by: by.to_string(), own_only }).await?))
     }
 }
@@ -111,7 +134,8 @@ impl Router {
             this.members.enrol_soon(&caller.team, &name);
             call.from = name.to_string();
             let (key, mut submission) = this.submission(&caller, &call, waiter)?;
-            let wanted = Wanted { team: &caller.team, intent: &call.intent, to: &call.to, routing: call.routing.as_ref() };
+            let wanted =
+                Wanted { team: &caller.team, intent: &call.intent, to: &call.to, routing: call.routing.as_ref() };
             submission.choices = this.choices(&wanted, &mut submission, None).await;
             Ok(Prepared::Submit(key, submission))
         });

@@ -51,14 +51,31 @@ pub enum Event {
     /// The waiter with this serial number has gone.
     HungUp(Key, u64),
     /// An agent connected. `held` is what it says that it holds; `open` is what the ledger lately had it working on.
-    Attached { agent: AgentId, link: Link, held: Vec<String>, open: Vec<(String, Key)> },
+    Attached {
+        agent: AgentId,
+        link: Link,
+        held: Vec<String>,
+        open: Vec<(String, Key)>,
+    },
     /// An agent's frame, by attempt.
-    Received { agent: AgentId, connection: i64, reports: Vec<(String, Report)>, bids: Vec<v1::Bid>, drain: bool },
+    Received {
+        agent: AgentId,
+        connection: i64,
+        reports: Vec<(String, Report)>,
+        bids: Vec<v1::Bid>,
+        drain: bool,
+    },
     /// An agent's stream ended. The agent is not lost until the directory says so.
-    Detached { agent: AgentId, connection: i64 },
+    Detached {
+        agent: AgentId,
+        connection: i64,
+    },
     DirectoryChanged(Arc<Update>),
     /// Whether agents can reach the hub, and which other routers are alive.
-    LeasesRead { reachable: bool, peers: Vec<String> },
+    LeasesRead {
+        reachable: bool,
+        peers: Vec<String>,
+    },
     /// The registry cannot be reached, so no agent can join.
     RegistryAway,
     /// An open call's router has died.
@@ -82,7 +99,10 @@ pub enum Effect {
     /// Ask for a call's approval, and report on it.
     OpenGate(Key, Box<AskRequest>),
     /// Stop reporting on it, and perhaps take the request back.
-    LeaveGate { key: Key, withdraw: bool },
+    LeaveGate {
+        key: Key,
+        withdraw: bool,
+    },
 }
 
 /// Every call that this router has in hand, and every agent that works for it.
@@ -128,7 +148,8 @@ impl Dispatcher {
             letters: VecDeque::new(),
             stirred: BTreeSet::new(),
             unreported: BTreeSet::new(),
-            reachable_since: Some(0), joinable_since: Some(0),
+            reachable_since: Some(0),
+            joinable_since: Some(0),
             peers: Vec::new(),
         }
     }
@@ -153,14 +174,16 @@ impl Dispatcher {
                 self.receive(&agent, connection, reports, bids, drain);
             }
             Event::Detached { agent, connection } => self.detach(&agent, connection),
-            Event::DirectoryChanged(update) => self.directory.apply(&update).iter().for_each(|agent| self.review(agent)),
+            Event::DirectoryChanged(update) => {
+                self.directory.apply(&update).iter().for_each(|agent| self.review(agent))
+            }
             Event::LeasesRead { reachable, peers } => {
                 self.reachable_since = reachable.then(|| self.reachable_since.unwrap_or(now));
                 self.joinable_since = reachable.then(|| self.joinable_since.unwrap_or(now));
-self.peers = peers;
+                self.peers = peers;
             }
             Event::RegistryAway => self.joinable_since = None,
- Event::Orphaned(key) => self.post(key, Input::Look),
+            Event::Orphaned(key) => self.post(key, Input::Look),
             Event::Found(key, row) => self.with_call(key, |this, call| this.found(call, row)),
             Event::Written(key) => self.with_call(key, Self::written),
             Event::Stalled(key, error) => self.with_call(key, |this, call| this.stalled(call, &error)),

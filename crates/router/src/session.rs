@@ -7,8 +7,8 @@ use prost::Message;
 use reach_auth::{Caller, VIA_HEADER};
 use reach_host::{Answers, KEEPALIVE, kept_alive};
 use reach_json::Invalid;
-use reach_proto::{batched, 
-    Code, Error, Json, inbox_topic,
+use reach_proto::{
+    Code, Error, Json, batched, inbox_topic,
     internal::{Presence, RegisterRequest, ReportRequest},
     names::Name,
     v1::{self, ConnectRequest, ConnectResponse, Stop, StopReason, agent_service_server::AgentService, attempt_result},
@@ -29,7 +29,10 @@ const HELLO_TIMEOUT: Duration = Duration::from_secs(60);
 impl AgentService for Router {
     type ConnectStream = Answers<ConnectResponse>;
 
-    async fn connect(&self, request: Request<Streaming<ConnectRequest>>) -> Result<Response<Self::ConnectStream>, Status> {
+    async fn connect(
+        &self,
+        request: Request<Streaming<ConnectRequest>>,
+    ) -> Result<Response<Self::ConnectStream>, Status> {
         let (caller, via_gateway) = (Caller::of(&request)?, request.metadata().contains_key(VIA_HEADER));
         let heard = request.extensions().get::<LastHeard>().cloned().unwrap_or_default();
         let (this, mut frames) = (self.clone(), request.into_inner());
@@ -89,7 +92,12 @@ impl Router {
     ) -> Result<(ConnectResponse, Option<Session>), Error> {
         let (held, draining) = (std::mem::take(&mut hello.held), hello.draining);
         let agent = (caller.team.clone(), Name::stored(hello.card.as_ref().map_or("", |card| &card.agent_id)));
-        let request = RegisterRequest { team: caller.team.to_string(), hello: Some(hello), router_id: self.id.clone(), via_gateway };
+        let request = RegisterRequest {
+            team: caller.team.to_string(),
+            hello: Some(hello),
+            router_id: self.id.clone(),
+            via_gateway,
+        };
         // If the agent hangs up now, the registry may still record it, and then somebody must report its silence.
         let register = tokio::spawn({
             let (this, agent) = (self.clone(), agent.clone());
@@ -128,7 +136,10 @@ impl Session {
     }
 
     /// Hands frames to the rules, and gives the stream's last word.
-    async fn read(&self, mut frames: impl futures::Stream<Item = Result<ConnectRequest, Status>> + Unpin) -> Result<Down, Error> {
+    async fn read(
+        &self,
+        mut frames: impl futures::Stream<Item = Result<ConnectRequest, Status>> + Unpin,
+    ) -> Result<Down, Error> {
         while let Some(frame) = frames.next().await.transpose()? {
             if frame == ConnectRequest::default() {
                 let _ = self.link.sender.send(Down::Heartbeat);
@@ -138,11 +149,27 @@ impl Session {
                 return Err(Code::InvalidArgument.error("only the first frame may hold `hello`"));
             }
             let reports = (frame.started.into_iter().map(|attempt_id| (attempt_id, Report::Started)))
-                .chain(frame.progress.into_iter().map(|report| (report.attempt_id, Report::Progress(self.progress(report.note, report.data)))))
+                .chain(
+                    frame
+                        .progress
+                        .into_iter()
+                        .map(|report| (report.attempt_id, Report::Progress(self.progress(report.note, report.data)))),
+                )
                 .chain(frame.lending.into_iter().map(|lending| (lending.attempt_id, Report::Lending(lending.waiting))))
-                .chain(frame.results.into_iter().map(|result| (result.attempt_id, Report::Returned(self.outcome(result.outcome)))));
+                .chain(
+                    frame
+                        .results
+                        .into_iter()
+                        .map(|result| (result.attempt_id, Report::Returned(self.outcome(result.outcome)))),
+                );
             let (agent, connection) = (AgentId::clone(&self.agent), self.link.connection);
-            self.router.engine.send(Event::Received { agent, connection, reports: reports.collect(), bids: frame.bids, drain: frame.drain });
+            self.router.engine.send(Event::Received {
+                agent,
+                connection,
+                reports: reports.collect(),
+                bids: frame.bids,
+                drain: frame.drain,
+            });
             if frame.drain {
                 self.report(Presence::Draining).await?;
             }
@@ -157,7 +184,11 @@ impl Session {
 
     async fn report(&self, presence: Presence) -> Result<(), Error> {
         let (team, agent_id) = (self.agent.0.to_string(), self.agent.1.to_string());
-        self.router.registry.clone().report(ReportRequest { team, agent_id, epoch: self.link.epoch, presence: presence.into() }).await?;
+        self.router
+            .registry
+            .clone()
+            .report(ReportRequest { team, agent_id, epoch: self.link.epoch, presence: presence.into() })
+            .await?;
         Ok(())
     }
 
@@ -170,7 +201,8 @@ impl Session {
     }
 
     fn outcome(&self, outcome: Option<attempt_result::Outcome>) -> Outcome {
-        let refused = |invalid| Outcome::Refused(Code::InvalidResult.unreadable("the result", "max_payload_bytes", &invalid));
+        let refused =
+            |invalid| Outcome::Refused(Code::InvalidResult.unreadable("the result", "max_payload_bytes", &invalid));
         match outcome {
             Some(attempt_result::Outcome::Result(Json { text })) => {
                 reach_json::check(&text, self.router.limits.json()).map_or_else(refused, |()| Outcome::Result(text))
@@ -180,21 +212,26 @@ impl Session {
             }
             Some(attempt_result::Outcome::Failure(failure)) => Outcome::Failed(failure),
             Some(attempt_result::Outcome::Declined(reason)) => Outcome::Declined(reason),
-            None => Outcome::Refused(Code::InvalidResult.error("the agent sent none of `result`, `failure` and `declined`")),
+            None => {
+                Outcome::Refused(Code::InvalidResult.error("the agent sent none of `result`, `failure` and `declined`"))
+            }
         }
     }
 
     /// Sends each request that waits for the agent, once. It never completes.
     async fn push_requests(&self) {
         let ((team, name), mut pushed) = (&*self.agent, HashSet::new());
-        let (caller, mut inbox) = (Caller::new(team.clone(), Some(name.clone())), self.router.bus.subscribe(&inbox_topic(team, name)));
+        let (caller, mut inbox) =
+            (Caller::new(team.clone(), Some(name.clone())), self.router.bus.subscribe(&inbox_topic(team, name)));
         loop {
-            let pending = self.router.tracker.clone().get_pending(caller.request(v1::GetPendingRequest::default())).await;
+            let pending =
+                self.router.tracker.clone().get_pending(caller.request(v1::GetPendingRequest::default())).await;
             let re_read = if pending.is_ok() { KEEPALIVE } else { reach_bus::RE_READ };
             if let Ok(pending) = pending {
                 let mut pending = pending.into_inner().requests;
                 pending.retain(|request| request.bound_epoch == 0 || request.bound_epoch == self.link.epoch);
-                let known = std::mem::replace(&mut pushed, pending.iter().map(|request| request.req_id.clone()).collect());
+                let known =
+                    std::mem::replace(&mut pushed, pending.iter().map(|request| request.req_id.clone()).collect());
                 for request in pending.into_iter().filter(|request| !known.contains(&request.req_id)) {
                     let _ = self.link.sender.send(Down::Request(Box::new(request)));
                 }
@@ -204,7 +241,9 @@ impl Session {
     }
 
     fn detach(&self) {
-        self.router.engine.send(Event::Detached { agent: AgentId::clone(&self.agent), connection: self.link.connection });
+        self.router
+            .engine
+            .send(Event::Detached { agent: AgentId::clone(&self.agent), connection: self.link.connection });
     }
 }
 

@@ -8,9 +8,9 @@ use std::{
 use futures::StreamExt;
 use prost::Message;
 use reach_graph::Event;
-use reach_host::{Channel};
-use reach_proto::{batched, 
-    Code,
+use reach_host::Channel;
+use reach_proto::{
+    Code, batched,
     internal::{DispatchRequest, DispatchResponse, Order, dispatch_service_client::DispatchServiceClient},
     v1::call_event,
 };
@@ -45,7 +45,8 @@ impl Dispatch {
     pub fn new(router: Channel) -> (Self, impl Future<Output = anyhow::Result<()>> + Send) {
         let (sender, mut commands) = mpsc::unbounded_channel();
         let task = async move {
-            let (mut client, mut orders) = (reach_proto::roomy!(client DispatchServiceClient::new(router)), Orders::default());
+            let (mut client, mut orders) =
+                (reach_proto::roomy!(client DispatchServiceClient::new(router)), Orders::default());
             loop {
                 if let Err(status) = orders.stream(&mut client, &mut commands).await {
                     tracing::debug!("the stream to the router ended: {status}");
@@ -68,9 +69,16 @@ impl Dispatch {
 }
 
 impl Orders {
-    async fn stream(&mut self, client: &mut DispatchServiceClient<Channel>, commands: &mut mpsc::UnboundedReceiver<Command>) -> Result<(), tonic::Status> {
+    async fn stream(
+        &mut self,
+        client: &mut DispatchServiceClient<Channel>,
+        commands: &mut mpsc::UnboundedReceiver<Command>,
+    ) -> Result<(), tonic::Status> {
         let (sender, mut outgoing) = mpsc::unbounded_channel::<Order>();
-        let frames = batched(futures::stream::poll_fn(move |context| outgoing.poll_recv(context)), |frame: &mut DispatchRequest, order| frame.orders.push_mut(order).encoded_len());
+        let frames = batched(
+            futures::stream::poll_fn(move |context| outgoing.poll_recv(context)),
+            |frame: &mut DispatchRequest, order| frame.orders.push_mut(order).encoded_len(),
+        );
         let mut answers = client.dispatch(frames).await?.into_inner();
         let send = |order: &Order| drop(sender.send(order.clone()));
         self.later.clear();

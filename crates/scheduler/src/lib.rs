@@ -126,9 +126,16 @@ impl Deref for Scheduler {
 }
 
 /// Starts the scheduler. It becomes ready once its database is.
-pub fn start(settings: &Settings, limits: Limits, backing: &Backing, Upstreams { registry, tracker, router }: Upstreams) -> Service {
-    let (store, id, tasks) = (Store(backing.db(store::SCHEMA.service)), reach_proto::trace::new_span_id(), &backing.tasks);
-    let (writer, writes) = Batcher::new(Writer { store: store.clone(), owner: id.clone(), retention_ms: settings.run_retention_ms });
+pub fn start(
+    settings: &Settings,
+    limits: Limits,
+    backing: &Backing,
+    Upstreams { registry, tracker, router }: Upstreams,
+) -> Service {
+    let (store, id, tasks) =
+        (Store(backing.db(store::SCHEMA.service)), reach_proto::trace::new_span_id(), &backing.tasks);
+    let (writer, writes) =
+        Batcher::new(Writer { store: store.clone(), owner: id.clone(), retention_ms: settings.run_retention_ms });
     let (dispatch, stream) = Dispatch::new(router.clone());
     let graph_limits = reach_graph::Limits {
         nodes: settings.max_graph_nodes,

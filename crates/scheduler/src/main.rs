@@ -29,7 +29,8 @@ struct Args {
 fn main() -> ExitCode {
     let Args { listen, backing, registry, tracker, router, limits, settings } = Args::parse();
     reach_host::run(&listen, 8084, |tasks| {
-        let upstreams = Upstreams { registry: registry.connect(), tracker: tracker.connect(), router: router.connect() };
+        let upstreams =
+            Upstreams { registry: registry.connect(), tracker: tracker.connect(), router: router.connect() };
         Ok(reach_scheduler::start(&settings, limits, &backing.open(tasks)?, upstreams))
     })
 }

@@ -56,7 +56,13 @@ impl Seat {
         let (mut seats, (inbox, events)) = (scheduler.seats(), mpsc::unbounded_channel());
         (!seats.contains_key(run_id)).then(|| {
             seats.insert(run_id.to_owned(), inbox.clone());
-            Self { scheduler: scheduler.clone(), run_id: run_id.to_owned(), number: NUMBERS.fetch_add(1, Ordering::Relaxed) & (u32::MAX >> 1), inbox, events }
+            Self {
+                scheduler: scheduler.clone(),
+                run_id: run_id.to_owned(),
+                number: NUMBERS.fetch_add(1, Ordering::Relaxed) & (u32::MAX >> 1),
+                inbox,
+                events,
+            }
         })
     }
 }
@@ -70,7 +76,16 @@ impl Drop for Seat {
 
 impl Owner {
     pub fn new(seat: Seat, team: Team, summary: v1::Run, run: Run) -> Self {
-        Self { seat, team, summary, run, commit: Commit::default(), unstored_since: None, held: Vec::new(), approvals: HashMap::new() }
+        Self {
+            seat,
+            team,
+            summary,
+            run,
+            commit: Commit::default(),
+            unstored_since: None,
+            held: Vec::new(),
+            approvals: HashMap::new(),
+        }
     }
 
     /// Starts the run, and stores its first events: with `creation`, the run itself too.
@@ -86,7 +101,8 @@ impl Owner {
         let (scheduler, mut events) = (self.seat.scheduler.clone(), Vec::new());
         while !self.summary.state().has_ended() {
             self.act();
-            let due = self.run.next_timer().into_iter().chain(self.unstored_since.map(|since| since + millis(LAZY_MS))).min();
+            let due =
+                self.run.next_timer().into_iter().chain(self.unstored_since.map(|since| since + millis(LAZY_MS))).min();
             tokio::select! {
                 biased;
                 _ = self.seat.events.recv_many(&mut events, 1024) => {}
@@ -98,7 +114,12 @@ impl Owner {
                 loop {
                     match self.store().await {
                         Ok(Committed::Done) => break,
-                        Ok(_) => return tracing::warn!(run = self.summary.run_id, "another scheduler has taken the run over"),
+                        Ok(_) => {
+                            return tracing::warn!(
+                                run = self.summary.run_id,
+                                "another scheduler has taken the run over"
+                            );
+                        }
                         Err(_) => tokio::time::sleep(Duration::from_millis(250)).await,
                     }
                 }
@@ -123,7 +144,9 @@ impl Owner {
                     self.commit.outputs.extend(output);
                     self.unstored_since = self.unstored_since.or(event.at.map(micros));
                 }
-                Effect::Report(report) => self.seat.scheduler.bus.publish(&run_topic(&self.summary.run_id), report.encode_to_vec()),
+                Effect::Report(report) => {
+                    self.seat.scheduler.bus.publish(&run_topic(&self.summary.run_id), report.encode_to_vec())
+                }
                 action => {
                     urgent = true;
                     self.held.push(action);
@@ -172,7 +195,10 @@ impl Owner {
                 Effect::Ask(node, mut ask) => {
                     ask.team = self.team.to_string();
                     let inbox = inbox.clone();
-                    let follow = scheduler.approvals.clone().follow(*ask, move |news| drop(inbox.send(Event::Approval(node, Box::new(news)))));
+                    let follow = scheduler
+                        .approvals
+                        .clone()
+                        .follow(*ask, move |news| drop(inbox.send(Event::Approval(node, Box::new(news)))));
                     self.approvals.insert(node, AbortOnDropHandle::new(tokio::spawn(follow)));
                 }
                 Effect::Withdraw(node, mut ask) => {

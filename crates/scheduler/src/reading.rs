@@ -43,10 +43,17 @@ impl Scheduler {
 
     pub async fn get(&self, team: &Team, request: &v1::GetRunRequest) -> Result<v1::Run, Error> {
         let size = paging::page_size(request.page_size)?;
-        let first: usize = if request.page_token.is_empty() { 0 } else { request.page_token.parse().map_err(|_| paging::bad_token())? };
+        let first: usize = if request.page_token.is_empty() {
+            0
+        } else {
+            request.page_token.parse().map_err(|_| paging::bad_token())?
+        };
         let summary = self.wait_for(team, &request.run_id, paging::wait(request.wait_ms)?).await?;
         // An ended run is folded once for all of its pages.
-        let version = summary.finished_at.filter(|_| summary.node_count as usize > size).map(|at| (summary.run_id.clone(), micros(at)));
+        let version = summary
+            .finished_at
+            .filter(|_| summary.node_count as usize > size)
+            .map(|at| (summary.run_id.clone(), micros(at)));
         let stored = match version.as_ref().and_then(|version| self.ended.get(version)) {
             Some(stored) => stored,
             None => Arc::new(self.store.load(&summary.run_id).await?),
@@ -61,7 +68,12 @@ impl Scheduler {
             if shown.state() == NodeState::Pending {
                 shown.reason = "its parents have not all ended".to_owned();
             }
-            v1::RunNode { id: written.id.clone(), intent: written.intent.clone(), depends_on: written.depends_on.clone(), ..shown }
+            v1::RunNode {
+                id: written.id.clone(),
+                intent: written.intent.clone(),
+                depends_on: written.depends_on.clone(),
+                ..shown
+            }
         };
         let next_page_token = if page.end < graph.nodes.len() { page.end.to_string() } else { String::new() };
         Ok(v1::Run { nodes: page.map(node).collect(), next_page_token, ..summary })

@@ -29,14 +29,20 @@ impl Scheduler {
     pub async fn create(&self, caller: &Caller, request: CreateRunRequest) -> Result<v1::Run, Error> {
         if request.encoded_len() > self.graph_limits.graph_bytes {
             let max = self.graph_limits.graph_bytes;
-            return Err(Error::limit(format!("the graph is larger than the limit of {max} bytes"), "max_graph_bytes", max));
+            return Err(Error::limit(
+                format!("the graph is larger than the limit of {max} bytes"),
+                "max_graph_bytes",
+                max,
+            ));
         }
         let (mut request, graph) = read(request, self.graph_limits).await?;
-        let (from, key) = (caller.name(&std::mem::take(&mut request.from))?, std::mem::take(&mut request.idempotency_key));
+        let (from, key) =
+            (caller.name(&std::mem::take(&mut request.from))?, std::mem::take(&mut request.idempotency_key));
         self.limits.key(&key)?;
         self.members.enrol_soon(&caller.team, &from);
         let own_trace = trace::trace_id(&std::mem::take(&mut request.trace_id));
-        let parent = caller.trace.as_ref().filter(|parent| own_trace.as_ref().is_none_or(|own| *own == parent.trace_id));
+        let parent =
+            caller.trace.as_ref().filter(|parent| own_trace.as_ref().is_none_or(|own| *own == parent.trace_id));
         let summary = v1::Run {
             run_id: uuid::Uuid::now_v7().simple().to_string(),
             graph_name: request.graph_name.clone(),
@@ -49,14 +55,29 @@ impl Scheduler {
         let stored = request.encode_to_vec();
         let fingerprint = Fingerprinter::default().text(&stored).finish();
         let parent_span_id = parent.map(|parent| parent.span_id.clone()).unwrap_or_default();
-        let creation = Creation { team: caller.team.clone(), key: key.clone(), fingerprint, parent_span_id, graph: stored };
-        let run = Run::new(&summary, graph, History::new(request.nodes.len()), Vec::new(), self.graph_limits, self.shapes(&caller.team));
+        let creation =
+            Creation { team: caller.team.clone(), key: key.clone(), fingerprint, parent_span_id, graph: stored };
+        let run = Run::new(
+            &summary,
+            graph,
+            History::new(request.nodes.len()),
+            Vec::new(),
+            self.graph_limits,
+            self.shapes(&caller.team),
+        );
         let seat = Seat::take(self, &summary.run_id).expect("the id is new");
         match launch(Owner::new(seat, caller.team.clone(), summary, run), Some(creation)).await? {
-            (Committed::Duplicate(first, known), _) if known == fingerprint || same_value(&self.store.load(&first.run_id).await?.graph, &request) => Ok(*first),
+            (Committed::Duplicate(first, known), _)
+                if known == fingerprint || same_value(&self.store.load(&first.run_id).await?.graph, &request) =>
+            {
+                Ok(*first)
+            }
             (Committed::Duplicate(first, _), _) => {
                 let key = clip(&key, 200);
-                let error = Code::KeyConflict.error(format!("the key {key:?} was used for the run {} with another graph or input; use a new key", first.run_id));
+                let error = Code::KeyConflict.error(format!(
+                    "the key {key:?} was used for the run {} with another graph or input; use a new key",
+                    first.run_id
+                ));
                 Err(error.with("idempotency_key", key).with("run_id", first.run_id))
             }
             (Committed::Overtaken, _) => Err(Code::Unavailable.error("the run could not be stored; send it again")),
@@ -108,7 +129,8 @@ impl Scheduler {
         if matches!(summary.state(), RunState::Running | RunState::Succeeded) {
             return Ok(summary);
         }
-        let seat = Seat::take(self, run_id).ok_or_else(|| Code::Unavailable.error("the run has only just ended, or is being retried; try again"))?;
+        let seat = Seat::take(self, run_id)
+            .ok_or_else(|| Code::Unavailable.error("the run has only just ended, or is being retried; try again"))?;
         let mut owner = self.load(seat, team.clone(), run_id).await?;
         if owner.run.history().state == summary.state() {
             owner.run.retry(force, self.now())?;
@@ -123,7 +145,8 @@ impl Scheduler {
     async fn own_run(&self, team: &Team, by: &Name, run_id: &str, verb: &str) -> Result<v1::Run, Error> {
         let summary = self.summary(team, run_id).await?;
         if summary.from != **by && !self.members.is_operator(team, by).await? {
-            return Err(Code::PermissionDenied.error(format!("the run is `{}`'s, and an agent may {verb} only its own", summary.from)));
+            return Err(Code::PermissionDenied
+                .error(format!("the run is `{}`'s, and an agent may {verb} only its own", summary.from)));
         }
         Ok(summary)
     }
@@ -132,7 +155,14 @@ impl Scheduler {
         let (summary, stored) = (self.summary(&team, run_id).await?, self.store.load(run_id).await?);
         // The graph passed the limits of its day, whatever they are now.
         let (_, graph) = read(stored.graph, reach_graph::Limits::NONE).await?;
-        let run = Run::new(&summary, graph, stored.history, self.store.outputs(run_id).await?, self.graph_limits, self.shapes(&team));
+        let run = Run::new(
+            &summary,
+            graph,
+            stored.history,
+            self.store.outputs(run_id).await?,
+            self.graph_limits,
+            self.shapes(&team),
+        );
         Ok(Owner::new(seat, team, summary, run))
     }
 }

@@ -41,7 +41,8 @@ impl Store {
         if run_id.contains('\0') {
             return Ok(None);
         }
-        let rows = self.0.fetch("SELECT summary FROM runs WHERE run_id = $1 AND team = $2", values![run_id, team]).await?;
+        let rows =
+            self.0.fetch("SELECT summary FROM runs WHERE run_id = $1 AND team = $2", values![run_id, team]).await?;
         rows.first().map(|row| row.message(0)).transpose()
     }
 
@@ -54,7 +55,12 @@ impl Store {
     /// The runs of a trace, each with the span that began it.
     pub async fn of_trace(&self, team: &Team, trace_id: &str, limit: i32) -> Result<Vec<(Run, String)>, SqlError> {
         let sql = "SELECT summary, parent_span_id FROM runs WHERE trace_id = $1 AND team || '' = $2 LIMIT $3";
-        self.0.fetch(sql, values![trace_id, team, limit]).await?.iter().map(|row| Ok((row.message(0)?, row.get(1)?))).collect()
+        self.0
+            .fetch(sql, values![trace_id, team, limit])
+            .await?
+            .iter()
+            .map(|row| Ok((row.message(0)?, row.get(1)?)))
+            .collect()
     }
 
     /// Some of the events after `seq`, in order, and whether there may be more.
@@ -62,7 +68,8 @@ impl Store {
         let sql = "SELECT events FROM run_events WHERE run_id = $1
             AND first_seq >= (SELECT MAX(first_seq) FROM run_events WHERE run_id = $1 AND first_seq <= $2)
             ORDER BY first_seq LIMIT $3";
-        let (rows, mut events) = (self.0.fetch(sql, values![run_id, seq.saturating_add(1), CHUNKS as i64]).await?, Vec::new());
+        let (rows, mut events) =
+            (self.0.fetch(sql, values![run_id, seq.saturating_add(1), CHUNKS as i64]).await?, Vec::new());
         for row in &rows {
             let mut bytes: &[u8] = row.get(0)?;
             while !bytes.is_empty() {
@@ -74,7 +81,10 @@ impl Store {
     }
 
     pub async fn load(&self, run_id: &str) -> Result<Stored, SqlError> {
-        let rows = self.0.fetch("SELECT value FROM run_values WHERE run_id = $1 AND item = -1 AND node = -1", values![run_id]).await?;
+        let rows = self
+            .0
+            .fetch("SELECT value FROM run_values WHERE run_id = $1 AND item = -1 AND node = -1", values![run_id])
+            .await?;
         let graph: CreateRunRequest = rows.first().map(|row| row.message(0)).transpose()?.unwrap_or_default();
         let places: HashMap<_, _> = graph.nodes.iter().map(|node| node.id.as_str()).zip(0..).collect();
         let (mut history, mut more) = (History::new(graph.nodes.len()), true);
@@ -90,12 +100,21 @@ impl Store {
     pub async fn outputs(&self, run_id: &str) -> Result<Vec<(Task, Arc<str>)>, SqlError> {
         let sql = "SELECT node, item, value FROM run_values own WHERE run_id = $1 AND node >= 0
             AND (item = -1 OR NOT EXISTS (SELECT 1 FROM run_values WHERE run_id = $1 AND item = -1 AND node = own.node))";
-        let output = |row: &Row| Ok((Task { node: row.get::<i64>(0)? as usize, item: row.get::<i64>(1)?.try_into().ok() }, row.text(2)?.into()));
+        let output = |row: &Row| {
+            Ok((
+                Task { node: row.get::<i64>(0)? as usize, item: row.get::<i64>(1)?.try_into().ok() },
+                row.text(2)?.into(),
+            ))
+        };
         self.0.fetch(sql, values![run_id]).await?.iter().map(output).collect()
     }
 
     /// The outputs of some nodes, by place. The range is cut where they pass [`PAGE_BYTES`].
-    pub async fn page_of_outputs(&self, run_id: &str, nodes: &mut Range<usize>) -> Result<HashMap<usize, String>, SqlError> {
+    pub async fn page_of_outputs(
+        &self,
+        run_id: &str,
+        nodes: &mut Range<usize>,
+    ) -> Result<HashMap<usize, String>, SqlError> {
         let sql = "SELECT sized.node, CASE WHEN earlier <= $4 THEN (SELECT value FROM run_values WHERE run_id = $1 AND item = -1 AND node = sized.node) END
             FROM (SELECT node, SUM(length(value)) OVER (ORDER BY node) - length(value) AS earlier FROM run_values
                   WHERE run_id = $1 AND item = -1 AND node >= $2 AND node < $3) sized";
@@ -112,15 +131,24 @@ impl Store {
 
     /// Marks a running run as cancelled, for its owner to act on.
     pub async fn cancel(&self, run_id: &str, by: &str) -> Result<(), SqlError> {
-        self.0.execute("UPDATE runs SET cancelled_by = $2 WHERE run_id = $1 AND owner IS NOT NULL AND cancelled_by IS NULL", values![run_id, by]).await.map(drop)
+        self.0
+            .execute(
+                "UPDATE runs SET cancelled_by = $2 WHERE run_id = $1 AND owner IS NOT NULL AND cancelled_by IS NULL",
+                values![run_id, by],
+            )
+            .await
+            .map(drop)
     }
 
     /// Renews a scheduler's lease, and takes over the runs of those whose leases are older than `lapsed`.
     pub async fn take_over(&self, owner: &str, lapsed: Micros) -> Result<(), SqlError> {
         let renew = "INSERT INTO scheduler_leases VALUES ($1, $2) ON CONFLICT (owner) DO UPDATE SET renewed_at = excluded.renewed_at";
         self.0.execute(renew, values![owner, self.0.now()]).await?;
-        self.0.execute("DELETE FROM scheduler_leases WHERE renewed_at < $1 AND owner <> $2", values![lapsed, owner]).await?;
-        let take = "UPDATE runs SET owner = $1 WHERE owner IS NOT NULL AND owner NOT IN (SELECT owner FROM scheduler_leases)";
+        self.0
+            .execute("DELETE FROM scheduler_leases WHERE renewed_at < $1 AND owner <> $2", values![lapsed, owner])
+            .await?;
+        let take =
+            "UPDATE runs SET owner = $1 WHERE owner IS NOT NULL AND owner NOT IN (SELECT owner FROM scheduler_leases)";
         self.0.execute(take, values![owner]).await.map(drop)
     }
 
@@ -131,7 +159,9 @@ impl Store {
 
     pub async fn owned(&self, owner: &str) -> Result<Vec<Owned>, SqlError> {
         let rows = self.0.fetch("SELECT team, run_id, cancelled_by FROM runs WHERE owner = $1", values![owner]).await?;
-        rows.iter().map(|row| Ok(Owned { team: Team::stored(row.get(0)?), run_id: row.get(1)?, cancelled_by: row.get(2)? })).collect()
+        rows.iter()
+            .map(|row| Ok(Owned { team: Team::stored(row.get(0)?), run_id: row.get(1)?, cancelled_by: row.get(2)? }))
+            .collect()
     }
 
     /// Deletes the runs whose time has passed, a few at a time.
@@ -139,7 +169,12 @@ impl Store {
         let due = "SELECT run_id FROM runs WHERE expires_at <= $1 LIMIT 100";
         while !self.0.fetch(due, values![self.0.now()]).await?.is_empty() {
             let mut session = self.0.begin().await?;
-            let gone = session.fetch(&format!("DELETE FROM runs WHERE expires_at <= $1 AND run_id IN ({due}) RETURNING run_id"), values![self.0.now()]).await?;
+            let gone = session
+                .fetch(
+                    &format!("DELETE FROM runs WHERE expires_at <= $1 AND run_id IN ({due}) RETURNING run_id"),
+                    values![self.0.now()],
+                )
+                .await?;
             let ids = gone.iter().map(|row| Ok(values![row.get::<&str>(0)?])).collect::<Result<Vec<_>, SqlError>>()?;
             for table in ["run_events", "run_values"] {
                 session.execute_rows(&format!("DELETE FROM {table} WHERE run_id IN ({{rows}})"), ids.clone()).await?;

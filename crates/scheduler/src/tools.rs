@@ -48,48 +48,104 @@ impl Scheduler {
     async fn use_tool(&self, caller: &Caller, request: &CallToolRequest) -> Result<String, Error> {
         let Some(place) = TOOLS.tools.iter().position(|tool| tool.name == request.name) else {
             let name = clip(&request.name, 100);
-            return Err(Code::NotFound.error(format!("no tool is named {name:?}{}", did_you_mean(&name, TOOLS.tools.iter().map(|tool| tool.name.as_str())))));
+            return Err(Code::NotFound.error(format!(
+                "no tool is named {name:?}{}",
+                did_you_mean(&name, TOOLS.tools.iter().map(|tool| tool.name.as_str()))
+            )));
         };
         let text = self.limits.value("the input", &request.input)?;
         SCHEMAS[place].validate(text).map_err(|violation| {
-            Code::InvalidArgument.error(format!("the input does not fit `{}`: {violation}", request.name)).with("field", violation.field)
+            Code::InvalidArgument
+                .error(format!("the input does not fit `{}`: {violation}", request.name))
+                .with("field", violation.field)
         })?;
         let input = Input(text);
         let (mut tracker, idempotency_key) = (self.tracker.clone(), request.idempotency_key.clone());
         let ask = |kind: &str, to, payload, revises| {
-            caller.request(v1::CreateRequestRequest { r#type: kind.into(), to, payload, revises, idempotency_key: idempotency_key.clone(), ..Default::default() })
+            caller.request(v1::CreateRequestRequest {
+                r#type: kind.into(),
+                to,
+                payload,
+                revises,
+                idempotency_key: idempotency_key.clone(),
+                ..Default::default()
+            })
         };
         Ok(match request.name.as_str() {
             "list_teammates" => self.teammates(caller).await?,
-            "spawn_teammate" => self.delegate(caller, v1::CallRequest { intent: request.name.clone(), payload: Some(Json::new(text)), idempotency_key, ..Default::default() }).await?,
+            "spawn_teammate" => {
+                self.delegate(
+                    caller,
+                    v1::CallRequest {
+                        intent: request.name.clone(),
+                        payload: Some(Json::new(text)),
+                        idempotency_key,
+                        ..Default::default()
+                    },
+                )
+                .await?
+            }
             "delegate" => {
-                let call = v1::CallRequest { intent: input.text("intent"), to: input.text("to"), payload: input.json("payload"), idempotency_key, ..Default::default() };
+                let call = v1::CallRequest {
+                    intent: input.text("intent"),
+                    to: input.text("to"),
+                    payload: input.json("payload"),
+                    idempotency_key,
+                    ..Default::default()
+                };
                 self.delegate(caller, call).await?
             }
             "send_message" | "broadcast" => {
                 let to = if request.name == "broadcast" { "*".to_owned() } else { input.text("to") };
-                let message = v1::SendMessageRequest { to, content: input.json("content"), idempotency_key, ..Default::default() };
+                let message = v1::SendMessageRequest {
+                    to,
+                    content: input.json("content"),
+                    idempotency_key,
+                    ..Default::default()
+                };
                 json::to_string(tracker.send_message(caller.request(message)).await?.get_ref())
             }
             "read_inbox" => {
-                let read = v1::ReadInboxRequest { wait_ms: input.number("wait_ms").unwrap_or(0), page_size: 100, ..Default::default() };
+                let read = v1::ReadInboxRequest {
+                    wait_ms: input.number("wait_ms").unwrap_or(0),
+                    page_size: 100,
+                    ..Default::default()
+                };
                 let messages = tracker.read_inbox(caller.request(read)).await?.into_inner().messages;
                 let ids = messages.iter().map(|message| message.id.clone()).collect();
                 tracker.ack_messages(caller.request(v1::AckMessagesRequest { ids, ..Default::default() })).await?;
                 object([("messages", array(messages.iter().map(json::to_string)).as_str())])
             }
             "submit_plan" => {
-                let to = Some(input.text("to")).filter(|to| !to.is_empty()).unwrap_or_else(|| reach_proto::names::LEAD.to_owned());
-                json::to_string(tracker.create_request(ask("plan", to, input.json("plan"), input.text("revises"))).await?.get_ref())
+                let to = Some(input.text("to"))
+                    .filter(|to| !to.is_empty())
+                    .unwrap_or_else(|| reach_proto::names::LEAD.to_owned());
+                json::to_string(
+                    tracker.create_request(ask("plan", to, input.json("plan"), input.text("revises"))).await?.get_ref(),
+                )
             }
-            "request_shutdown" => json::to_string(tracker.create_request(ask("shutdown", input.text("agent_id"), input.only(&["reason"]), String::new())).await?.get_ref()),
+            "request_shutdown" => json::to_string(
+                tracker
+                    .create_request(ask("shutdown", input.text("agent_id"), input.only(&["reason"]), String::new()))
+                    .await?
+                    .get_ref(),
+            ),
             "respond_to_request" => {
-                let decision = if input.text("decision") == "approve" { v1::Decision::Approve } else { v1::Decision::Reject };
-                let answer = v1::RespondRequest { req_id: input.text("req_id"), decision: decision.into(), payload: input.only(&["reason", "suggestion"]), ..Default::default() };
+                let decision =
+                    if input.text("decision") == "approve" { v1::Decision::Approve } else { v1::Decision::Reject };
+                let answer = v1::RespondRequest {
+                    req_id: input.text("req_id"),
+                    decision: decision.into(),
+                    payload: input.only(&["reason", "suggestion"]),
+                    ..Default::default()
+                };
                 json::to_string(tracker.respond(caller.request(answer)).await?.get_ref())
             }
             "wait_for_response" => {
-                let deadline = Instant::now() + reach_proto::time::duration(input.number("wait_ms").unwrap_or(LONGEST_WAIT_MS).min(LONGEST_WAIT_MS));
+                let deadline = Instant::now()
+                    + reach_proto::time::duration(
+                        input.number("wait_ms").unwrap_or(LONGEST_WAIT_MS).min(LONGEST_WAIT_MS),
+                    );
                 loop {
                     let left = deadline.saturating_duration_since(Instant::now());
                     let get = v1::GetRequestRequest { req_id: input.text("req_id"), wait_ms: left.as_millis() as i64 };
@@ -99,9 +155,21 @@ impl Scheduler {
                     }
                 }
             }
-            "run_graph" => json::to_string(&self.create(caller, v1::CreateRunRequest { document: text.to_owned(), idempotency_key, ..Default::default() }).await?),
+            "run_graph" => json::to_string(
+                &self
+                    .create(
+                        caller,
+                        v1::CreateRunRequest { document: text.to_owned(), idempotency_key, ..Default::default() },
+                    )
+                    .await?,
+            ),
             "get_run" => {
-                let get = v1::GetRunRequest { run_id: input.text("run_id"), wait_ms: input.number("wait_ms").unwrap_or(0), page_size: 100, page_token: input.text("page_token") };
+                let get = v1::GetRunRequest {
+                    run_id: input.text("run_id"),
+                    wait_ms: input.number("wait_ms").unwrap_or(0),
+                    page_size: 100,
+                    page_token: input.text("page_token"),
+                };
                 json::to_string(&self.get(&caller.team, &get).await?)
             }
             other => unreachable!("`{other}` is defined and has no work"),
@@ -109,7 +177,14 @@ impl Scheduler {
     }
 
     async fn delegate(&self, caller: &Caller, call: v1::CallRequest) -> Result<String, Error> {
-        Ok(self.router.clone().call(caller.request(call)).await?.into_inner().result.map_or_else(|| "null".to_owned(), |result| result.text))
+        Ok(self
+            .router
+            .clone()
+            .call(caller.request(call))
+            .await?
+            .into_inner()
+            .result
+            .map_or_else(|| "null".to_owned(), |result| result.text))
     }
 
     /// The team without its schemas, which would crowd a model's context.
@@ -118,9 +193,16 @@ impl Scheduler {
         loop {
             let page = self.registry.clone().list_agents(caller.request(asked.clone())).await?.into_inner();
             teammates.extend(page.agents.iter().map(|agent| {
-                let skills = array(agent.skills.iter().map(|skill| object([("name", &*quote(&skill.name)), ("description", &quote(&skill.description))])));
+                let skills = array(agent.skills.iter().map(|skill| {
+                    object([("name", &*quote(&skill.name)), ("description", &quote(&skill.description))])
+                }));
                 let status = quote(&json::choice("reach.v1.AgentStatus", agent.status));
-                object([("agent_id", &*quote(&agent.agent_id)), ("role", &quote(&agent.role)), ("status", &status), ("skills", &skills)])
+                object([
+                    ("agent_id", &*quote(&agent.agent_id)),
+                    ("role", &quote(&agent.role)),
+                    ("status", &status),
+                    ("skills", &skills),
+                ])
             }));
             asked.page_token = page.next_page_token;
             if asked.page_token.is_empty() {
@@ -147,6 +229,11 @@ impl Input<'_> {
     }
 
     fn only(&self, names: &[&str]) -> Option<Json> {
-        Some(Json::new(object(Tree::new(self.0).fields().filter(|(name, _)| names.contains(name)).map(|(name, value)| (name, value.text())))))
+        Some(Json::new(object(
+            Tree::new(self.0)
+                .fields()
+                .filter(|(name, _)| names.contains(name))
+                .map(|(name, value)| (name, value.text())),
+        )))
     }
 }

@@ -21,11 +21,14 @@ const MAX_DEPTH: usize = 32;
 
 impl Scheduler {
     pub async fn trace(&self, caller: &Caller, trace_id: &str) -> Result<Trace, Error> {
-        let trace_id = trace::trace_id(trace_id).ok_or_else(|| Code::InvalidArgument.error(format!("a trace id {}", trace::BAD_TRACE_ID)))?;
+        let trace_id = trace::trace_id(trace_id)
+            .ok_or_else(|| Code::InvalidArgument.error(format!("a trace id {}", trace::BAD_TRACE_ID)))?;
         let runs = self.store.of_trace(&caller.team, &trace_id, MAX_SPANS + 1).await?;
-        let asked = ListCallsRequest { team: caller.team.to_string(), trace_id: trace_id.clone(), limit: MAX_SPANS + 1 };
+        let asked =
+            ListCallsRequest { team: caller.team.to_string(), trace_id: trace_id.clone(), limit: MAX_SPANS + 1 };
         let calls = self.calls.clone().list_calls(asked).await?.into_inner().calls;
-        let (mut requests, mut asked) = (Vec::new(), ListRequestsRequest { trace_id: trace_id.clone(), ..Default::default() });
+        let (mut requests, mut asked) =
+            (Vec::new(), ListRequestsRequest { trace_id: trace_id.clone(), ..Default::default() });
         loop {
             let page = self.tracker.clone().list_requests(caller.request(asked.clone())).await?.into_inner();
             requests.extend(page.requests.into_iter().map(request_span));
@@ -38,7 +41,9 @@ impl Scheduler {
         let truncated = kinds.iter().any(|spans| spans.len() > MAX_SPANS as usize);
         let spans = tree(kinds.into_iter().flat_map(|spans| spans.into_iter().take(MAX_SPANS as usize)).collect());
         if spans.is_empty() {
-            return Err(Code::NotFound.error(format!("the trace {trace_id} has no run, call or request")).with("trace_id", trace_id));
+            return Err(Code::NotFound
+                .error(format!("the trace {trace_id} has no run, call or request"))
+                .with("trace_id", trace_id));
         }
         Ok(Trace { trace_id, spans, truncated })
     }

@@ -70,7 +70,11 @@ async fn serve(path: &Path) -> Result<(), Error> {
 }
 
 /// Adds a skill that prints its start and its end.
-fn logged<O, F>(agent: Agent, skill: &'static str, handler: impl Fn(Value, Context) -> F + Send + Sync + 'static) -> Agent
+fn logged<O, F>(
+    agent: Agent,
+    skill: &'static str,
+    handler: impl Fn(Value, Context) -> F + Send + Sync + 'static,
+) -> Agent
 where
     O: Serialize,
     F: Future<Output = Result<O, Failure>> + Send + 'static,

@@ -87,7 +87,11 @@ impl Agent {
     }
 
     /// Adds a skill. Take and give `Box<serde_json::value::RawValue>` to keep JSON exactly as it was written.
-    pub fn skill<I, O, F>(mut self, skill: impl Into<Skill>, handler: impl Fn(I, Context) -> F + Send + Sync + 'static) -> Self
+    pub fn skill<I, O, F>(
+        mut self,
+        skill: impl Into<Skill>,
+        handler: impl Fn(I, Context) -> F + Send + Sync + 'static,
+    ) -> Self
     where
         I: DeserializeOwned,
         O: Serialize,

@@ -68,8 +68,9 @@ impl Call {
     /// Makes the call, and gives the handler's result.
     pub async fn result<T: DeserializeOwned>(self) -> Result<T, Error> {
         let result = self.response().await?.result;
-        serde_json::from_str(Json::given(&result).unwrap_or("null"))
-            .map_err(|cause| Code::InvalidResult.error(format!("the result is not of the type that was expected: {cause}")))
+        serde_json::from_str(Json::given(&result).unwrap_or("null")).map_err(|cause| {
+            Code::InvalidResult.error(format!("the result is not of the type that was expected: {cause}"))
+        })
     }
 
     /// Makes the call, and gives the result with who made it and in how many attempts.

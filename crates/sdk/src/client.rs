@@ -99,7 +99,8 @@ impl Inner {
     /// What to tell a person whose hub is not there.
     pub fn no_hub(&self, cause: &Error) -> Error {
         let (url, cause) = (&self.config.url, &cause.message);
-        Code::Unavailable.error(format!("no hub answers at {url} ({cause}); start one with `reach dev`, or set REACH_URL"))
+        Code::Unavailable
+            .error(format!("no hub answers at {url} ({cause}); start one with `reach dev`, or set REACH_URL"))
     }
 }
 

@@ -102,7 +102,11 @@ impl Config {
         Options { place: "", faults }.routing(weights.as_ref());
         Options { place: "routing", faults }.hops(max_hops);
         let known_level = ["", "debug", "info", "warn", "error"].contains(&level.as_str());
-        Options { place: "observability", faults }.require(known_level, "log_level", "must be debug, info, warn or error");
+        Options { place: "observability", faults }.require(
+            known_level,
+            "log_level",
+            "must be debug, info, warn or error",
+        );
 
         let defaults = Self::new(&agent.id);
         let own_url = !agent.registry_url.is_empty() && variable("REACH_URL").is_none();

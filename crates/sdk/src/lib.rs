@@ -36,5 +36,6 @@ fn random_key() -> String {
 
 fn to_json(what: &str, value: &(impl serde::Serialize + ?Sized)) -> Result<Json, Error> {
     let text = serde_json::to_string(value);
-    text.map(Json::new).map_err(|cause| Code::InvalidArgument.error(format!("{what} cannot be written as JSON: {cause}")))
+    text.map(Json::new)
+        .map_err(|cause| Code::InvalidArgument.error(format!("{what} cannot be written as JSON: {cause}")))
 }

@@ -55,13 +55,24 @@ impl Client {
 
     /// Asks an agent to finish its work and leave.
     pub async fn request_shutdown(&self, agent_id: &str, reason: &str) -> Result<v1::Request, Error> {
-        self.create_request("shutdown", agent_id, &if reason.is_empty() { json!({}) } else { json!({"reason": reason}) }).await
+        self.create_request(
+            "shutdown",
+            agent_id,
+            &if reason.is_empty() { json!({}) } else { json!({"reason": reason}) },
+        )
+        .await
     }
 
     /// Asks `to` to approve a plan: text, or `summary`, `files`, `risk` and `change_count`.
-    pub async fn submit_plan(&self, plan: &impl Serialize, to: &str, revises: Option<&str>) -> Result<v1::Request, Error> {
+    pub async fn submit_plan(
+        &self,
+        plan: &impl Serialize,
+        to: &str,
+        revises: Option<&str>,
+    ) -> Result<v1::Request, Error> {
         let (payload, revises) = (Some(to_json("the plan", plan)?), revises.unwrap_or_default().to_owned());
-        let request = v1::CreateRequestRequest { r#type: "plan".into(), to: to.into(), payload, revises, ..Default::default() };
+        let request =
+            v1::CreateRequestRequest { r#type: "plan".into(), to: to.into(), payload, revises, ..Default::default() };
         self.send(request).await
     }
 
@@ -87,7 +98,12 @@ impl Client {
     }
 
     /// Answers a request.
-    pub async fn respond(&self, req_id: &str, decision: v1::Decision, payload: &impl Serialize) -> Result<v1::Request, Error> {
+    pub async fn respond(
+        &self,
+        req_id: &str,
+        decision: v1::Decision,
+        payload: &impl Serialize,
+    ) -> Result<v1::Request, Error> {
         let (req_id, payload) = (req_id.to_owned(), Some(to_json("the payload", payload)?));
         self.send(v1::RespondRequest { req_id, decision: decision.into(), payload, ..Default::default() }).await
     }
@@ -146,7 +162,8 @@ impl Client {
 
     /// Uses a team tool for a model, and gives the text for it to read: the result, or what went wrong.
     pub async fn dispatch_tool(&self, name: &str, input: &Value) -> String {
-        let request = v1::CallToolRequest { name: name.into(), input: Some(input.clone().into()), ..Default::default() };
+        let request =
+            v1::CallToolRequest { name: name.into(), input: Some(input.clone().into()), ..Default::default() };
         self.send(request).await.map_or_else(|error| error.to_string(), |answer| answer.text)
     }
 }

@@ -31,7 +31,8 @@ impl Link {
     pub fn new(config: &Config) -> Result<Self, Error> {
         let url = config.url.trim().trim_end_matches('/').parse::<Uri>().ok();
         let url = url.filter(|url| url.scheme_str() == Some("http") && url.path() == "/").ok_or_else(|| {
-            Code::InvalidArgument.error(format!("the hub's URL must look like http://127.0.0.1:8080, not {:?}", config.url))
+            Code::InvalidArgument
+                .error(format!("the hub's URL must look like http://127.0.0.1:8080, not {:?}", config.url))
         })?;
         let _runtime = crate::background().enter();
         Ok(match config.transport {
@@ -100,6 +101,8 @@ fn not_a_gateway() -> Error {
     Code::NotFound.error("this address is not a hub's gateway; use the gateway's, on port 8080 by default")
 }
 
-fn causes<'a>(error: &'a (dyn std::error::Error + 'static)) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
+fn causes<'a>(
+    error: &'a (dyn std::error::Error + 'static),
+) -> impl Iterator<Item = &'a (dyn std::error::Error + 'static)> {
     std::iter::successors(Some(error), |error| error.source())
 }

@@ -6,8 +6,13 @@ use reach_proto::v1::Run;
 
 use super::node_state;
 
-const COLOURS: [(&str, &str); 5] =
-    [("succeeded", "#cfeccf"), ("failed", "#f6c6c6"), ("timed_out", "#f6c6c6"), ("running", "#cfe2f6"), ("skipped", "#e4e4e4")];
+const COLOURS: [(&str, &str); 5] = [
+    ("succeeded", "#cfeccf"),
+    ("failed", "#f6c6c6"),
+    ("timed_out", "#f6c6c6"),
+    ("running", "#cfe2f6"),
+    ("skipped", "#e4e4e4"),
+];
 
 pub fn draw(run: &Run) -> Vec<String> {
     let by_id: HashMap<_, _> = run.nodes.iter().enumerate().map(|(index, node)| (&node.id, index)).collect();
@@ -17,7 +22,9 @@ pub fn draw(run: &Run) -> Vec<String> {
         lines.push(format!("  n{index}[\"{}<br>{state}\"]:::{state}", label(&node.id)));
     }
     for (index, node) in run.nodes.iter().enumerate() {
-        lines.extend(node.depends_on.iter().filter_map(|id| by_id.get(id)).map(|parent| format!("  n{parent} --> n{index}")));
+        lines.extend(
+            node.depends_on.iter().filter_map(|id| by_id.get(id)).map(|parent| format!("  n{parent} --> n{index}")),
+        );
     }
     lines.extend(COLOURS.map(|(state, fill)| format!("  classDef {state} fill:{fill},color:#000")));
     lines

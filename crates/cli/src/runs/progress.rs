@@ -13,7 +13,8 @@ use crate::terminal::{plain, short};
 const FEW_NODES: i32 = 100;
 
 pub async fn show(run: &v1::Run, client: &Client) -> Result<(), Error> {
-    let style = ProgressStyle::with_template("{spinner} {bar:24} {pos}/{len} {elapsed} {wide_msg}").expect("it is valid");
+    let style =
+        ProgressStyle::with_template("{spinner} {bar:24} {pos}/{len} {elapsed} {wide_msg}").expect("it is valid");
     let bar = ProgressBar::new(run.node_count.try_into().unwrap_or(0)).with_style(style);
     let bar = bar.with_finish(indicatif::ProgressFinish::AndClear);
     bar.enable_steady_tick(Duration::from_millis(120));

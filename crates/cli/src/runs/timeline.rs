@@ -37,7 +37,14 @@ pub fn draw(run: &Run) -> Vec<String> {
             let worked = node.started_at.map(|_| span(at.ended - at.started)).unwrap_or_default();
             [bar(at, node.started_at.is_some(), begin, now), span(at.started - at.ready), worked]
         });
-        [format!("{mark} {}", short(&node.id, LABEL)), node_state(node.state), short(&node.agent_id, 20), bar, waited, worked]
+        [
+            format!("{mark} {}", short(&node.id, LABEL)),
+            node_state(node.state),
+            short(&node.agent_id, 20),
+            bar,
+            waited,
+            worked,
+        ]
     };
     let scale = format!("0{:>width$}", span(now - begin), width = COLUMNS as usize - 1);
     let mut lines = vec![String::new()];
@@ -53,7 +60,9 @@ pub fn draw(run: &Run) -> Vec<String> {
             ids.splice(14..ids.len() - 15, [format!("({} more)", ids.len() - 29)]);
         }
         lines.push("Critical path:".to_owned());
-        lines.extend(ids.chunks(5).enumerate().map(|(n, ids)| format!("  {}{}", if n > 0 { "→ " } else { "" }, ids.join(" → "))));
+        lines.extend(
+            ids.chunks(5).enumerate().map(|(n, ids)| format!("  {}{}", if n > 0 { "→ " } else { "" }, ids.join(" → "))),
+        );
     }
     lines
 }
@@ -81,9 +90,11 @@ fn telling(nodes: &[RunNode], times: &[Option<Times>], path: &[usize]) -> BTreeS
         indexes.sort_by_key(|&index| times[index].map_or(1, |at| at.ready - at.ended));
         indexes
     };
-    let failed = (0..nodes.len()).filter(|&index| matches!(nodes[index].state(), NodeState::Failed | NodeState::TimedOut));
+    let failed =
+        (0..nodes.len()).filter(|&index| matches!(nodes[index].state(), NodeState::Failed | NodeState::TimedOut));
     let mut shown = BTreeSet::new();
-    for index in failed.take(NOTES).chain(longest_first(path.to_vec())).chain(longest_first((0..nodes.len()).collect())) {
+    for index in failed.take(NOTES).chain(longest_first(path.to_vec())).chain(longest_first((0..nodes.len()).collect()))
+    {
         if shown.len() < ROWS {
             shown.insert(index);
         }

@@ -50,7 +50,11 @@ impl Crew {
     }
 
     /// Starts a program: one of the team file's, or a `teammate` with an id and a role. The token stops it early.
-    pub fn start(&self, program: &Program, teammate: Option<(&str, &str)>) -> anyhow::Result<(Ending, CancellationToken)> {
+    pub fn start(
+        &self,
+        program: &Program,
+        teammate: Option<(&str, &str)>,
+    ) -> anyhow::Result<(Ending, CancellationToken)> {
         let mut command = program.command(&self.config);
         command.envs(teammate.into_iter().flat_map(|(id, role)| [("REACH_AGENT_ID", id), ("REACH_ROLE", role)]));
         if self.quiet {

@@ -108,7 +108,11 @@ impl Run {
 
     fn has_room_for(&self, bytes: usize) -> Result<(), Error> {
         match self.limits.run_bytes {
-            max if self.bytes + bytes > max => Err(Error::limit(format!("the run's inputs and outputs are larger than {max} bytes"), "max_run_bytes", max)),
+            max if self.bytes + bytes > max => Err(Error::limit(
+                format!("the run's inputs and outputs are larger than {max} bytes"),
+                "max_run_bytes",
+                max,
+            )),
             _ => Ok(()),
         }
     }
@@ -118,7 +122,8 @@ impl Run {
         let (node, mut call) = (&self.graph.nodes[task.node], self.step(task).call.clone());
         let on_fallback = self.history.of(task).1 && call.idempotency_key.is_empty();
         let own_key = if on_fallback { &node.primary.call.idempotency_key } else { &call.idempotency_key };
-        let marks = task.item.map(|item| format!(":item-{item}")).unwrap_or_default() + if on_fallback { ":fallback" } else { "" };
+        let marks = task.item.map(|item| format!(":item-{item}")).unwrap_or_default()
+            + if on_fallback { ":fallback" } else { "" };
         // In a key that the hub makes, the node's id comes last, since it may look like a mark.
         let key = |retry: &str| match own_key.as_str() {
             "" => format!("{}{marks}{retry}.{}", self.id, node.id),
@@ -132,7 +137,14 @@ impl Run {
         (call.idempotency_key, call.from, call.payload) = (key, format!("run:{}", self.id), payload.map(Json::new));
         let header = call.reach.get_or_insert_default();
         (header.trace_id, header.parent_span_id) = (self.trace_id.clone(), Self::span_id(&self.id).to_owned());
-        Box::new(Order { id: number.into(), kind: kind.into(), call: Some(call), lineage, private_key, ..Default::default() })
+        Box::new(Order {
+            id: number.into(),
+            kind: kind.into(),
+            call: Some(call),
+            lineage,
+            private_key,
+            ..Default::default()
+        })
     }
 
     pub(super) fn call_news(&mut self, number: u32, news: Event) {
@@ -141,7 +153,12 @@ impl Run {
         match news {
             Event::Started(started) if state == NodeState::Running && started.attempt == self.history.of(task).2 => {}
             Event::Started(started) => {
-                let event = RunEvent { agent_id: started.agent_id, skill: started.skill, attempts: started.attempt, ..self.first_news(number, NodeState::Running) };
+                let event = RunEvent {
+                    agent_id: started.agent_id,
+                    skill: started.skill,
+                    attempts: started.attempt,
+                    ..self.first_news(number, NodeState::Running)
+                };
                 self.record(Some(task), event, None);
                 if self.history.of(node).0 == NodeState::Ready {
                     self.record(Some(node), RunEvent { fallback: false, ..self.event(node, NodeState::Running) }, None);
@@ -152,11 +169,14 @@ impl Run {
                 let event = RunEvent { reason, ..self.first_news(number, state) };
                 self.record(Some(task), event, None);
             }
-            Event::Waiting(reason) if self.history.of(node).0 == NodeState::Ready => self.record(Some(node), RunEvent { reason, ..self.event(node, NodeState::Ready) }, None),
+            Event::Waiting(reason) if self.history.of(node).0 == NodeState::Ready => {
+                self.record(Some(node), RunEvent { reason, ..self.event(node, NodeState::Ready) }, None)
+            }
             Event::Waiting(_) | Event::Keepalive(_) => {}
             Event::Progress(progress) => {
                 self.heard_at = self.now;
-                let report = RunEvent { at: Some(timestamp(self.now)), progress: Some(progress), ..self.event(task, state) };
+                let report =
+                    RunEvent { at: Some(timestamp(self.now)), progress: Some(progress), ..self.event(task, state) };
                 self.effects.push(Effect::Report(Box::new(report)));
             }
             Event::Response(response) => self.answered(number, response),
@@ -174,7 +194,10 @@ impl Run {
         let open = self.calls.get_mut(&number).expect("the call is open");
         // The items of a fan-out are bound alike, so the first speaks for all.
         let (task, sources) = (open.task, std::mem::take(&mut open.sources));
-        RunEvent { input_sources: if task.item.unwrap_or(0) == 0 { sources } else { BTreeMap::new() }, ..self.event(task, state) }
+        RunEvent {
+            input_sources: if task.item.unwrap_or(0) == 0 { sources } else { BTreeMap::new() },
+            ..self.event(task, state)
+        }
     }
 
     fn refused(&mut self, number: u32, error: Error) {
@@ -196,7 +219,8 @@ impl Run {
         if let Some(cause) = self.history.error.as_ref().filter(|_| error.kind() == Code::Cancelled) {
             error = Code::Cancelled.error(&cause.message);
         }
-        let has_fallback = self.graph.nodes[task.node].fallback.is_some() && !event.fallback && self.history.error.is_none();
+        let has_fallback =
+            self.graph.nodes[task.node].fallback.is_some() && !event.fallback && self.history.error.is_none();
         if has_fallback && !matches!(error.kind(), Code::OutcomeUnknown | Code::Cancelled) {
             let reason = format!("its fallback is used after {}", clip(&error.to_string(), 500));
             self.record(Some(task), RunEvent { state: NodeState::Ready.into(), fallback: true, reason, ..event }, None);

@@ -20,7 +20,8 @@ impl Run {
 
     pub(super) fn check_timeouts(&mut self) {
         let Some((_, setting, ms)) = self.timeouts().find(|(at, ..)| *at <= self.now) else { return };
-        let (running, ready) = (self.named(|state| state == NodeState::Running), self.named(|state| state == NodeState::Ready));
+        let (running, ready) =
+            (self.named(|state| state == NodeState::Running), self.named(|state| state == NodeState::Ready));
         let (doing, nodes) = if running.is_empty() { ("waiting", ready) } else { ("running", running) };
         let message = format!("the graph's `{setting}` of {ms} ran out, with `{}` {doing}", nodes.join("`, `"));
         self.stop(Code::TimedOut.error(message).with("nodes", nodes).with(setting, ms));
@@ -41,7 +42,8 @@ impl Run {
     /// A task that may have a call ends as that call does, so work that has just succeeded is kept.
     pub(super) fn cancel_what_is_left(&mut self) {
         let cancelled = Code::Cancelled.error(self.history.error.as_ref().map_or("", |cause| &cause.message));
-        let mut numbers: std::collections::HashMap<_, _> = self.calls.iter().map(|(number, open)| (open.task, *number)).collect();
+        let mut numbers: std::collections::HashMap<_, _> =
+            self.calls.iter().map(|(number, open)| (open.task, *number)).collect();
         self.windows.clear();
         self.launching.clear();
         for node in 0..self.graph.nodes.len() {
@@ -68,13 +70,21 @@ impl Run {
     }
 
     pub(super) fn end_run(&mut self) {
-        let failed = self.graph.nodes.iter().zip(&self.history.nodes).filter_map(|(node, history)| Some((node, &history.shown, history.shown.error.as_ref()?)));
+        let failed = self
+            .graph
+            .nodes
+            .iter()
+            .zip(&self.history.nodes)
+            .filter_map(|(node, history)| Some((node, &history.shown, history.shown.error.as_ref()?)));
         let first = failed.min_by_key(|(_, shown, _)| shown.finished_at.map(micros));
         // A cancel or a timeout that came too late to stop anything leaves the run as it was.
         let error = first.map(|(node, _, error)| {
             self.history.error.clone().unwrap_or_else(|| {
-                let nodes = self.named(|state| matches!(state, NodeState::Failed | NodeState::TimedOut | NodeState::Cancelled));
-                Error { message: format!("node `{}`: {}", node.id, error.message), ..error.clone() }.with("node", node.id.as_str()).with("nodes", nodes)
+                let nodes =
+                    self.named(|state| matches!(state, NodeState::Failed | NodeState::TimedOut | NodeState::Cancelled));
+                Error { message: format!("node `{}`: {}", node.id, error.message), ..error.clone() }
+                    .with("node", node.id.as_str())
+                    .with("nodes", nodes)
             })
         });
         let state = match error.as_ref().map(Error::kind) {
@@ -88,17 +98,34 @@ impl Run {
 
     /// Makes whatever did not succeed in an ended run pending again. [`start`](Self::start) then runs it.
     pub fn retry(&mut self, force: bool, now: Micros) -> Result<(), Error> {
-        let unknown = |node: &crate::NodeHistory| node.shown.error.as_ref().is_some_and(|error| error.kind() == Code::OutcomeUnknown);
-        let unknown: Vec<_> = self.graph.nodes.iter().zip(&self.history.nodes).filter(|(_, node)| unknown(node)).map(|(node, _)| node.id.as_str()).take(NAMED).collect();
+        let unknown = |node: &crate::NodeHistory| {
+            node.shown.error.as_ref().is_some_and(|error| error.kind() == Code::OutcomeUnknown)
+        };
+        let unknown: Vec<_> = self
+            .graph
+            .nodes
+            .iter()
+            .zip(&self.history.nodes)
+            .filter(|(_, node)| unknown(node))
+            .map(|(node, _)| node.id.as_str())
+            .take(NAMED)
+            .collect();
         if !force && !unknown.is_empty() {
-            let message = format!("the outcome of `{}` is unknown; find out whether the work was done, and retry with `force` to do it again", unknown.join("`, `"));
+            let message = format!(
+                "the outcome of `{}` is unknown; find out whether the work was done, and retry with `force` to do it again",
+                unknown.join("`, `")
+            );
             return Err(Code::InvalidArgument.error(message).with("nodes", unknown));
         }
         self.now = now;
         self.record_run(RunState::Running, None, self.history.generation + 1);
         for node in 0..self.graph.nodes.len() {
             if self.history.nodes[node].shown.state() != NodeState::Succeeded {
-                let event = RunEvent { node_id: self.graph.nodes[node].id.clone(), state: NodeState::Pending.into(), ..Default::default() };
+                let event = RunEvent {
+                    node_id: self.graph.nodes[node].id.clone(),
+                    state: NodeState::Pending.into(),
+                    ..Default::default()
+                };
                 self.record(Some(Task { node, item: None }), event, None);
             }
         }

@@ -34,7 +34,8 @@ impl Run {
         if states[index].shown.state() != NodeState::Pending || self.history.error.is_some() {
             return;
         }
-        let (reason, skips_descendants) = if let Some(parent) = node.parents.iter().find(|parent| self.blocks(**parent)) {
+        let (reason, skips_descendants) = if let Some(parent) = node.parents.iter().find(|parent| self.blocks(**parent))
+        {
             (format!("its parent `{}` did not succeed", graph.nodes[*parent].id), true)
         } else if !node.parents.is_empty() && node.parents.iter().all(|parent| self.outputs[*parent].is_none()) {
             // An approval that nobody was asked for must not let its descendants through.
@@ -42,7 +43,13 @@ impl Run {
         } else {
             match self.scope(task).is_wanted() {
                 Ok(true) => return self.begin(index, true),
-                Ok(false) => (format!("its `when` does not hold: {}", node.when.as_ref().map_or("".into(), |when| clip(&when.text, 200))), false),
+                Ok(false) => (
+                    format!(
+                        "its `when` does not hold: {}",
+                        node.when.as_ref().map_or("".into(), |when| clip(&when.text, 200))
+                    ),
+                    false,
+                ),
                 Err(error) => return self.fail(task, error),
             }
         };
@@ -51,7 +58,8 @@ impl Run {
 
     fn blocks(&self, node: usize) -> bool {
         let node = &self.history.nodes[node];
-        node.skips_descendants || matches!(node.shown.state(), NodeState::Failed | NodeState::TimedOut | NodeState::Cancelled)
+        node.skips_descendants
+            || matches!(node.shown.state(), NodeState::Failed | NodeState::TimedOut | NodeState::Cancelled)
     }
 
     /// Sets a node to work. Unless it is `new`, it was `READY` before a restart.
@@ -62,7 +70,11 @@ impl Run {
             Err(error) => return self.fail(task, error),
         };
         if new {
-            self.record(Some(task), RunEvent { items: items.unwrap_or(0) as i32, ..self.event(task, NodeState::Ready) }, None);
+            self.record(
+                Some(task),
+                RunEvent { items: items.unwrap_or(0) as i32, ..self.event(task, NodeState::Ready) },
+                None,
+            );
         }
         if graph.nodes[index].approval.is_some() {
             return match self.scope(task).bind(&graph.nodes[index].primary, &Shape::default()) {
@@ -82,15 +94,25 @@ impl Run {
     /// Finds a fan-out's list, and gives its length.
     fn list(&mut self, task: Task, new: bool) -> Result<Option<usize>, Error> {
         let Some(source) = &self.graph.nodes[task.node].for_each else { return Ok(None) };
-        let not_a_list = |there: &str| Code::InvalidPayload.error(format!("`for_each` needs a list, and `{}` {there}", source.text)).with("source", source.text.as_str());
+        let not_a_list = |there: &str| {
+            Code::InvalidPayload
+                .error(format!("`for_each` needs a list, and `{}` {there}", source.text))
+                .with("source", source.text.as_str())
+        };
         let list = match self.scope(task).find(source)? {
             None => return Err(not_a_list("is from a node that was skipped")),
-            Some(Found::One(doc)) if doc.kind() != Kind::Array => return Err(not_a_list(&format!("is {}", doc.describe()))),
+            Some(Found::One(doc)) if doc.kind() != Kind::Array => {
+                return Err(not_a_list(&format!("is {}", doc.describe())));
+            }
             Some(found) => Doc::new(found.text()),
         };
         let (items, max) = (list.len(), self.limits.nodes);
         if new && self.size + items > max {
-            return Err(Error::limit(format!("with the {items} items of `{}`, the run would have more than {max} nodes", source.text), "max_graph_nodes", max));
+            return Err(Error::limit(
+                format!("with the {items} items of `{}`, the run would have more than {max} nodes", source.text),
+                "max_graph_nodes",
+                max,
+            ));
         }
         self.size += if new { items } else { 0 };
         self.lists.insert(task.node, list);
@@ -103,17 +125,21 @@ impl Run {
         if node.shown.items_ended < node.shown.items || node.shown.state().has_ended() {
             return;
         }
-        let failures: Vec<_> = node.items.iter().enumerate().filter_map(|(at, item)| Some((at, item.error.as_deref()?))).collect();
+        let failures: Vec<_> =
+            node.items.iter().enumerate().filter_map(|(at, item)| Some((at, item.error.as_deref()?))).collect();
         // An unknown outcome is the one that must not be overlooked.
         let worst = failures.iter().find(|(_, error)| error.kind() == Code::OutcomeUnknown).or(failures.first());
         let Some((at, error)) = worst else {
-            let results = (0..node.shown.items as usize).filter_map(|item| self.item_outputs.remove(&Task { node: index, item: Some(item) }));
+            let results = (0..node.shown.items as usize)
+                .filter_map(|item| self.item_outputs.remove(&Task { node: index, item: Some(item) }));
             let output = object([("results", array(results).as_str())]);
             self.bytes = self.bytes.saturating_sub(output.len());
             return self.end(task, self.event(task, NodeState::Succeeded), Some(output.into()));
         };
-        let message = format!("{} of {} items did not succeed; item {at}: {}", failures.len(), node.items.len(), error.message);
-        let error = Error { message, ..(*error).clone() }.with("items", failures.iter().take(100).map(|(at, _)| *at).collect::<Vec<_>>());
+        let message =
+            format!("{} of {} items did not succeed; item {at}: {}", failures.len(), node.items.len(), error.message);
+        let error = Error { message, ..(*error).clone() }
+            .with("items", failures.iter().take(100).map(|(at, _)| *at).collect::<Vec<_>>());
         self.fail(task, error);
     }
 
@@ -129,7 +155,11 @@ impl Run {
             trace_id: self.trace_id.clone(),
             ..Default::default()
         };
-        Box::new(AskRequest { request: Some(request), parent_span_id: Self::span_id(&self.id).to_owned(), ..Default::default() })
+        Box::new(AskRequest {
+            request: Some(request),
+            parent_span_id: Self::span_id(&self.id).to_owned(),
+            ..Default::default()
+        })
     }
 
     pub(super) fn approval_news(&mut self, index: usize, news: Result<v1::Request, Error>) {
@@ -139,15 +169,24 @@ impl Run {
             Ok(request) => request,
             Err(error) => return self.fail(task, error),
         };
-        let bound = self.scope(task).bind(&self.graph.nodes[index].primary, &Shape::default()).map(|bound| bound.sources);
-        let event = |state| RunEvent { req_id: request.req_id.clone(), input_sources: bound.unwrap_or_default(), ..self.event(task, state) };
+        let bound =
+            self.scope(task).bind(&self.graph.nodes[index].primary, &Shape::default()).map(|bound| bound.sources);
+        let event = |state| RunEvent {
+            req_id: request.req_id.clone(),
+            input_sources: bound.unwrap_or_default(),
+            ..self.event(task, state)
+        };
         match request.status() {
             RequestStatus::Pending if shown.req_id == request.req_id => {}
             RequestStatus::Pending => {
                 let reason = format!("`{}` has not answered the request {}", request.to, request.req_id);
                 self.record(Some(task), RunEvent { reason, ..event(NodeState::Ready) }, None);
             }
-            RequestStatus::Approved => self.end(task, event(NodeState::Succeeded), Some(Json::given(&request.response_payload).unwrap_or("{}").into())),
+            RequestStatus::Approved => self.end(
+                task,
+                event(NodeState::Succeeded),
+                Some(Json::given(&request.response_payload).unwrap_or("{}").into()),
+            ),
             _ => self.end(task, RunEvent { error: Some(request.refusal()), ..event(NodeState::Failed) }, None),
         }
     }

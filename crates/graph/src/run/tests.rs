@@ -35,7 +35,10 @@ fn moves() -> impl Strategy<Value = Move> {
 fn graphs() -> impl Strategy<Value = Value> {
     vec((any::<u8>(), any::<u8>(), 0..9u8), 1..8).prop_map(|nodes| {
         let node = |(index, (some, others, kind)): (usize, (u8, u8, u8))| {
-            let parents: Vec<_> = (0..index).filter(|parent| (some & others) >> parent & 1 == 1).map(|parent| format!("n{parent}")).collect();
+            let parents: Vec<_> = (0..index)
+                .filter(|parent| (some & others) >> parent & 1 == 1)
+                .map(|parent| format!("n{parent}"))
+                .collect();
             let mut node = match kind {
                 0 => json!({"approval": {"to": "lead"}}),
                 1 => json!({"intent": "work", "when": "false"}),
@@ -82,7 +85,15 @@ impl World {
     fn new(graph: &Value) -> Self {
         let document = graph.to_string();
         let run = load(&document, &[], &[]);
-        let mut world = Self { document, run, now: 0, log: Vec::new(), outputs: Vec::new(), waiting: Vec::new(), ledger: BTreeMap::new() };
+        let mut world = Self {
+            document,
+            run,
+            now: 0,
+            log: Vec::new(),
+            outputs: Vec::new(),
+            waiting: Vec::new(),
+            ledger: BTreeMap::new(),
+        };
         world.play(Move::Restart);
         world
     }
@@ -97,7 +108,10 @@ impl World {
 
     fn assert_may_work(&self, task: Task) {
         let mut parents = self.run.graph.nodes[task.node].parents.iter().map(|parent| self.state(*parent));
-        assert!(parents.all(|state| matches!(state, NodeState::Succeeded | NodeState::Skipped)), "a node came before its parents");
+        assert!(
+            parents.all(|state| matches!(state, NodeState::Succeeded | NodeState::Skipped)),
+            "a node came before its parents"
+        );
         assert!(self.outputs.iter().all(|(done, _)| *done != task), "what had succeeded was begun again");
     }
 
@@ -120,7 +134,9 @@ impl World {
                     self.assert_may_work(Task { node, item: None });
                     self.waiting.push(Waiting::Approval(node));
                 }
-                Effect::Withdraw(node, _) => self.waiting.retain(|open| !matches!(open, Waiting::Approval(open) if *open == node)),
+                Effect::Withdraw(node, _) => {
+                    self.waiting.retain(|open| !matches!(open, Waiting::Approval(open) if *open == node))
+                }
                 Effect::Report(_) => {}
             }
         }
@@ -133,7 +149,9 @@ impl World {
                 let status = if code.is_none() { v1::RequestStatus::Approved } else { v1::RequestStatus::Rejected };
                 Event::Approval(node, Box::new(Ok(v1::Request { status: status.into(), ..Default::default() })))
             }
-            Waiting::Order(order) if order.kind() == OrderKind::Describe => Event::Shape(order.id as u32, ShapeAnswer::default()),
+            Waiting::Order(order) if order.kind() == OrderKind::Describe => {
+                Event::Shape(order.id as u32, ShapeAnswer::default())
+            }
             Waiting::Order(order) => {
                 let code = if order.kind() == OrderKind::Cancel { Some(Code::Cancelled) } else { code };
                 let code = *self.ledger.entry(order.call.unwrap().idempotency_key).or_insert(code);
@@ -157,7 +175,11 @@ impl World {
                 self.run.handle(event, self.now);
             }
             Move::Start(which) => {
-                if let Some(Waiting::Order(order)) = self.waiting.get(which).filter(|open| matches!(open, Waiting::Order(order) if order.kind() == OrderKind::Call)) {
+                if let Some(Waiting::Order(order)) = self
+                    .waiting
+                    .get(which)
+                    .filter(|open| matches!(open, Waiting::Order(order) if order.kind() == OrderKind::Call))
+                {
                     let started = call_event::Event::Started(v1::Started { attempt: 1, ..Default::default() });
                     self.run.handle(Event::Call(order.id as u32, Box::new(started)), self.now);
                 }

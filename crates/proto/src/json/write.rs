@@ -32,7 +32,8 @@ fn write_message(message: &DynamicMessage, only_given: bool, out: &mut String) {
         TIMESTAMP => out.push_str(&quote(&time::rfc3339(time::micros(typed(message))))),
         _ => {
             let is_choice = |field: &FieldDescriptor| field.containing_oneof().is_some_and(|one| !one.is_synthetic());
-            let fields = descriptor.fields().filter(|field| !(only_given || is_choice(field)) || message.has_field(field));
+            let fields =
+                descriptor.fields().filter(|field| !(only_given || is_choice(field)) || message.has_field(field));
             enclose(['{', '}'], fields, out, |field, out| {
                 out.extend(["\"", field.name(), "\":"]);
                 if field.supports_presence() && !message.has_field(&field) {

@@ -138,7 +138,11 @@ impl Agent {
 
 impl Dispatcher {
     pub(super) fn attach(&mut self, id: &AgentId, link: Link, held: Vec<String>, open: Vec<(String, Key)>) {
-        let Some(entry) = self.directory.entry(&id.0, &id.1).filter(|entry| entry.presence.is_live() && entry.connection == link.connection) else {
+        let Some(entry) = self
+            .directory
+            .entry(&id.0, &id.1)
+            .filter(|entry| entry.presence.is_live() && entry.connection == link.connection)
+        else {
             let farewell = self.farewell(id, &link);
             return self.effects.push(Effect::Send(link, farewell));
         };
@@ -154,7 +158,8 @@ impl Dispatcher {
         for attempt_id in held.iter().filter(|attempt_id| !agent.holds(attempt_id)).collect::<Vec<_>>() {
             agent.set(attempt_id, None, Use::Stuck);
         }
-        let slots: Vec<_> = agent.slots.iter().map(|(attempt_id, slot)| (attempt_id.clone(), slot.key.clone(), slot.state)).collect();
+        let slots: Vec<_> =
+            agent.slots.iter().map(|(attempt_id, slot)| (attempt_id.clone(), slot.key.clone(), slot.state)).collect();
         for (attempt_id, key, state) in slots {
             let held = held.contains(&attempt_id);
             let Some(key) = key else {
@@ -177,7 +182,14 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn receive(&mut self, id: &AgentId, connection: i64, reports: Vec<(String, Report)>, bids: Vec<v1::Bid>, drain: bool) {
+    pub(super) fn receive(
+        &mut self,
+        id: &AgentId,
+        connection: i64,
+        reports: Vec<(String, Report)>,
+        bids: Vec<v1::Bid>,
+        drain: bool,
+    ) {
         let Some(agent) = self.agents.get_mut(id) else { return };
         let Some(link) = agent.link.as_mut().filter(|link| link.connection == connection) else { return };
         link.draining |= drain;
@@ -194,22 +206,29 @@ impl Dispatcher {
             match report {
                 _ if *state == Use::Returned => continue,
                 Report::Returned(_) => agent.set(&attempt_id, Some(key.clone()), Use::Returned),
-                Report::Lending(lent) => agent.set(&attempt_id, Some(key.clone()), if lent { Use::Lent } else { Use::Working }),
+                Report::Lending(lent) => {
+                    agent.set(&attempt_id, Some(key.clone()), if lent { Use::Lent } else { Use::Working })
+                }
                 Report::Started | Report::Progress(_) => {}
             }
             self.letters.push_back((key, Input::Attempt(id.1.clone(), attempt_id, News::Reported(report))));
         }
-        self.letters.extend(bids.into_iter().filter_map(|bid| Some((self.offers.get(&bid.offer_id)?.clone(), Input::Bid(bid)))));
+        self.letters.extend(
+            bids.into_iter().filter_map(|bid| Some((self.offers.get(&bid.offer_id)?.clone(), Input::Bid(bid)))),
+        );
         self.stirred.insert(id.clone());
     }
 
     /// Applies the directory's word on an agent.
     pub(super) fn review(&mut self, id: &AgentId) {
         let Some(agent) = self.agents.get_mut(id) else { return };
-        let entry = self.directory.entry(&id.0, &id.1).filter(|entry| entry.presence.is_live() && entry.epoch == agent.epoch);
+        let entry =
+            self.directory.entry(&id.0, &id.1).filter(|entry| entry.presence.is_live() && entry.epoch == agent.epoch);
         if entry.is_none() {
             agent.counts = Default::default();
-            let lost = |(attempt_id, slot): (String, Slot)| Some((slot.key?, Input::Attempt(id.1.clone(), attempt_id, News::AgentLost)));
+            let lost = |(attempt_id, slot): (String, Slot)| {
+                Some((slot.key?, Input::Attempt(id.1.clone(), attempt_id, News::AgentLost)))
+            };
             self.letters.extend(std::mem::take(&mut agent.slots).into_iter().filter_map(lost));
         }
         if let Some(link) = agent.link.take_if(|link| entry.is_none_or(|entry| entry.connection != link.connection)) {
@@ -284,7 +303,8 @@ impl Dispatcher {
         let mut ids = std::mem::take(&mut self.unreported);
         ids.extend(self.agents.iter().filter(|(_, agent)| all && agent.in_use() > 0).map(|(id, _)| id.clone()));
         let used = |id: AgentId| {
-            let (in_use, stuck) = self.agents.get(&id).map_or((0, 0), |agent| (agent.in_use(), agent.count(Use::Stuck)));
+            let (in_use, stuck) =
+                self.agents.get(&id).map_or((0, 0), |agent| (agent.in_use(), agent.count(Use::Stuck)));
             SlotUse { team: id.0.to_string(), agent_id: id.1.to_string(), in_use: in_use as i32, stuck: stuck as i32 }
         };
         SlotReport { agents: ids.into_iter().map(used).collect() }

@@ -25,7 +25,10 @@ impl Dispatcher {
         let Some(attempt) = &mut call.attempt else { return };
         let (id, record) = ((call.key.team.clone(), attempt.agent.clone()), &call.record);
         if self.agents.get(&id).is_some_and(|agent| agent.is_connected() && agent.holds(&attempt.id)) {
-            let filled = self.directory.skill_of(&id, &record.skill).and_then(|skill| call.payload.for_skill(skill).ok().map(Json::new));
+            let filled = self
+                .directory
+                .skill_of(&id, &record.skill)
+                .and_then(|skill| call.payload.for_skill(skill).ok().map(Json::new));
             let delivery = v1::Attempt {
                 attempt_id: attempt.id.clone(),
                 skill: record.skill.clone(),
@@ -46,12 +49,23 @@ impl Dispatcher {
 
     /// Takes over an attempt that an earlier router claimed. Its agent may be working on it still.
     pub(super) fn resume_attempt(&mut self, call: &mut Call, agent: Name) {
-        let entry = self.directory.entry(&call.key.team, &agent).filter(|entry| entry.presence.is_live() && entry.epoch == call.record.epoch);
-        let (id, grace_until) = (call.record.attempt_id.clone(), entry.map(|entry| self.now + millis(entry.heartbeat_timeout_ms)));
+        let entry = self
+            .directory
+            .entry(&call.key.team, &agent)
+            .filter(|entry| entry.presence.is_live() && entry.epoch == call.record.epoch);
+        let (id, grace_until) =
+            (call.record.attempt_id.clone(), entry.map(|entry| self.now + millis(entry.heartbeat_timeout_ms)));
         if grace_until.is_some() {
             self.occupy(&(call.key.team.clone(), agent.clone()), &id, &call.key);
         }
-        call.attempt = Some(Attempt { agent, id, sent: true, started: false, silent_since: self.now, grace_until: grace_until.unwrap_or(0) });
+        call.attempt = Some(Attempt {
+            agent,
+            id,
+            sent: true,
+            started: false,
+            silent_since: self.now,
+            grace_until: grace_until.unwrap_or(0),
+        });
         call.phase = Phase::Working;
         if grace_until.is_some() { self.arm(call) } else { self.agent_lost(call) }
     }
@@ -93,7 +107,10 @@ impl Dispatcher {
         let skill = call.record.skill.clone();
         match outcome {
             Outcome::Result(result) => {
-                let schema = self.directory.skill_of(&(call.key.team.clone(), agent.clone()), &skill).and_then(|own| own.output.as_ref());
+                let schema = self
+                    .directory
+                    .skill_of(&(call.key.team.clone(), agent.clone()), &skill)
+                    .and_then(|own| own.output.as_ref());
                 let checked = schema.map_or(Ok(()), |schema| schema.validate(&result)).map_err(|violation| {
                     let message = format!("the result of `{skill}` on `{agent}` does not fit its schema: {violation}");
                     Code::InvalidResult.error(message).with("field", violation.field)
@@ -110,7 +127,9 @@ impl Dispatcher {
                 let error = match cause_code.as_str() {
                     // Every handler of a loop would add its own words.
                     "HOPS_EXCEEDED" => Code::HopsExceeded.error(message),
-                    "" => Code::HandlerFailed.error(format!("`{skill}` failed on `{agent}`: {message}")).with("reason", message),
+                    "" => Code::HandlerFailed
+                        .error(format!("`{skill}` failed on `{agent}`: {message}"))
+                        .with("reason", message),
                     code => Code::HandlerFailed
                         .error(format!("`{skill}` failed on `{agent}`: {message}"))
                         .with("reason", message)
@@ -129,7 +148,9 @@ impl Dispatcher {
         if call.attempt.as_ref().is_some_and(|attempt| !attempt.sent) {
             self.undo_attempt(call);
         } else if call.record.delivery() == Delivery::AtMostOnce {
-            let message = format!("`{agent}` was lost during `{skill}`, which runs at most once; find out whether the work was done");
+            let message = format!(
+                "`{agent}` was lost during `{skill}`, which runs at most once; find out whether the work was done"
+            );
             self.end(call, Err(Code::OutcomeUnknown.error(message)));
         } else {
             self.retry(call, Code::AgentUnreachable.error(format!("`{agent}` was lost during `{skill}`")));
@@ -148,7 +169,9 @@ impl Dispatcher {
     /// Backs off for another attempt or, with no retry left, ends with `error`.
     fn retry(&mut self, call: &mut Call, error: Error) {
         let Some(wait) = call.record.spend_retry(self.now as u64) else { return self.end(call, Err(error)) };
-        self.announce(call, || Event::Waiting(format!("attempt {} will be retried: {}", call.record.attempts, clip(&error.message, 300))));
+        self.announce(call, || {
+            Event::Waiting(format!("attempt {} will be retried: {}", call.record.attempts, clip(&error.message, 300)))
+        });
         call.record.not_before = self.now + wait;
         call.record.set_state(CallState::Waiting);
         self.store(call);
@@ -173,7 +196,8 @@ impl Dispatcher {
             return self.arm(call);
         }
         let (skill, agent, ms) = (&call.record.skill, Name::stored(&call.record.agent_id), call.record.silence_ms());
-        let error = Code::TimedOut.error(format!("`{skill}` on `{agent}` was silent for {ms} ms; report progress, or raise `timeout_ms`"));
+        let error = Code::TimedOut
+            .error(format!("`{skill}` on `{agent}` was silent for {ms} ms; report progress, or raise `timeout_ms`"));
         let error = error.with("timeout_ms", ms);
         if call.record.delivery() == Delivery::Idempotent {
             call.avoided = Some(agent);
@@ -205,5 +229,7 @@ impl Dispatcher {
 
 fn too_long(call: &Call) -> Error {
     let (skill, ms) = (&call.record.skill, call.record.duration_ms());
-    Code::TimedOut.error(format!("`{skill}` did not finish within its `max_duration_ms` of {ms}")).with("max_duration_ms", ms)
+    Code::TimedOut
+        .error(format!("`{skill}` did not finish within its `max_duration_ms` of {ms}"))
+        .with("max_duration_ms", ms)
 }

@@ -39,7 +39,8 @@ impl Dispatcher {
             let mut takers = self.takers(call);
             takers.sort_by_key(|id| self.agents[id].load());
             for id in takers.into_iter().take(MAX_BIDDERS - bidders.len()) {
-                let filled = self.directory.skill_of(&id, &choice.skill).and_then(|skill| call.payload.for_skill(skill).ok());
+                let filled =
+                    self.directory.skill_of(&id, &choice.skill).and_then(|skill| call.payload.for_skill(skill).ok());
                 let offer = Offer {
                     payload: filled.map(Json::new),
                     offer_id: self.new_id(),
@@ -62,10 +63,17 @@ impl Dispatcher {
 
     pub(super) fn bid(&mut self, call: &mut Call, bid: &Bid) {
         let Phase::Bidding(auction) = &mut call.phase else { return };
-        let Some(bidder) = auction.0.iter_mut().find(|bidder| bidder.offer_id == bid.offer_id && !bidder.answered) else { return };
+        let Some(bidder) = auction.0.iter_mut().find(|bidder| bidder.offer_id == bid.offer_id && !bidder.answered)
+        else {
+            return;
+        };
         (bidder.answered, bidder.value) = (true, if bid.value.is_nan() { 0.0 } else { bid.value.clamp(0.0, 1.0) });
         if bid.declined {
-            call.declined.push((bidder.choice.skill.clone(), Name::stored(&bidder.choice.agent), "it did not bid".into()));
+            call.declined.push((
+                bidder.choice.skill.clone(),
+                Name::stored(&bidder.choice.agent),
+                "it did not bid".into(),
+            ));
         }
         if auction.0.iter().all(|bidder| bidder.answered) {
             self.close_bidding(call);

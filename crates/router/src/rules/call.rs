@@ -96,7 +96,9 @@ pub enum Input {
 pub enum News {
     Reported(Report),
     /// Its agent has a new stream, and does or does not hold it.
-    Reattached { held: bool },
+    Reattached {
+        held: bool,
+    },
     AgentLost,
 }
 

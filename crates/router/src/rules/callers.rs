@@ -31,21 +31,27 @@ impl Dispatcher {
         if !submission.private_key && !stored.fingerprint.is_empty() && stored.fingerprint != sent.fingerprint {
             let key = clip(&call.key.text, 200);
             let message = format!("the key {key:?} was used with another `to`, intent or payload; use a new key");
-            return self.reply(&submission.waiter, Event::Error(Code::KeyConflict.error(message).with("idempotency_key", key)));
+            return self.reply(
+                &submission.waiter,
+                Event::Error(Code::KeyConflict.error(message).with("idempotency_key", key)),
+            );
         }
         self.join(call, submission.waiter);
     }
 
     /// Makes a submission the key's call.
     pub(super) fn begin(&mut self, call: &mut Call, submission: &Submission, round: i32) {
-        call.record = Record { round, created_at: self.now, state: CallState::Waiting.into(), ..submission.record.clone() };
+        call.record =
+            Record { round, created_at: self.now, state: CallState::Waiting.into(), ..submission.record.clone() };
         (call.payload, call.founder) = (submission.payload.clone(), submission.waiter.serial);
         (call.choices, call.declined) = (submission.choices.clone().unwrap_or_default(), Vec::new());
     }
 
     pub(super) fn asked(&mut self, call: &mut Call, waiter: Waiter) {
         match (&waiter.wish, &call.phase) {
-            (Wish::Cancel { by, own_only: true }, phase) if !matches!(phase, Phase::Free) && call.record.from != *by => {
+            (Wish::Cancel { by, own_only: true }, phase)
+                if !matches!(phase, Phase::Free) && call.record.from != *by =>
+            {
                 let message = format!("the call is `{}`'s, and an agent may cancel only its own", call.record.from);
                 self.reply(&waiter, Event::Error(Code::PermissionDenied.error(message)));
             }

@@ -27,9 +27,14 @@ impl Dispatcher {
             call.choices.pop_front();
         }
         if call.choices.is_empty() {
-            let reasons: Vec<_> = call.declined.iter().map(|(_, agent, reason)| format!("`{agent}`: {reason}")).collect();
-            let error = Code::NoRoute.error(format!("every agent that fits declined the call; {}", clip(&reasons.join("; "), 2000)));
-            return self.give_up(call, error.with("declined", call.declined.iter().map(|(_, agent, _)| &**agent).collect::<Vec<_>>()));
+            let reasons: Vec<_> =
+                call.declined.iter().map(|(_, agent, reason)| format!("`{agent}`: {reason}")).collect();
+            let error = Code::NoRoute
+                .error(format!("every agent that fits declined the call; {}", clip(&reasons.join("; "), 2000)));
+            return self.give_up(
+                call,
+                error.with("declined", call.declined.iter().map(|(_, agent, _)| &**agent).collect::<Vec<_>>()),
+            );
         }
         if self.claim_at_once(call) {
             return;
@@ -92,11 +97,17 @@ impl Dispatcher {
             let (Some(agent), team) = (self.agents.get(id), &id.0) else { return };
             let mut first = None;
             for (lane, calls) in self.queue.lanes(team) {
-                let offered = self.directory.skill_of(id, &lane.skill).is_some() && (lane.to.is_empty() || lane.to == *id.1);
-                if !offered || !agent.is_open_to(&id.1, &lane.parent_agent) || !agent.has_room(!lane.parent_agent.is_empty()) {
+                let offered =
+                    self.directory.skill_of(id, &lane.skill).is_some() && (lane.to.is_empty() || lane.to == *id.1);
+                if !offered
+                    || !agent.is_open_to(&id.1, &lane.parent_agent)
+                    || !agent.has_room(!lane.parent_agent.is_empty())
+                {
                     continue;
                 }
-                let fitting = calls.iter().find(|(_, key)| self.calls.get_mut(*key).is_some_and(|call| suits(&self.directory, call, id)));
+                let fitting = calls
+                    .iter()
+                    .find(|(_, key)| self.calls.get_mut(*key).is_some_and(|call| suits(&self.directory, call, id)));
                 first = first.into_iter().chain(fitting).min();
             }
             let Some((_, key)) = first else { return };
@@ -126,8 +137,13 @@ impl Dispatcher {
         let due = place.unserved_since.zip(self.joinable_since).map(|(since, joinable)| since.max(joinable) + patience);
         if due.is_some_and(|due| due <= self.now) {
             let (skill, ms) = (call.record.skill.clone(), call.record.patience_ms());
-            let message = format!("no agent could take `{skill}` for {ms} ms: each is offline, draining, or stuck in cancelled handlers");
-            return self.give_up(call, Code::AgentUnreachable.error(message).with("skill", skill).with("queue_timeout_ms", ms));
+            let message = format!(
+                "no agent could take `{skill}` for {ms} ms: each is offline, draining, or stuck in cancelled handlers"
+            );
+            return self.give_up(
+                call,
+                Code::AgentUnreachable.error(message).with("skill", skill).with("queue_timeout_ms", ms),
+            );
         }
         if changed {
             self.announce(call, || Event::Waiting(reason.clone()));
@@ -140,9 +156,11 @@ impl Dispatcher {
     pub fn least_loaded(&self, team: &Team, skill: &str, to: &str, mut payload: Option<Payload>) -> Option<Name> {
         let offers = self.directory.catalogue(team).pool(skill)?.offers.iter().filter(|offer| offer.online);
         let fitting = offers.filter(|offer| {
-            (to.is_empty() || to == &*offer.agent) && payload.as_mut().is_none_or(|payload| payload.for_skill(&offer.skill).is_ok())
+            (to.is_empty() || to == &*offer.agent)
+                && payload.as_mut().is_none_or(|payload| payload.for_skill(&offer.skill).is_ok())
         });
-        let load = |agent: &Name| self.agents.get(&(team.clone(), agent.clone())).map_or((u64::MAX, 0), |agent| agent.load());
+        let load =
+            |agent: &Name| self.agents.get(&(team.clone(), agent.clone())).map_or((u64::MAX, 0), |agent| agent.load());
         fitting.map(|offer| offer.agent.clone()).min_by_key(load)
     }
 
@@ -182,10 +200,18 @@ impl Dispatcher {
         record.set_state(CallState::Running);
         record.deadline.get_or_insert(self.now + millis(record.duration_ms()));
         record.epoch = self.directory.entry(&id.0, agent).map_or(0, |entry| entry.epoch);
-        (record.attempt_id, record.agent_id, record.attempts) = (attempt_id.clone(), agent.to_string(), record.attempts + 1);
+        (record.attempt_id, record.agent_id, record.attempts) =
+            (attempt_id.clone(), agent.to_string(), record.attempts + 1);
         self.occupy(&id, &attempt_id, &call.key);
         call.avoided = None;
-        call.attempt = Some(Attempt { agent: id.1, id: attempt_id, sent: false, started: false, silent_since: self.now, grace_until: 0 });
+        call.attempt = Some(Attempt {
+            agent: id.1,
+            id: attempt_id,
+            sent: false,
+            started: false,
+            silent_since: self.now,
+            grace_until: 0,
+        });
         self.store(call);
     }
 
@@ -198,7 +224,9 @@ impl Dispatcher {
         // A draining agent's card may be outranked in its pool, and its own rule still holds.
         let own = self.directory.catalogue(&call.key.team).terms(&call.record.skill, &call.record.parent_agent);
         let mut approvers = terms.approvers.iter().chain(own.iter().flat_map(|own| &own.approvers));
-        let approver = approvers.find(|approver| !call.record.approvals.contains(&format!("{approver}/{}", call.record.skill)))?.clone();
+        let approver = approvers
+            .find(|approver| !call.record.approvals.contains(&format!("{approver}/{}", call.record.skill)))?
+            .clone();
         Some((terms, approver))
     }
 
@@ -208,12 +236,18 @@ impl Dispatcher {
         let approval = format!("{approver}/{}", record.skill);
         let key = Fingerprinter::default().text(&*call.key.text).text(&record.fingerprint).text(&approval);
         let key = key.text(record.round.to_le_bytes()).json(payload).hex();
-        let shown = [("caller", quote(&record.from)), ("skill", quote(&record.skill)), ("idempotency_key", quote(&call.key.text))];
+        let shown = [
+            ("caller", quote(&record.from)),
+            ("skill", quote(&record.skill)),
+            ("idempotency_key", quote(&call.key.text)),
+        ];
         let request = v1::CreateRequestRequest {
             r#type: "call".into(),
             from: HUB.into(),
             to: approver.to_string(),
-            payload: Some(Json::new(object(shown.iter().map(|(name, value)| (*name, value.as_str())).chain([("payload", payload)])))),
+            payload: Some(Json::new(object(
+                shown.iter().map(|(name, value)| (*name, value.as_str())).chain([("payload", payload)]),
+            ))),
             expires_in_ms: Some(self.settings.approval_timeout_ms),
             idempotency_key: key.clone(),
             trace_id: record.trace_id.clone(),

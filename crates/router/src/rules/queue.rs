@@ -81,7 +81,8 @@ impl Queue {
         } else {
             return Ok(());
         };
-        let error = Code::Overloaded.error(format!("too many calls are waiting for `{skill}` ({setting}); try again shortly"));
+        let error =
+            Code::Overloaded.error(format!("too many calls are waiting for `{skill}` ({setting}); try again shortly"));
         Err(error.with("skill", skill).with("limit", setting).with("max", max).with("retry_after_ms", 1000))
     }
 

@@ -203,7 +203,8 @@ impl Context {
 
     pub fn parse(text: &str) -> Result<Self, Error> {
         let context = BASE64_URL_SAFE_NO_PAD.decode(text).ok().and_then(|bytes| Self::decode(&bytes[..]).ok());
-        (context.filter(|context| reach_proto::trace::trace_id(&context.trace_id).is_some()))
-            .ok_or_else(|| Code::InvalidArgument.error("`parent.context` must be the `context` of a delivery, unchanged"))
+        (context.filter(|context| reach_proto::trace::trace_id(&context.trace_id).is_some())).ok_or_else(|| {
+            Code::InvalidArgument.error("`parent.context` must be the `context` of a delivery, unchanged")
+        })
     }
 }

@@ -99,7 +99,9 @@ impl Dispatcher {
         call.record = record;
         self.let_go(call);
         let holder = match call.record.state() {
-            CallState::Running => self.directory.entry(&call.key.team, &call.record.agent_id).map(|entry| &entry.router_id),
+            CallState::Running => {
+                self.directory.entry(&call.key.team, &call.record.agent_id).map(|entry| &entry.router_id)
+            }
             CallState::Waiting => Some(&call.record.router_id),
             _ => None,
         };
@@ -140,13 +142,17 @@ impl Dispatcher {
             CallState::Unspecified => {
                 call.phase = Phase::Free;
                 let refusal = call.record.error.take().unwrap_or_else(|| no_call(&call.key));
-                std::mem::take(&mut call.waiters).iter().for_each(|waiter| self.reply(waiter, Event::Error(refusal.clone())));
+                std::mem::take(&mut call.waiters)
+                    .iter()
+                    .for_each(|waiter| self.reply(waiter, Event::Error(refusal.clone())));
             }
             _ => {
                 call.phase = Phase::Ended;
                 std::mem::take(&mut call.waiters).iter().for_each(|waiter| self.answer(call, waiter));
                 if call.record.was_stopped() {
-                    self.letters.extend(std::mem::take(&mut call.children).into_iter().map(|child| (child, Input::ParentStopped)));
+                    self.letters.extend(
+                        std::mem::take(&mut call.children).into_iter().map(|child| (child, Input::ParentStopped)),
+                    );
                 }
             }
         }

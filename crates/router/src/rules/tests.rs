@@ -30,7 +30,11 @@ enum Move {
     Commit(usize),
     /// An agent reads what has been sent to it.
     Hear(usize),
-    Finish { agent: usize, which: usize, fails: bool },
+    Finish {
+        agent: usize,
+        which: usize,
+        fails: bool,
+    },
     Wait(i64),
     Cut(usize),
     Connect(usize),
@@ -218,12 +222,16 @@ impl World {
         match DELIVERIES[key % 3] {
             Delivery::AtMostOnce => assert!(earlier.is_empty(), "`at_most_once` ran twice"),
             Delivery::AtLeastOnce => {
-                assert!(earlier.iter().all(|work| work.lost || work.failed == Some(true)), "`at_least_once` ran again for no reason");
+                assert!(
+                    earlier.iter().all(|work| work.lost || work.failed == Some(true)),
+                    "`at_least_once` ran again for no reason"
+                );
             }
             _ => {}
         }
         assert!(self.running(agent).len() < CONCURRENCY, "an agent got more than its concurrency");
-        self.work.insert(attempt.attempt_id.clone(), Work { key, agent, failed: None, lost: false, acknowledged: false });
+        self.work
+            .insert(attempt.attempt_id.clone(), Work { key, agent, failed: None, lost: false, acknowledged: false });
         self.report(agent, vec![(attempt.attempt_id.clone(), Report::Started)]);
     }
 
@@ -233,7 +241,9 @@ impl World {
         (process.alive, process.connection, process.stream) = (true, process.connection + 1, Some(stream));
         let link = Link { sender, connection: process.connection, epoch: process.epoch, draining: false };
         self.publish_directory();
-        let is_open = |record: &Record| record.state() == CallState::Running && *record.agent_id == *agent_id(agent).1 && record.epoch == link.epoch;
+        let is_open = |record: &Record| {
+            record.state() == CallState::Running && *record.agent_id == *agent_id(agent).1 && record.epoch == link.epoch
+        };
         let open = self.ledger.iter().filter(|(_, row)| is_open(&row.record));
         let open = open.map(|(key, row)| (row.record.attempt_id.clone(), key.clone())).collect();
         let held = self.held(agent).map(|(id, _)| id.clone()).collect();
@@ -245,7 +255,11 @@ impl World {
     fn play(&mut self, next: Move) {
         match next {
             Move::Submit(number) => {
-                let choice = Choice { skill: DELIVERIES[number % 3].as_str_name().to_lowercase(), route: None, agent: String::new() };
+                let choice = Choice {
+                    skill: DELIVERIES[number % 3].as_str_name().to_lowercase(),
+                    route: None,
+                    agent: String::new(),
+                };
                 let submission = Submission {
                     record: Record { fingerprint: vec![1], hops: 8, ..Record::default() },
                     payload: Payload::new("{}"),
@@ -263,7 +277,9 @@ impl World {
                 self.tell(Event::Asked(key(number), waiter));
             }
             Move::HangUp(which) => {
-                if let Some((serial, key)) = self.waiting.keys().nth(which).copied().and_then(|serial| self.waiting.remove_entry(&serial)) {
+                if let Some((serial, key)) =
+                    self.waiting.keys().nth(which).copied().and_then(|serial| self.waiting.remove_entry(&serial))
+                {
                     self.tell(Event::HungUp(key, serial));
                 }
             }
@@ -276,7 +292,9 @@ impl World {
                 while let Some(down) = self.processes[agent].stream.as_mut().and_then(|stream| stream.try_recv().ok()) {
                     match down {
                         Down::Deliver(attempt) => match self.work.get(&attempt.attempt_id) {
-                            Some(work) => assert!(!work.acknowledged && !work.lost, "a finished attempt was delivered again"),
+                            Some(work) => {
+                                assert!(!work.acknowledged && !work.lost, "a finished attempt was delivered again")
+                            }
                             None => self.start(agent, &attempt),
                         },
                         Down::Ack(id) => self.work.get_mut(&id).unwrap().acknowledged = true,
@@ -302,7 +320,10 @@ impl World {
             Move::Kill(agent) => {
                 self.play(Move::Cut(agent));
                 self.processes[agent].alive = false;
-                self.work.values_mut().filter(|work| work.agent == agent && !work.acknowledged).for_each(|work| work.lost = true);
+                self.work
+                    .values_mut()
+                    .filter(|work| work.agent == agent && !work.acknowledged)
+                    .for_each(|work| work.lost = true);
                 self.publish_directory();
             }
             Move::Crash(commits) => {
@@ -314,7 +335,10 @@ impl World {
                 self.processes.iter_mut().for_each(|process| process.stream = None);
                 self.publish_directory();
                 let open = self.ledger.iter().filter(|(_, row)| row.record.expires_at.is_none());
-                open.map(|(key, _)| key.clone()).collect::<Vec<_>>().into_iter().for_each(|key| self.tell(Event::Orphaned(key)));
+                open.map(|(key, _)| key.clone())
+                    .collect::<Vec<_>>()
+                    .into_iter()
+                    .for_each(|key| self.tell(Event::Orphaned(key)));
             }
             Move::Commit(_) | Move::Cut(_) | Move::Connect(_) => {}
         }
@@ -324,7 +348,9 @@ impl World {
     fn heal(&mut self) {
         for _ in 0..40 {
             for agent in 0..2 {
-                [Move::Connect(agent), Move::Hear(agent), Move::Finish { agent, which: 0, fails: false }].into_iter().for_each(|next| self.play(next));
+                [Move::Connect(agent), Move::Hear(agent), Move::Finish { agent, which: 0, fails: false }]
+                    .into_iter()
+                    .for_each(|next| self.play(next));
             }
             while !self.under_way.is_empty() {
                 self.play(Move::Commit(0));

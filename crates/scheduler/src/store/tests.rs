@@ -10,8 +10,18 @@ fn commit(run_id: &str, seq: i64, reason: &str) -> Commit {
 }
 
 fn creation(run_id: &str) -> Commit {
-    let creation = Creation { team: Team::stored("t"), key: "k\0".into(), fingerprint: [1; 16], parent_span_id: String::new(), graph: vec![] };
-    Commit { summary: Some(Run { run_id: run_id.into(), ..Default::default() }), creation: Some(creation), ..commit(run_id, 1, "") }
+    let creation = Creation {
+        team: Team::stored("t"),
+        key: "k\0".into(),
+        fingerprint: [1; 16],
+        parent_span_id: String::new(),
+        graph: vec![],
+    };
+    Commit {
+        summary: Some(Run { run_id: run_id.into(), ..Default::default() }),
+        creation: Some(creation),
+        ..commit(run_id, 1, "")
+    }
 }
 
 #[tokio::test]
@@ -21,11 +31,18 @@ async fn a_run_has_one_log_and_one_owner_and_goes_when_its_time_has_passed() {
         let writer = Writer { store: store.clone(), owner: "old".into(), retention_ms: 1 };
         for _ in 0..2 {
             let outcomes = writer.run(&[creation("a"), creation("b")]).await.unwrap();
-            assert!(matches!(&outcomes[..], [Committed::Done, Committed::Duplicate(run, _)] if run.run_id == "a"), "{outcomes:?}");
+            assert!(
+                matches!(&outcomes[..], [Committed::Done, Committed::Duplicate(run, _)] if run.run_id == "a"),
+                "{outcomes:?}"
+            );
         }
         let large: Arc<str> = "0".repeat(PAGE_BYTES + 1).into();
-        let outputs = [(0, None), (0, Some(0)), (1, Some(0)), (2, None)].map(|(node, item)| (Task { node, item }, large.clone()));
-        assert_eq!(writer.run(&[Commit { outputs: outputs.into(), ..commit("a", 2, "mine") }]).await.unwrap(), [Committed::Done]);
+        let outputs =
+            [(0, None), (0, Some(0)), (1, Some(0)), (2, None)].map(|(node, item)| (Task { node, item }, large.clone()));
+        assert_eq!(
+            writer.run(&[Commit { outputs: outputs.into(), ..commit("a", 2, "mine") }]).await.unwrap(),
+            [Committed::Done]
+        );
         assert_eq!(writer.run(&[commit("a", 2, "theirs")]).await.unwrap(), [Committed::Overtaken]);
         assert_eq!(store.events("a", 1).await.unwrap().0[0].reason, "mine");
         assert_eq!(store.outputs("a").await.unwrap().len(), 3, "the items of a collected fan-out are not needed");

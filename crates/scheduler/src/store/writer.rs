@@ -72,7 +72,13 @@ impl Batch for Writer {
             let (creation, summary) = (commit.creation.as_ref()?, commit.summary.as_ref()?);
             let key = Some(creation.key.as_bytes()).filter(|key| !key.is_empty());
             let mut row = self.state_row(summary);
-            row.extend(values![&creation.team, key, &creation.fingerprint[..], &*summary.trace_id, &*creation.parent_span_id]);
+            row.extend(values![
+                &creation.team,
+                key,
+                &creation.fingerprint[..],
+                &*summary.trace_id,
+                &*creation.parent_span_id
+            ]);
             Some(row)
         });
         let sql = "INSERT INTO runs (run_id, state, owner, expires_at, summary, team, run_key, fingerprint, trace_id, parent_span_id)
@@ -81,9 +87,20 @@ impl Batch for Writer {
 
         // Two retries of one run may share a batch. The first is the one that counts.
         let mut seen = HashSet::new();
-        let tried: Vec<_> = commits.iter().map(|commit| (commit.creation.is_none() || created.contains(&commit.run_id)) && seen.insert(&commit.run_id)).collect();
-        let chunks = commits.iter().zip(&tried).filter(|(_, tried)| **tried).map(|(commit, _)| values![&*commit.run_id, commit.first_seq, &commit.events[..]]);
-        let appended = ids(session.fetch_rows("INSERT INTO run_events {rows} ON CONFLICT DO NOTHING RETURNING run_id", chunks.collect()).await?)?;
+        let tried: Vec<_> = commits
+            .iter()
+            .map(|commit| {
+                (commit.creation.is_none() || created.contains(&commit.run_id)) && seen.insert(&commit.run_id)
+            })
+            .collect();
+        let chunks = commits
+            .iter()
+            .zip(&tried)
+            .filter(|(_, tried)| **tried)
+            .map(|(commit, _)| values![&*commit.run_id, commit.first_seq, &commit.events[..]]);
+        let appended = ids(session
+            .fetch_rows("INSERT INTO run_events {rows} ON CONFLICT DO NOTHING RETURNING run_id", chunks.collect())
+            .await?)?;
 
         let (mut outcomes, mut stored, mut states) = (Vec::new(), Vec::new(), Vec::new());
         for (commit, tried) in commits.iter().zip(tried) {
@@ -92,7 +109,9 @@ impl Batch for Writer {
                 continue;
             }
             let run_id = commit.run_id.as_str();
-            let output = |(task, text): &(Task, Arc<str>)| values![run_id, task.item.map_or(-1, |item| item as i64), task.node as i64, text.as_bytes()];
+            let output = |(task, text): &(Task, Arc<str>)| {
+                values![run_id, task.item.map_or(-1, |item| item as i64), task.node as i64, text.as_bytes()]
+            };
             stored.extend(commit.outputs.iter().map(output));
             match &commit.creation {
                 Some(creation) => stored.push(values![run_id, -1, -1, &creation.graph[..]]),
@@ -124,8 +143,12 @@ async fn explain(session: &mut Session, commit: &Commit) -> Result<Committed, Sq
         return Ok(Committed::Done);
     }
     let Some(Creation { team, key, .. }) = &commit.creation else { return Ok(Committed::Overtaken) };
-    let rows = session.fetch("SELECT summary, fingerprint FROM runs WHERE team = $1 AND run_key = $2", values![team, key.as_bytes()]).await?;
-    rows.first().map_or(Ok(Committed::Overtaken), |row| Ok(Committed::Duplicate(Box::new(row.message(0)?), row.get::<&[u8]>(1)?.to_vec())))
+    let rows = session
+        .fetch("SELECT summary, fingerprint FROM runs WHERE team = $1 AND run_key = $2", values![team, key.as_bytes()])
+        .await?;
+    rows.first().map_or(Ok(Committed::Overtaken), |row| {
+        Ok(Committed::Duplicate(Box::new(row.message(0)?), row.get::<&[u8]>(1)?.to_vec()))
+    })
 }
 
 fn ids(rows: Vec<Row>) -> Result<HashSet<String>, SqlError> {

@@ -37,8 +37,18 @@ struct State {
 }
 
 impl Context {
-    pub(super) fn new(core: Arc<Core>, attempt: v1::Attempt, cancel: CancellationToken, slot: OwnedSemaphorePermit) -> Self {
-        Self(Arc::new(Inner { core, attempt, cancel, state: Mutex::new(State { slot: Some(slot), ..State::default() }) }))
+    pub(super) fn new(
+        core: Arc<Core>,
+        attempt: v1::Attempt,
+        cancel: CancellationToken,
+        slot: OwnedSemaphorePermit,
+    ) -> Self {
+        Self(Arc::new(Inner {
+            core,
+            attempt,
+            cancel,
+            state: Mutex::new(State { slot: Some(slot), ..State::default() }),
+        }))
     }
 
     /// The call's key: the same for every attempt. Pass it to whatever must not happen twice.

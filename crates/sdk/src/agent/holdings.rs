@@ -56,7 +56,8 @@ pub struct Holdings {
 impl Holdings {
     /// Takes a delivery, unless it is held already. Gives what will tell its handler to stop.
     pub fn deliver(&mut self, attempt_id: &str) -> Option<CancellationToken> {
-        (!self.held.contains_key(attempt_id)).then(|| self.held.entry(attempt_id.to_owned()).or_default().cancel.clone())
+        (!self.held.contains_key(attempt_id))
+            .then(|| self.held.entry(attempt_id.to_owned()).or_default().cancel.clone())
     }
 
     pub fn cancel(&self, attempt_id: &str) {
@@ -87,7 +88,9 @@ impl Holdings {
         let remembered = match &note {
             Note::Started(id) => self.held.get_mut(id).map(|held| held.started = true),
             Note::Lending(lending) => self.held.get_mut(&lending.attempt_id).map(|held| held.waiting = lending.waiting),
-            Note::Result(result) => self.held.get_mut(&result.attempt_id).map(|held| held.result = Some(result.clone())),
+            Note::Result(result) => {
+                self.held.get_mut(&result.attempt_id).map(|held| held.result = Some(result.clone()))
+            }
             Note::Drain | Note::Goodbye => {
                 (self.draining, self.leaving) = (true, self.leaving || matches!(note, Note::Goodbye));
                 Some(())
@@ -102,7 +105,10 @@ impl Holdings {
     /// Says on a new stream all that the hub may have missed.
     pub fn connect(&mut self, outbox: UnboundedSender<Note>) {
         let attempts = self.held.iter().flat_map(|(id, held)| {
-            let (working, lending) = (held.started && held.result.is_none(), || v1::Lending { attempt_id: id.clone(), waiting: held.waiting });
+            let (working, lending) = (held.started && held.result.is_none(), || v1::Lending {
+                attempt_id: id.clone(),
+                waiting: held.waiting,
+            });
             [
                 working.then(|| Note::Started(id.clone())),
                 working.then(|| Note::Lending(lending())),

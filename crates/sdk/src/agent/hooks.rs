@@ -73,7 +73,8 @@ impl Core {
     }
 
     pub(super) async fn answer(&self, req_id: &str, verdict: Result<(), Reject>) {
-        let (decision, payload) = verdict.map_or_else(|no| (Decision::Reject, no.0), |()| (Decision::Approve, Map::new()));
+        let (decision, payload) =
+            verdict.map_or_else(|no| (Decision::Reject, no.0), |()| (Decision::Approve, Map::new()));
         if let Err(error) = self.client.respond(req_id, decision, &payload).await {
             tracing::warn!("{} could not answer {req_id}: {:?}", self.card.agent_id, error.to_string());
         }

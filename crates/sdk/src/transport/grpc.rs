@@ -48,7 +48,10 @@ impl Grpc {
         self.open(&path::<M>(true), stream::once(ready(request))).await
     }
 
-    pub async fn connect(&self, frames: stream::BoxStream<'static, ConnectRequest>) -> Result<Events<ConnectResponse>, Error> {
+    pub async fn connect(
+        &self,
+        frames: stream::BoxStream<'static, ConnectRequest>,
+    ) -> Result<Events<ConnectResponse>, Error> {
         let alone = Self { channel: self.endpoint.connect_lazy(), ..self.clone() };
         alone.open("/reach.v1.AgentService/Connect", frames).await
     }

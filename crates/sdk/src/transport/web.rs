@@ -27,7 +27,8 @@ pub struct Web {
 impl Web {
     pub fn new(url: &Uri, headers: HeaderMap) -> Result<Self, Error> {
         // No wait is longer than 25 s, and no stream is quiet for longer than 15 s.
-        let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(5)).read_timeout(Duration::from_secs(45));
+        let client =
+            reqwest::Client::builder().connect_timeout(Duration::from_secs(5)).read_timeout(Duration::from_secs(45));
         let client = client.no_proxy().tls_certs_only([]).default_headers(headers.clone()).build().map_err(broken)?;
         Ok(Self { client, authority: url.authority().map(ToString::to_string).unwrap_or_default(), headers })
     }
@@ -123,7 +124,8 @@ fn read<A: Name + Default>(text: &str) -> Result<A, Error> {
 }
 
 fn check(text: &str) -> Result<(), Error> {
-    reach_json::check(text, Limits::NONE).map_err(|invalid| Code::Unavailable.error(format!("the hub's answer {invalid}")))
+    reach_json::check(text, Limits::NONE)
+        .map_err(|invalid| Code::Unavailable.error(format!("the hub's answer {invalid}")))
 }
 
 /// The error in a body. One that a proxy or another server wrote is judged by its status.
