@@ -11,6 +11,7 @@ use std::{
 use cel::{
     Context, Env, ExecutionError, IdedExpr, Value,
     common::ast::{CallExpr, EntryExpr, Expr, LiteralValue, operators},
+    parser::PrattParser,
 };
 use reach_json::{Kind, Tree, clip};
 
@@ -50,7 +51,8 @@ const FREE: [&str; 8] = [
 impl Condition {
     /// The error completes a sentence about the condition. `is_node` says whether a name is a node's id.
     pub fn parse(text: &str, is_node: &dyn Fn(&str) -> bool) -> Result<Self, String> {
-        let mut expression = ENV.parser().max_recursion_depth(MAX_DEPTH).parse(text).map_err(|errors| {
+        // The default parser needs megabytes of stack for an expression of this depth.
+        let mut expression = PrattParser::new().max_recursion_depth(MAX_DEPTH).parse(text).map_err(|errors| {
             let first =
                 errors.errors.first().map(|error| format!("{} (column {})", clip(&error.msg, 200), error.pos.1));
             format!("is not valid CEL: {}", first.unwrap_or_default())
@@ -223,8 +225,11 @@ mod tests {
             ("a.n >".to_owned(), "is not valid CEL"),
             ("a.long.all(x, a.long.all(y, a.long.all(z, true)))".to_owned(), "too much work"),
             (format!("size(['aaaaaaaa']{}) > 0 || true", ".map(x, x + x)".repeat(40)), "too much work"),
-            (format!("{}1{}", "(".repeat(2000), ")".repeat(2000)), "is not valid CEL"),
+            (format!("{}1{}", "(".repeat(2000), ")".repeat(2000)), "must be true or false"),
             (format!("{}1 > 0", "1+".repeat(2000)), "is n"),
+            (format!("a{}", ".a".repeat(2000)), "is n"),
+            (format!("{}1{}", "[".repeat(2000), "]".repeat(2000)), "is n"),
+            (format!("{}1{}", "int(".repeat(44), ")".repeat(44)), "must be true or false"),
         ];
         for (text, expected) in cases {
             let message = holds(&text).unwrap_err();

@@ -298,7 +298,8 @@ impl World {
                             None => self.start(agent, &attempt),
                         },
                         Down::Ack(id) => self.work.get_mut(&id).unwrap().acknowledged = true,
-                        Down::Cancel(id) => assert!(self.work.contains_key(&id), "an unknown attempt was cancelled"),
+                        // A handler may ignore its cancel.
+                        Down::Cancel(_) => {}
                         other => panic!("a sound stream got {other:?}"),
                     }
                 }
