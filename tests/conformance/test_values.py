@@ -44,7 +44,7 @@ def test_values_cross_unchanged(crew, kind, far):
         assert {json.dumps(nested), json.dumps(caller.use("call", **call)["result"])} <= allowed
 
 
-def test_null_is_a_payload_and_a_result(agent, join):
+def test_null_is_a_result_and_stands_for_no_payload(agent, join):
     join("other", {"nothing": lambda _: None})
-    assert agent.lead.post("/v1/calls", intent="echo", payload=None)["result"] is None
+    assert agent.lead.post("/v1/calls", intent="echo", payload=None)["result"] == {}
     assert agent.use("call", intent="nothing", payload={}) == {"result": None}

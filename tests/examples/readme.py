@@ -1,5 +1,6 @@
 """Runs an example in a copy of its folder, by the commands of its README."""
 
+import contextlib
 import re
 import shlex
 import shutil
@@ -17,6 +18,8 @@ def up(own, command, cwd):
     """Starts a `reach up` command on a free port. Returns its process, and a client of its hub."""
     program, *arguments = shlex.split(command)
     process = own(Process(binary(program), *arguments, cwd=cwd, env={"REACH_LISTEN": "127.0.0.1:0"}))
+    # Its commands have process groups of their own, which only an orderly stop reaches.
+    own(contextlib.ExitStack()).callback(process.terminate)
     process.wait_for_output("is listening on")
     address = wait_for(lambda: re.search(r"is listening on (http://[\d.]+:\d+)\D", process.stderr))
     return process, own(Client(address[1]))

@@ -30,25 +30,27 @@ def test_a_fallback_is_not_called_after_a_success(lead, join):
 
 
 @pytest.mark.parametrize(
-    ("own", "output"),
+    ("replaced", "output"),
     [
         ({}, {"fixed": 1, "mapped": "x"}),
         ({"payload": {"other": 2}}, {"other": 2, "mapped": "x"}),
         ({"data_mapping": {"other": "input.x"}}, {"fixed": 1, "other": "x"}),
     ],
 )
-def test_a_fallback_inherits_payload_and_mapping_but_not_to(lead, join, own, output):
+def test_a_fallback_inherits_payload_and_mapping_but_not_to(lead, join, replaced, output):
     join("primary", {"fail": fail})
     join("spare", {"echo": echo})
     inherited = {"payload": {"fixed": 1}, "data_mapping": {"mapped": "input.x"}, "retry_policy": NO_RETRIES}
-    step = node("a", intent="fail", to="primary", fallback={"intent": "echo", **own}, **inherited)
+    step = node("a", intent="fail", to="primary", fallback={"intent": "echo", **replaced}, **inherited)
     assert lead.run([step], input={"x": "x"})["nodes"]["a"]["output"] == output
 
 
-@pytest.mark.parametrize(("own", "attempts"), [({}, 2), ({"retry_policy": retries(2)}, 3)])
-def test_a_fallback_inherits_call_options_and_its_failure_fails_the_node(lead, join, own, attempts):
+@pytest.mark.parametrize(("replaced", "attempts"), [({}, 2), ({"retry_policy": retries(2)}, 3)])
+def test_a_fallback_inherits_call_options_and_its_failure_fails_the_node(lead, join, replaced, attempts):
     worker = join("w", {"fail": fail, "spare": fail})
-    step = node("a", intent="fail", retry_policy=retries(1), idempotency_key="k", fallback={"intent": "spare", **own})
+    step = node(
+        "a", intent="fail", retry_policy=retries(1), idempotency_key="k", fallback={"intent": "spare", **replaced}
+    )
     run = lead.run([step, node("b", "a")])
     assert (states(run), len(worker.ran("spare"))) == ({"a": "FAILED", "b": "SKIPPED"}, attempts)
     names_all(run["nodes"]["a"]["error"]["message"], "out of ink")

@@ -15,6 +15,7 @@ from system.support import (
     names_all,
     node,
     on_both_stores,
+    outcome,
     own_hub,
     relay,
     resending,
@@ -73,9 +74,12 @@ def test_an_approval_serves_one_key_and_one_payload(lead, dba):
     with lead.events("/v1/calls", {"intent": "drop", "payload": PAYLOAD, "idempotency_key": "k"}):
         request = asked(lead)
     lead.respond(request, "approve")
-    refused("KEY_CONFLICT", lead.call, "drop", {"table": "orders"}, key="k")
-    background(lead.call, "drop", PAYLOAD, key="another")
-    assert asked(lead)["req_id"] != request["req_id"]
+    for payload, key in [({"table": "orders"}, "k"), (PAYLOAD, "another")]:
+        wait_for(lambda: outcome(lead.get, "/v1/calls/k"), lambda answer: isinstance(answer, Exception))
+        with lead.events("/v1/calls", {"intent": "drop", "payload": payload, "idempotency_key": key}):
+            other = asked(lead)
+        assert (other["req_id"] != request["req_id"], other["payload"]["payload"]) == (True, payload)
+        lead.respond(other, "reject")
     assert lead.call("drop", PAYLOAD, key="k")["result"] == PAYLOAD
     assert [attempt.key for attempt in dba.attempts] == ["k"]
 

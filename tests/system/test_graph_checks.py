@@ -15,7 +15,7 @@ FAULTS = {
     "reserved id": ([node("input")], "nodes[0].id", ["input"]),
     "misspelled key": ([node("a", depend_on=[])], "nodes[0].depend_on", ["depends_on"]),
     "misspelled inner key": ([node("a", fallback={"intent": "x", "timeout": 1})], "fallback.timeout", ["timeout_ms"]),
-    "no intent": ([{"id": "a"}], "nodes[0]", ["intent"]),
+    "no intent": ([{"id": "a"}], "nodes[0].intent", ["missing"]),
     "intent and approval": ([approval("a", intent="echo")], "nodes[0]", []),
     "approval for nobody": ([approval("a", to="")], "nodes[0].approval.to", []),
     "source is no node": ([node("a", data_mapping={"x": "ghost.x"})], "nodes[0].data_mapping.x", ["ghost"]),

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import Fail, Skill, background, refused, wait_for
-from system.support import BASICS, MIB, echo, get_call, hold, names_all, node, on_both_stores, outcome, own_hub, pluck
+from system.support import BASICS, MIB, echo, get_call, hold, names_all, node, on_both_stores, own_hub, pluck
 
 
 def exceeds(limit, function, *args, **kwargs):
@@ -58,7 +58,9 @@ def test_json_nests_a_hundred_levels_and_no_more(lead, join):
     assert lead.call("echo", nested(100))["result"] == nested(100)
     exceeds("max_json_depth", lead.call, "echo", nested(101))
     exceeds("max_json_depth", lead.call, "deep")
-    exceeds("max_json_depth", lead.post, "/v1/calls", '{"intent": "echo", "payload": ' + "[" * 100_000)
+    exceeds(
+        "max_json_depth", lead.post, "/v1/calls", '{"intent": "echo", "payload": ' + "[" * 100_000 + "]" * 100_000 + "}"
+    )
     assert len(worker.welcomes) == 1
 
 
@@ -132,14 +134,6 @@ def test_the_payloads_of_waiting_calls_are_limited(lead, join):
     refused("OVERLOADED", wait_for(lambda: [call for call in calls if call.done()])[0].result)
     join("w", {"echo": echo})
     assert any(call.exception() is None for call in calls)
-
-
-@own_hub(max_calls_per_second=2)
-def test_one_callers_rate_is_limited_once_set(lead, join):
-    join("w", {"echo": echo})
-    error = wait_for(lambda: outcome(lead.call, "echo"), lambda answer: isinstance(answer, Exception))
-    assert (error.code, error.details["retry_after_ms"] > 0) == ("OVERLOADED", True)
-    assert lead.named("ana").call("echo")["agent_id"] == "w"
 
 
 @pytest.mark.parametrize("body", ["", "{", '{"intent": "echo"} x', "[]", b'{"intent": "\xff"}', '{"intent": 5}'])

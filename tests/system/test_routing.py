@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from harness import Decline, Skill, background, refused, stays
+from harness import Decline, Skill, background, refused, stays, wait_for
 from system.support import NO_RETRIES, call_state, echo, enqueue, fail, hold, names_all, pluck, retries, whoami
 
 
@@ -67,8 +67,8 @@ def test_best_takes_the_least_loaded_agent(lead, join):
     for count in range(1, 7):
         with lead.events("/v1/calls", {"intent": "hold"}) as events:
             assert "started" in next(events)
-        loads = [len(agent.attempts) for agent in pool]
-        assert (sum(loads), max(loads) - min(loads) <= 1) == (count, True), loads
+        loads = wait_for(lambda: [len(agent.attempts) for agent in pool], lambda loads, n=count: sum(loads) == n)
+        assert max(loads) - min(loads) <= 1, loads
 
 
 def test_a_call_goes_only_to_an_agent_whose_own_schema_it_fits(lead, join):

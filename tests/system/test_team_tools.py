@@ -46,7 +46,7 @@ def test_messages_are_sent_and_read_once(lead, join):
 
 def test_work_is_delegated_and_a_shutdown_asked_for(lead, join):
     worker = join("w", BASICS)
-    assert result(lead, "delegate", intent="echo", payload={"n": 1})["result"] == {"n": 1}
+    assert result(lead, "delegate", intent="echo", payload={"n": 1}) == {"n": 1}
     run_id = result(lead, "run_graph", nodes=[node("a", payload={"n": 2})])["run_id"]
     lead.ended(run_id)
     assert pluck(result(lead, "get_run", run_id=run_id)["nodes"], "output") == [{"n": 2}]

@@ -62,7 +62,7 @@ impl Caller {
         let denied = |message| Err(Code::PermissionDenied.error(message).with("name", &*name));
         match from {
             Some(from) if from != name => {
-                denied(format!("`from` must be the caller's own name, `{name}`, or be left out"))
+                denied(format!("`from` is `{from}`; it must be the caller's own name, `{name}`, or be left out"))
             }
             _ if name.is_reserved() => denied(format!("`{name}` is a name that only the hub may use; choose another")),
             _ => Ok(name),

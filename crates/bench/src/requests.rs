@@ -26,7 +26,7 @@ pub async fn run(hub: &Hub, duration: Duration, pending: usize) -> anyhow::Resul
     }
     let ask =
         async |n: usize| asker.create_request("review", &members[n % members.len()], &json!({"n": n})).await.map(drop);
-    stream::iter(0..pending).map(|n| ask(n)).buffer_unordered(256).try_collect::<()>().await?;
+    stream::iter(0..pending).map(&ask).buffer_unordered(256).try_collect::<()>().await?;
     show(&format!("the same, with {pending} requests pending"), load(1, duration, answer_one).await?);
     Ok(())
 }

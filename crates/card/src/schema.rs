@@ -30,7 +30,8 @@ pub struct Field {
     pub inner: Vec<Field>,
     /// The fields of its items.
     pub items: Vec<Field>,
-    default: Option<String>,
+    /// Its default, as written.
+    pub default: Option<String>,
 }
 
 /// Why a value does not fit a schema.

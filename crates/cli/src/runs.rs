@@ -4,8 +4,9 @@ mod mermaid;
 mod progress;
 mod timeline;
 
-use std::{collections::HashSet, path::PathBuf};
+use std::{collections::HashSet, iter::once, path::PathBuf};
 
+use reach_json::{Tree, clip};
 use reach_proto::{Json, json::choice, v1};
 use reach_sdk::Client;
 
@@ -162,13 +163,21 @@ fn heading(run: &v1::Run) -> Vec<String> {
     lines
 }
 
+/// The most of one output that is shown to a person.
+const OUTPUT_BYTES: usize = 16 << 10;
+
 /// What came of a run: the outputs of the nodes that nothing depends on.
 fn outputs(run: &v1::Run) -> Vec<String> {
     let parents: HashSet<_> = run.nodes.iter().flat_map(|node| &node.depends_on).collect();
     let last = run.nodes.iter().filter(|node| !parents.contains(&node.id));
     let outputs: Vec<_> = last.filter_map(|node| Some((&node.id, Json::given(&node.output)?))).collect();
-    let line = |(id, output): &(&String, &str)| format!("  {id}: {}", short(&output.replace(['\r', '\n'], ""), 2000));
+    let lines = |(id, output): &(&String, &str)| match Tree::new(output).as_str().filter(|text| text.contains('\n')) {
+        Some(text) => once(format!("  {id}:"))
+            .chain(clip(&text, OUTPUT_BYTES).lines().map(|line| format!("    {line}")))
+            .collect(),
+        None => vec![format!("  {id}: {}", clip(&output.replace(['\r', '\n'], ""), OUTPUT_BYTES))],
+    };
     let more =
         outputs.len().checked_sub(LISTED + 1).map(|more| format!("  and {} more; --json gives them all", more + 1));
-    outputs.iter().take(LISTED).map(line).chain(more).collect()
+    outputs.iter().take(LISTED).flat_map(lines).chain(more).collect()
 }

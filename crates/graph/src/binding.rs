@@ -38,7 +38,7 @@ impl<'a> Scope<'a> {
     pub fn bind(&self, step: &'a Step, shape: &'a Shape) -> Result<Bound, Error> {
         let mut fields = self.own_fields(step)?;
         let own = fields.len();
-        let mut missing = Vec::new();
+        let (mut missing, mut defaults) = (Vec::new(), Vec::new());
         let wanted: Vec<_> = {
             let set: HashMap<_, _> = fields.iter().map(|(name, ..)| (*name, ())).collect();
             shape
@@ -51,6 +51,7 @@ impl<'a> Scope<'a> {
             let mut offers = self.parents().filter_map(|(id, output)| Some((id, output.get(&field.name)?.text())));
             let Some((first, value)) = offers.next() else {
                 missing.extend(field.required.then_some(field));
+                defaults.extend(field.has_default.then(|| (field.name.clone(), "the schema's default".to_owned())));
                 continue;
             };
             if let Some((second, _)) = offers.find(|(_, other)| !same_value(value, other)) {
@@ -83,7 +84,7 @@ impl<'a> Scope<'a> {
             } else {
                 object(fields.iter().map(|(name, value, _)| (*name, &**value)))
             },
-            sources: fields.into_iter().map(|(name, _, source)| (name.to_owned(), source)).collect(),
+            sources: fields.into_iter().map(|(name, _, source)| (name.to_owned(), source)).chain(defaults).collect(),
         })
     }
 
@@ -91,8 +92,8 @@ impl<'a> Scope<'a> {
     pub fn offered(&self) -> Vec<ShapeField> {
         let field = |(_, name, value): (_, Option<&str>, &Doc)| ShapeField {
             name: name.unwrap_or_default().to_owned(),
-            required: false,
             array: value.kind() == Kind::Array,
+            ..Default::default()
         };
         self.offers().take(1000).map(field).collect()
     }
@@ -124,16 +125,14 @@ impl<'a> Scope<'a> {
             variables,
             listed.into_iter().filter_map(|node| Some((nodes[node].id.as_str(), outputs[node].as_ref()?.text()))),
         )
-        .map_err(|message| {
+        .map_err(|(code, message)| {
             let there = when.names.iter().chain(&when.ids).take(5).map(|name| {
                 format!(
                     "; `{name}` {}",
                     value(name).map_or("was skipped".into(), |doc| format!("is {}", doc.describe()))
                 )
             });
-            Code::InvalidPayload
-                .error(format!("`when`: {message}{}", there.collect::<String>()))
-                .with("when", when.text.as_str())
+            code.error(format!("`when`: {message}{}", there.collect::<String>())).with("when", when.text.as_str())
         })
     }
 

@@ -73,7 +73,9 @@ pub fn read(mut request: CreateRunRequest, limits: &Limits) -> Result<(CreateRun
     if !document.is_empty() {
         let text = reach_json::to_json(&document, whole, &mut faults);
         let text = text.map_err(|invalid| Code::InvalidGraph.unreadable("the graph", "max_graph_bytes", &invalid))?;
-        request = overlay(json::read(&text, &mut faults), request);
+        // A document that is JSON already keeps the spelling of its values.
+        let as_written = faults.is_empty() && reach_json::check(&document, whole).is_ok();
+        request = overlay(json::read(if as_written { &document } else { &text }, &mut faults), request);
         (Options { place: "", faults: &mut faults }).require(
             request.document.is_empty(),
             "document",
@@ -137,7 +139,7 @@ impl<'a> Checker<'a> {
             match check_label(&node.id) {
                 Err(fault) => faults.add_missing(&place(), fault),
                 Ok(()) if matches!(node.id.as_str(), "input" | "item") => {
-                    faults.add(place(), "is a word that mappings use; choose another")
+                    faults.add(place(), format_args!("`{}` is a word that mappings use; choose another", node.id))
                 }
                 Ok(()) if *ids.entry(node.id.clone()).or_insert(index) != index => {
                     faults.add(place(), format_args!("another node is also named `{}`", node.id))

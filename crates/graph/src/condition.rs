@@ -14,6 +14,7 @@ use cel::{
     parser::PrattParser,
 };
 use reach_json::{Kind, Tree, clip};
+use reach_proto::Code;
 
 #[derive(Debug)]
 pub struct Condition {
@@ -74,16 +75,24 @@ impl Condition {
         let is_nodes =
             |operand: &IdedExpr| matches!(&operand.expr, Expr::Ident(name) if name == "nodes" && !bound.contains(name));
         let (parts, metered): (Vec<&mut IdedExpr>, _) = match &mut expression.expr {
-            Expr::Ident(name) if name == "nodes" && !bound.contains(name) => return Ok(self.reads_any = true),
-            Expr::Ident(name) => return Ok(self.names.extend((!bound.contains(name)).then(|| name.clone()))),
-            Expr::Select(select) if is_nodes(&select.operand) => return Ok(self.ids.extend([select.field.clone()])),
+            Expr::Ident(name) if bound.contains(name) => return Ok(()),
+            Expr::Ident(name) => {
+                self.reads_any |= name == "nodes";
+                self.names.extend((name != "nodes").then(|| name.clone()));
+                return Ok(());
+            }
+            Expr::Select(select) if is_nodes(&select.operand) => {
+                self.ids.insert(select.field.clone());
+                return Ok(());
+            }
             Expr::Select(select) => (vec![&mut select.operand], false),
             Expr::Call(call) => {
                 if let (operators::INDEX, [operand, IdedExpr { expr: Expr::Literal(LiteralValue::String(id)), .. }]) =
                     (call.func_name.as_str(), &call.args[..])
                     && is_nodes(operand)
                 {
-                    return Ok(self.ids.extend([id.inner().to_owned()]));
+                    self.ids.insert(id.inner().to_owned());
+                    return Ok(());
                 }
                 (
                     call.target.as_deref_mut().into_iter().chain(&mut call.args).collect(),
@@ -128,12 +137,12 @@ impl Condition {
         Ok(())
     }
 
-    /// Whether it holds. Values are JSON text. The error is a sentence.
+    /// Whether it holds. Values are JSON text. The error is a code and a sentence.
     pub fn holds<'a>(
         &self,
         variables: impl Iterator<Item = (&'a str, &'a str)>,
         nodes: impl Iterator<Item = (&'a str, &'a str)>,
-    ) -> Result<bool, String> {
+    ) -> Result<bool, (Code, String)> {
         let (mut context, budget, size) = (Context::with_env(ENV.clone()), Arc::new(AtomicI64::new(BUDGET)), self.size);
         let (for_ticks, for_values) = (budget.clone(), budget.clone());
         let tick = move || for_ticks.fetch_sub(size, Ordering::Relaxed) > 0;
@@ -145,13 +154,14 @@ impl Condition {
         context.add_variable_from_value("nodes", nodes.map(|(id, json)| (id, value(json))).collect::<HashMap<_, _>>());
         variables.for_each(|(name, json)| context.add_variable_from_value(name, value(json)));
         let text = clip(&self.text, 200);
+        let unfit = |why: String| Err((Code::InvalidPayload, format!("`{text}` {why}")));
         match context.resolve(&self.expression) {
             _ if budget.load(Ordering::Relaxed) <= 0 => {
-                Err(format!("`{text}` takes too much work; let a skill work it out"))
+                Err((Code::LimitExceeded, format!("`{text}` takes too much work; let a skill work it out")))
             }
             Ok(Value::Bool(holds)) => Ok(holds),
-            Ok(other) => Err(format!("`{text}` must be true or false, and is {}", clip(&format!("{other:?}"), 100))),
-            Err(error) => Err(format!("`{text}` cannot be worked out: {}", clip(&error.to_string(), 300))),
+            Ok(other) => unfit(format!("must be true or false, and is {}", clip(&format!("{other:?}"), 100))),
+            Err(error) => unfit(format!("cannot be worked out: {}", clip(&error.to_string(), 300))),
         }
     }
 }
@@ -199,7 +209,9 @@ mod tests {
     fn holds(text: &str) -> Result<bool, String> {
         let long = reach_json::array((0..3000).map(|n| n.to_string()));
         let a = format!(r#"{{"n": 7.0, "score": 0.5, "tags": ["x"], "long": {long}}}"#);
-        Condition::parse(text, &|_| false)?.holds([("a", a.as_str())].into_iter(), [("a.b", "{\"k\": 1}")].into_iter())
+        Condition::parse(text, &|_| false)?
+            .holds([("a", a.as_str())].into_iter(), [("a.b", "{\"k\": 1}")].into_iter())
+            .map_err(|(_, why)| why)
     }
 
     #[test]

@@ -51,7 +51,9 @@ pub enum Effect {
 
 /// The shapes that one team's skills were last known to have, by intent and `to`. The router checks each use.
 #[derive(Clone, Debug, Default)]
-pub struct Shapes(Arc<RwLock<HashMap<(String, String), Arc<Shape>>>>);
+pub struct Shapes(Arc<RwLock<HashMap<IntentAndTo, Arc<Shape>>>>);
+
+type IntentAndTo = (String, String);
 
 impl Shapes {
     fn get(&self, call: &v1::CallRequest) -> Option<Arc<Shape>> {

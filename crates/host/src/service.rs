@@ -109,6 +109,7 @@ impl Service {
         let reflection = || {
             let builder = tonic_reflection::server::Builder::configure()
                 .register_encoded_file_descriptor_set(DESCRIPTORS)
+                .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
                 .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET);
             let names = self.grpc_names.iter().chain(&[tonic_health::pb::health_server::SERVICE_NAME]);
             names.fold(builder, |builder, name| builder.with_service_name(*name))

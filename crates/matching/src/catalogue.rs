@@ -176,21 +176,20 @@ impl Terms {
 
 /// A field is required only if every version requires it.
 fn shape(versions: &[Arc<Skill>]) -> Shape {
-    let mut merged = BTreeMap::<&str, (usize, bool)>::new();
+    let mut merged = BTreeMap::<&str, Vec<_>>::new();
     for field in versions.iter().filter_map(|skill| skill.input.as_ref()).flat_map(|schema| schema.fields()) {
-        let (required_by, array) = merged.entry(&field.name).or_default();
-        *required_by += usize::from(field.required);
-        *array |= field.array;
+        merged.entry(&field.name).or_default().push(field);
     }
     let fields: Vec<_> = (merged.into_iter())
-        .map(|(name, (required_by, array))| ShapeField {
+        .map(|(name, each)| ShapeField {
             name: name.to_owned(),
-            required: required_by == versions.len(),
-            array,
+            required: each.len() == versions.len() && each.iter().all(|field| field.required),
+            array: each.iter().any(|field| field.array),
+            has_default: each.iter().any(|field| field.default.is_some()),
         })
         .collect();
     let hash = fields.iter().fold(Fingerprinter::default(), |hash, field| {
-        hash.text(&field.name).text([u8::from(field.required), u8::from(field.array)])
+        hash.text(&field.name).text([field.required, field.array, field.has_default].map(u8::from))
     });
     Shape { id: if fields.is_empty() { 0 } else { u128::from_le_bytes(hash.finish()) as u64 }, fields }
 }

@@ -37,7 +37,7 @@ impl Weights {
         let constraint = own.constraint_weight.unwrap_or(self.constraint);
         let (min_score, total) = (own.min_score.unwrap_or(self.min_score), semantic + constraint);
         if !(semantic >= 0.0 && constraint >= 0.0 && total.is_normal() && (0.0..=1.0).contains(&min_score)) {
-            let message = "routing weights must be 0 or more and not both 0, and `min_score` must be from 0 to 1";
+            let message = "`semantic_weight` and `constraint_weight` must be 0 or more and not both 0, and `min_score` must be from 0 to 1";
             return Err(Code::InvalidArgument.error(message));
         }
         Ok(Self { semantic: semantic / total, constraint: constraint / total, min_score })

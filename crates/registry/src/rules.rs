@@ -144,10 +144,10 @@ impl Record {
 /// Refuses a timeout so short that one late heartbeat would lose the agent.
 pub fn check_heartbeat(interval_ms: i64, timeout_ms: i64) -> Result<(), String> {
     match (interval_ms, timeout_ms) {
-        (..10, _) => Err(format!("a heartbeat interval of {interval_ms} ms is under the least, 10 ms")),
-        (_, 86_400_001..) => Err(format!("a heartbeat timeout of {timeout_ms} ms is over the most, a day")),
+        (..10, _) => Err(format!("`heartbeat_interval_ms` is {interval_ms}, and must be 10 or more")),
+        (_, 86_400_001..) => Err(format!("`heartbeat_timeout_ms` is {timeout_ms}, and must be a day or less")),
         _ if timeout_ms / 3 < interval_ms => {
-            Err(format!("a heartbeat timeout of {timeout_ms} ms is under three intervals of {interval_ms} ms"))
+            Err(format!("`heartbeat_timeout_ms` is {timeout_ms}, which is under three intervals of {interval_ms} ms"))
         }
         _ => Ok(()),
     }

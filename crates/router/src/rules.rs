@@ -162,11 +162,10 @@ impl Dispatcher {
     pub fn handle(&mut self, event: Event, now: Micros) {
         self.now = now;
         match event {
-            Event::Submitted(key, submission) => {
-                let parent = submission.parent.clone();
-                self.post(key.clone(), Input::Submitted(submission));
-                self.letters.extend(parent.map(|parent| (parent, Input::Child(key))));
-            }
+            Event::Submitted(key, submission) => match submission.parent.clone() {
+                Some(parent) => self.post(parent, Input::Child(key, submission)),
+                None => self.post(key, Input::Submitted(submission)),
+            },
             Event::Asked(key, waiter) => self.post(key, Input::Asked(waiter)),
             Event::HungUp(key, serial) => self.post_if_known(key, Input::HungUp(serial)),
             Event::Attached { agent, link, held, open } => self.attach(&agent, link, held, open),
@@ -244,7 +243,7 @@ impl Dispatcher {
             (_, Input::Submitted(submission)) => self.submitted(call, *submission),
             (_, Input::Asked(waiter)) => self.asked(call, waiter),
             (_, Input::HungUp(serial)) => self.hung_up(call, serial),
-            (_, Input::Child(child)) => self.adopt_child(call, child),
+            (_, Input::Child(child, submission)) => self.adopt_child(call, child, submission),
             (Phase::Free | Phase::Ended, Input::ParentStopped) => {}
             (_, Input::ParentStopped) => self.cancel(call, "its parent call was stopped"),
             (_, Input::Attempt(agent, attempt_id, news)) => self.attempt_news(call, &agent, &attempt_id, news),

@@ -162,6 +162,10 @@ impl Session {
                         .into_iter()
                         .map(|result| (result.attempt_id, Report::Returned(self.outcome(result.outcome)))),
                 );
+            if frame.drain {
+                // First, so that an agent that has been told `drained` is no longer listed as idle.
+                self.report(Presence::Draining).await?;
+            }
             let (agent, connection) = (AgentId::clone(&self.agent), self.link.connection);
             self.router.engine.send(Event::Received {
                 agent,
@@ -170,9 +174,6 @@ impl Session {
                 bids: frame.bids,
                 drain: frame.drain,
             });
-            if frame.drain {
-                self.report(Presence::Draining).await?;
-            }
             if let Some(goodbye) = frame.goodbye {
                 self.detach();
                 self.report(if goodbye.shutdown { Presence::Shutdown } else { Presence::Offline }).await?;

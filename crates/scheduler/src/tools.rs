@@ -74,16 +74,13 @@ impl Scheduler {
         Ok(match request.name.as_str() {
             "list_teammates" => self.teammates(caller).await?,
             "spawn_teammate" => {
-                self.delegate(
-                    caller,
-                    v1::CallRequest {
-                        intent: request.name.clone(),
-                        payload: Some(Json::new(text)),
-                        idempotency_key,
-                        ..Default::default()
-                    },
-                )
-                .await?
+                let (intent, payload) = (request.name.clone(), Some(Json::new(text)));
+                let call = v1::CallRequest { intent, payload, idempotency_key, ..Default::default() };
+                self.delegate(caller, call).await.map_err(|error| match error.kind() {
+                    Code::NoRoute => Code::NoRoute
+                        .error("this hub starts no teammates: that takes `reach up`, and `roles` in the team file"),
+                    _ => error,
+                })?
             }
             "delegate" => {
                 let call = v1::CallRequest {

@@ -231,5 +231,7 @@ fn flat(ending: Result<Result<(), Error>, tokio::task::JoinError>) -> Result<(),
 fn termination() -> Result<impl Future<Output = ()>, Error> {
     let catch = |kind| signal(kind).map_err(|cause| Code::Unavailable.error(format!("cannot catch signals: {cause}")));
     let (mut terminate, mut interrupt) = (catch(SignalKind::terminate())?, catch(SignalKind::interrupt())?);
-    Ok(async move { drop(futures::future::select(pin!(terminate.recv()), pin!(interrupt.recv())).await) })
+    Ok(async move {
+        futures::future::select(pin!(terminate.recv()), pin!(interrupt.recv())).await;
+    })
 }

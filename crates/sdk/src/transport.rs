@@ -21,6 +21,7 @@ pub type Events<T> = BoxStream<'static, Result<T, Error>>;
 /// The detail that marks an error as a failure to connect at all.
 pub const NO_CONNECTION: &str = "no_connection";
 
+#[expect(clippy::large_enum_variant, reason = "a client has one")]
 pub enum Link {
     Grpc(grpc::Grpc, batch::Batch),
     Web(web::Web),

@@ -104,8 +104,8 @@ impl Session {
     pub(crate) async fn script(&mut self, sql: &str) -> Result<(), SqlError> {
         let script = sqlx::raw_sql(AssertSqlSafe(sql));
         match self.connection() {
-            Connection::Sqlite(connection) => drop(script.execute(connection).await?),
-            Connection::Postgres(connection) => drop(script.execute(connection).await?),
+            Connection::Sqlite(connection) => _ = script.execute(connection).await?,
+            Connection::Postgres(connection) => _ = script.execute(connection).await?,
         }
         Ok(())
     }

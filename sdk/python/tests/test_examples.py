@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -36,7 +37,7 @@ def test_the_scripted_team_does_what_its_readme_tells(up, folder):
     process = up("team.yaml", "--run", "graph.yaml")
     assert process.wait(120) == 0
     story = re.search(r"```text\n(.*?)\n```", (folder / "README.md").read_text(), re.DOTALL)[1]
-    assert story in process.stdout
+    assert textwrap.indent(story, "    ") in process.stdout
     whole = "def main():\n    return 0\n"
     files = {path.name: path.read_text() for path in (folder / "workspace").iterdir()}
     assert files == {"parser.py": whole, "lexer.py": whole, "sessions.py": "LOGIN_API = 2\n"}
@@ -56,7 +57,7 @@ def lead_model(last, earlier):
     if step is None:
         return use("spawn_teammate", name="alice", role="coder", prompt="Say hello")
     if step == "spawn_teammate" or (step == "wait_for_response" and "one more line" in last):
-        return use("request_shutdown", to="alice")
+        return use("request_shutdown", agent_id="alice")
     if step == "request_shutdown":
         return use("wait_for_response", req_id=re.search(r"shutdown_[0-9a-f]{32}", last)[0])
     return say(f"Alice answered: {last}")

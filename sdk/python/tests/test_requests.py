@@ -97,9 +97,9 @@ def test_a_cancelled_serve_leaves_and_an_evicted_node_stays_stopped(env, client,
 
 
 def test_a_message_stays_until_it_is_acknowledged(client, coder):
-    assert client.send_message("编码员", None).delivery == "waiting"
+    assert client.send_message("编码员", False).delivery == "waiting"
     [message] = coder.read_inbox(ack=False)
-    assert (message.type, message.from_agent, message.content) == ("message", "lead", None)
+    assert (message.type, message.from_agent, message.content) == ("message", "lead", False)
     assert coder.read_inbox() == [message]
     assert coder.read_inbox(wait_ms=20) == []
 

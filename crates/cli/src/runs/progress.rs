@@ -52,7 +52,11 @@ fn line(node: &str, event: &v1::RunEvent) -> String {
         line += &format!(", {} attempts", event.attempts);
     }
     let error = event.error.as_ref().map(ToString::to_string).unwrap_or_default();
-    for more in [&event.reason, &event.req_id, &error].into_iter().filter(|more| !more.is_empty()) {
+    // A reason names its request.
+    for more in [if event.reason.is_empty() { &event.req_id } else { &event.reason }, &error]
+        .into_iter()
+        .filter(|more| !more.is_empty())
+    {
         line += &format!("; {}", short(more, 400));
     }
     plain(&line)

@@ -11,7 +11,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::{
     AgentId, Dispatcher, Effect, Key,
-    call::{Input, News},
+    call::{Call, Input, News},
 };
 
 /// One stream of an agent. What waits in it is bounded by the agent's slots and offers.
@@ -64,6 +64,8 @@ pub struct Agent {
     slots: BTreeMap<String, Slot>,
     /// How many slots are in each [`Use`].
     counts: [usize; 4],
+    /// The attempts in use that are nested calls, and so may be in a lent slot.
+    nested: HashSet<String>,
     /// The serial number of its latest claim, so that idle agents take turns.
     last_claim: u64,
     told_drained: bool,
@@ -105,8 +107,10 @@ impl Agent {
         self.link.as_ref().is_some_and(willing) && self.count(Use::Stuck) < self.concurrency
     }
 
+    /// A lent slot is kept for nested calls. One that is in such a slot takes no other.
     pub fn has_room(&self, nested: bool) -> bool {
-        self.in_use() - if nested { self.count(Use::Lent) } else { 0 } < self.concurrency
+        let lent = self.count(Use::Lent);
+        self.in_use() - if nested { lent } else { lent.min(self.nested.len()) } < self.concurrency
     }
 
     /// Sorts the least loaded first.
@@ -124,12 +128,16 @@ impl Agent {
 
     fn set(&mut self, attempt_id: &str, key: Option<Key>, state: Use) {
         self.counts[state as usize] += 1;
+        if state == Use::Returned {
+            self.nested.remove(attempt_id);
+        }
         if let Some(old) = self.slots.insert(attempt_id.to_owned(), Slot { key, state }) {
             self.counts[old.state as usize] -= 1;
         }
     }
 
     fn free(&mut self, attempt_id: &str) {
+        self.nested.remove(attempt_id);
         if let Some(old) = self.slots.remove(attempt_id) {
             self.counts[old.state as usize] -= 1;
         }
@@ -225,7 +233,7 @@ impl Dispatcher {
         let entry =
             self.directory.entry(&id.0, &id.1).filter(|entry| entry.presence.is_live() && entry.epoch == agent.epoch);
         if entry.is_none() {
-            agent.counts = Default::default();
+            (agent.counts, agent.nested) = Default::default();
             let lost = |(attempt_id, slot): (String, Slot)| {
                 Some((slot.key?, Input::Attempt(id.1.clone(), attempt_id, News::AgentLost)))
             };
@@ -247,11 +255,12 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn occupy(&mut self, id: &AgentId, attempt_id: &str, key: &Key) {
+    pub(super) fn occupy(&mut self, id: &AgentId, attempt_id: &str, call: &Call) {
         let epoch = self.directory.entry(&id.0, &id.1).map_or(0, |entry| entry.epoch);
         let agent = self.agents.entry(id.clone()).or_insert_with(|| Agent { epoch, ..Agent::default() });
         if !agent.holds(attempt_id) {
-            agent.set(attempt_id, Some(key.clone()), Use::Working);
+            agent.set(attempt_id, Some(call.key.clone()), Use::Working);
+            agent.nested.extend((!call.record.parent_agent.is_empty()).then(|| attempt_id.to_owned()));
             agent.last_claim = self.serial;
         }
         self.stirred.insert(id.clone());

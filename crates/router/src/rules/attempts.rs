@@ -56,7 +56,7 @@ impl Dispatcher {
         let (id, grace_until) =
             (call.record.attempt_id.clone(), entry.map(|entry| self.now + millis(entry.heartbeat_timeout_ms)));
         if grace_until.is_some() {
-            self.occupy(&(call.key.team.clone(), agent.clone()), &id, &call.key);
+            self.occupy(&(call.key.team.clone(), agent.clone()), &id, call);
         }
         call.attempt = Some(Attempt {
             agent,

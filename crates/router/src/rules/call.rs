@@ -84,7 +84,8 @@ pub enum Input {
     HungUp(u64),
     /// Load the call, if it is not in hand.
     Look,
-    Child(Key),
+    /// A nested call, which goes by its parent so that a stopped handler starts nothing.
+    Child(Key, Box<Submission>),
     ParentStopped,
     Attempt(Name, String, News),
     Bid(v1::Bid),

@@ -82,11 +82,15 @@ impl Dispatcher {
         }
     }
 
-    pub(super) fn adopt_child(&mut self, call: &mut Call, child: Key) {
+    pub(super) fn adopt_child(&mut self, call: &mut Call, child: Key, submission: Box<Submission>) {
         if call.record.was_stopped() {
+            let refusal = Code::Cancelled.error("the call was cancelled: its parent call was stopped");
+            self.reply(&submission.waiter, Event::Error(refusal));
+            // It may have begun before a restart.
             self.letters.push_back((child, Input::ParentStopped));
         } else {
-            call.children.insert(child);
+            call.children.insert(child.clone());
+            self.letters.push_back((child, Input::Submitted(submission)));
         }
     }
 

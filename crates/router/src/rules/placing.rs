@@ -202,7 +202,7 @@ impl Dispatcher {
         record.epoch = self.directory.entry(&id.0, agent).map_or(0, |entry| entry.epoch);
         (record.attempt_id, record.agent_id, record.attempts) =
             (attempt_id.clone(), agent.to_string(), record.attempts + 1);
-        self.occupy(&id, &attempt_id, &call.key);
+        self.occupy(&id, &attempt_id, call);
         call.avoided = None;
         call.attempt = Some(Attempt {
             agent: id.1,

@@ -119,7 +119,9 @@ impl Dispatcher {
     pub(super) fn stalled(&mut self, call: &mut Call, error: &Error) {
         for input in std::mem::take(&mut call.inputs) {
             match input {
-                Input::Submitted(submission) => self.reply(&submission.waiter, Event::Error(error.clone())),
+                Input::Submitted(submission) | Input::Child(_, submission) => {
+                    self.reply(&submission.waiter, Event::Error(error.clone()))
+                }
                 Input::Asked(waiter) => self.reply(&waiter, Event::Error(error.clone())),
                 other => call.inputs.push_back(other),
             }

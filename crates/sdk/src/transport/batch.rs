@@ -110,7 +110,9 @@ async fn carry(
             },
             answer = answers.next() => for event in answer.ok_or_else(cut)??.events {
                 let caller = if event.is_last() { callers.remove(&event.id) } else { callers.get(&event.id).cloned() };
-                caller.map(|caller| caller.send(Ok(event)));
+                if let Some(caller) = caller {
+                    let _ = caller.send(Ok(event));
+                }
             },
         }
     }

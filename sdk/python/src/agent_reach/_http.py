@@ -23,7 +23,9 @@ class Http:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         # Each waiting call holds a connection, so a limit would let parents starve their nested calls.
-        self._session = aiohttp.ClientSession(headers=endpoint.headers, connector=aiohttp.TCPConnector(limit=0))
+        self._session = aiohttp.ClientSession(
+            headers=endpoint.headers, connector=aiohttp.TCPConnector(limit=0), raise_for_status=self._check
+        )
         self._socket: _WebSocket | None = None
 
     async def unary(self, rpc: "pb.Rpc[Req, Res]", request: Req, silence_s: float | None) -> Res:
@@ -90,9 +92,12 @@ class Http:
                 headers={"accept": accept, "content-type": "application/json"},
                 timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_S, sock_read=silence_s),
             ) as response:
-                if response.status != 200:
-                    raise _error_in(await response.read()) or self._endpoint.foreign(response.status, "")
                 yield response
+
+    async def _check(self, response: aiohttp.ClientResponse) -> None:
+        """Only this hook gets to read the body of a refused WebSocket handshake."""
+        if response.status not in (101, 200):
+            raise _error_in(await response.read()) or self._endpoint.foreign(response.status, "")
 
 
 def _body(text: str) -> bytes | io.BytesIO:
