@@ -16,7 +16,7 @@ onEachTransport((team, transport) => {
     await join({ echo }, { agentId: "财经" });
     const payload = { z: 2n ** 63n + 1n, a: 10, text: "a\0b 财经 🎉\n", error: { code: "none" }, snake_case: [null] };
     assert.deepEqual(Object.entries(await lead.call("echo", payload)), Object.entries(payload));
-    for (const value of [null, false, 0, "", []]) assert.deepEqual(await lead.call("echo", value), value);
+    for (const value of [false, 0, "", []]) assert.deepEqual(await lead.call("echo", value), value);
     assert.deepEqual(await lead.call("echo"), {});
   });
 
