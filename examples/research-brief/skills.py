@@ -96,11 +96,11 @@ def pick_sentence(passage: Passage, keywords: list[str]) -> Result:
     return {"source": passage["source"], "text": max(sentences, key=lambda sentence: hits(sentence, keywords))}
 
 
-def write_brief(question: str, points: list[Passage]) -> Result:
-    return {"title": question, "lines": [f"{point['text']} ({point['source']})" for point in points]}
+def write_brief(question: str, points: list[Passage]) -> str:
+    return "\n".join([f"# {question}", "", *(f"- {point['text']} ({point['source']})" for point in points)])
 
 
-SKILLS: list[Callable[..., Result]] = [
+SKILLS: list[Callable[..., Result | str]] = [
     understand_question,
     search_handbook,
     search_notes_for_all,

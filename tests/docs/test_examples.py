@@ -16,7 +16,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import ROOT, Client, Embedded, Process, environment, wait_for
+from harness import ROOT, Client, Embedded, Process, binary, environment, wait_for
 from system.support import echo, outcome, pluck
 
 PAGES = ["README.md", *(f"docs/{name}.md" for name in ["calls", "cards", "graphs", "protocols", "routing", "running"])]
@@ -54,14 +54,9 @@ class Terminal:
         return self.lead.get("/v1/agents")["agents"]
 
     def run(self, command):
-        """Types it again for as long as the hub says that its model is on the way."""
         typed = PLACEHOLDER.sub(lambda found: self.ids[found[0]], command).replace("127.0.0.1:8080", self.lead.url)
         options = {"cwd": self.folder, "env": environment(**self.env), "timeout": DOWNLOAD_SECONDS}
-        return wait_for(
-            lambda: subprocess.run(typed, shell=True, capture_output=True, text=True, **options),
-            lambda done: "try again shortly, or call a skill by its name" not in done.stdout + done.stderr,
-            timeout=DOWNLOAD_SECONDS,
-        )
+        return subprocess.run(typed, shell=True, capture_output=True, text=True, **options)
 
     def fits(self, shown, answer):
         if isinstance(shown, dict):
@@ -95,6 +90,13 @@ def test_the_examples_of_a_page_run_in_order(own, tmp_path, page):
             assert terminal.fits(json.loads(shown), json.loads(done.stdout)), report
         elif shown:
             assert terminal.fits(shown.strip(), (done.stdout or done.stderr).strip()), report
+
+
+def test_the_program_in_rust_runs(own, hub, team):
+    shown = re.search(r"(?s)```rust,no_run\n(.*?)```", (ROOT / "docs/rust.md").read_text())[1]
+    assert (ROOT / "crates/sdk/examples/counter.rs").read_text().endswith(shown)
+    program = own(Process(binary("examples/counter"), env={"REACH_URL": hub.url, "REACH_TEAM": team}))
+    assert (program.wait(), program.stdout) == (0, "3 words\n")
 
 
 def test_no_page_has_examples_that_nothing_runs():
