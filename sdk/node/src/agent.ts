@@ -54,6 +54,8 @@ const GOODBYE_MS = 3000;
 /** How long an answer that the hub has taken is kept, in case its request was pushed again meanwhile. */
 const ANSWER_KEPT_MS = 60_000;
 
+const agree: RequestHook = () => {};
+
 /** An agent, which is also a client under its own name. */
 export class AgentNode extends Orchestrator {
   readonly agentId: string;
@@ -61,7 +63,7 @@ export class AgentNode extends Orchestrator {
   readonly #log: Log;
   readonly #capabilities: Capability[];
   readonly #handlers = new Map<string | undefined, Handler>();
-  readonly #requestHooks = new Map<string, RequestHook>([["shutdown", () => {}]]);
+  readonly #requestHooks = new Map<string, RequestHook>([["shutdown", agree]]);
   readonly #cleanUps: (() => unknown)[] = [];
   #offerHook?: OfferHook;
 
@@ -246,7 +248,7 @@ export class AgentNode extends Orchestrator {
     if (!hook) return;
     // A request is pushed again on each new stream, and its hook must run once. A leaving agent can no longer refuse.
     const leaving = type === "shutdown" && this.#finishing;
-    const decided = this.#answers.get(reqId) ?? decide(leaving ? () => {} : hook, request);
+    const decided = this.#answers.get(reqId) ?? decide(leaving ? agree : hook, request);
     this.#answers.set(reqId, decided);
     const { decision, payload } = await decided;
     const respond = async () => {
@@ -258,8 +260,16 @@ export class AgentNode extends Orchestrator {
       setTimeout(() => this.#answers.delete(reqId), ANSWER_KEPT_MS).unref();
     };
     if (type !== "shutdown" || decision === "reject") return respond();
+    if (hook !== agree && !this.#finishing && (await this.#isCalledOff(reqId)))
+      return this.#log("info", `working on, since ${reqId} no longer stands`);
     this.#farewells.add(this.#finishWork().then(respond));
     await this.shutdown();
+  }
+
+  /** Whether a request was withdrawn, expired or rejected while its hook decided. */
+  async #isCalledOff(reqId: string): Promise<boolean> {
+    const request = await this.getRequest(reqId).catch(() => undefined);
+    return request !== undefined && request.status !== "pending" && request.status !== "approved";
   }
 
   /** Drains and cleans up, once. */

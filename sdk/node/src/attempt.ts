@@ -7,7 +7,7 @@ import { CancelledError, Decline, LimitExceededError, PermanentError, ReachError
 import type { Hub } from "./hub.js";
 import { canonicalJson, stringifyJson } from "./json.js";
 import type { Command } from "./link.js";
-import { type Log, reasonOf } from "./log.js";
+import { type Log, reasonOf, reasonWithCause } from "./log.js";
 import type { Checked } from "./messages.js";
 import type * as v1 from "./protos.js";
 import type { Json } from "./protos.js";
@@ -142,7 +142,7 @@ export class Attempt {
   /** How many equal calls came before this one. Equal is as the hub has it, or two calls would share a key. */
   #occurrence(intent: string, payload: unknown): number {
     const id = createHash("sha256")
-      .update(canonicalJson([intent, payload === undefined ? {} : payload]))
+      .update(canonicalJson([intent, payload ?? {}]))
       .digest("base64");
     const before = this.#occurrences.get(id) ?? 0;
     this.#occurrences.set(id, before + 1);
@@ -162,7 +162,7 @@ export class Attempt {
   }
 
   #failed(thrown: unknown): Outcome {
-    const message = reasonOf(thrown).slice(0, MESSAGE_LENGTH).toWellFormed();
+    const message = reasonWithCause(thrown).slice(0, MESSAGE_LENGTH).toWellFormed();
     if (thrown instanceof Decline) return { declined: message };
     if (!this.#abort.signal.aborted) {
       this.place.log("warn", `${this.delivery.skill} failed on attempt ${this.delivery.attempt}: ${message}`);

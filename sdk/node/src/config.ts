@@ -16,6 +16,9 @@ const RULES: [string, string, readonly string[] | { min: number; max?: number }]
   ["agent", "drain_timeout_ms", { min: 0 }],
   ["protocol", "transport", TRANSPORTS],
   ["protocol", "request_timeout_ms", { min: 1 }],
+  ["protocol.retry", "max_retries", { min: 0 }],
+  ["protocol.retry", "backoff_base_ms", { min: 0 }],
+  ["protocol.retry", "backoff_multiplier", { min: 1 }],
   ["routing", "semantic_weight", { min: 0 }],
   ["routing", "constraint_weight", { min: 0 }],
   ["routing", "min_score", { min: 0, max: 1 }],
@@ -29,8 +32,10 @@ export function readConfig(file: string | URL): AgentOptions {
   const lineCounter = new LineCounter();
   let document: Document, content: unknown;
   try {
+    // YAML ends a line at a lone carriage return too, and the library does not.
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(readFileSync(file)).replace(/\r\n?/g, "\n");
     // The schema is named so that a `%YAML 1.1` line cannot turn `NO` into false.
-    document = parseDocument(readFileSync(file, "utf8"), {
+    document = parseDocument(text, {
       schema: "core",
       lineCounter,
       prettyErrors: false,
@@ -63,8 +68,8 @@ export function readConfig(file: string | URL): AgentOptions {
     heartbeatTimeoutMs: agent?.heartbeatTimeoutMs ?? undefined,
     maxTaskConcurrency: agent?.maxTaskConcurrency ?? undefined,
     drainTimeoutMs: agent?.drainTimeoutMs ?? undefined,
-    transport: protocol?.transport as TransportName | undefined,
-    logLevel: observability?.logLevel as LogLevel | undefined,
+    transport: protocol?.transport?.toLowerCase() as TransportName | undefined,
+    logLevel: observability?.logLevel?.toLowerCase() as LogLevel | undefined,
     callDefaults: { timeoutMs: protocol?.requestTimeoutMs, retryPolicy: protocol?.retry, routing: weights, maxHops },
   };
 }
@@ -80,10 +85,10 @@ function* keysOf(node: unknown, parent: Path): Generator<{ path: Path; offset: n
 
 function* brokenRules(document: Document): Generator<Fault> {
   for (const [section, key, rule] of RULES) {
-    const path = [section, key];
+    const path = [...section.split("."), key];
     const value = document.getIn(path);
     if (!("min" in rule)) {
-      if (typeof value === "string" && !rule.includes(value))
+      if (typeof value === "string" && !rule.includes(value.toLowerCase()))
         yield { path, message: `must be one of ${rule.join(", ")}` };
     } else if (typeof value === "number" && (value < rule.min || value > (rule.max ?? Infinity))) {
       yield { path, message: rule.max ? `must be from ${rule.min} to ${rule.max}` : `must be at least ${rule.min}` };

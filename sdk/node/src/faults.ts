@@ -31,9 +31,16 @@ export function unknownKey(path: Path, key: string, known: readonly string[]): F
 
 /** Refuses options that would otherwise be passed over, such as a misspelled `idempotencyKey`. */
 export function checkKeys(what: string, options: object, known: readonly string[]): void {
+  checkIsObject(what, options, known[0]!);
   const unknown = Object.keys(options).filter((key) => !known.includes(key));
   refuse(
     what,
     unknown.map((key) => unknownKey([], key, known)),
   );
+}
+
+/** Refuses a value that stands where its options belong, as in `readInbox(1000)`. `example` is one of their keys. */
+export function checkIsObject(what: string, options: unknown, example: string): void {
+  if (typeof options !== "object" || options === null)
+    refuse(what, [{ path: [], message: `its options must be an object, such as { ${example}: ... }` }]);
 }

@@ -19,3 +19,10 @@ export function reasonOf(thrown: unknown): string {
   if (thrown instanceof Error) return String(thrown.message || thrown.name);
   return typeof thrown === "string" ? thrown : inspect(thrown);
 }
+
+/** The same, with its `cause`: the message of a failed `fetch` is only "fetch failed". */
+export function reasonWithCause(thrown: unknown): string {
+  const reason = reasonOf(thrown);
+  const cause = thrown instanceof Error && thrown.cause != null ? reasonOf(thrown.cause) : "";
+  return reason.includes(cause) ? reason : `${reason}: ${cause}`;
+}

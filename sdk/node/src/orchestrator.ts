@@ -4,7 +4,7 @@ import { PassThrough } from "node:stream";
 import { parseDocument } from "yaml";
 import { type Abortable, type CallDefaults, type CallOptions, Envelopes } from "./calls.js";
 import { InvalidGraphError, ReachError, TaskFailedError, TaskTimeoutError } from "./errors.js";
-import { checkKeys, refuse } from "./faults.js";
+import { checkIsObject, checkKeys, refuse } from "./faults.js";
 import { Hub } from "./hub.js";
 import { parseJson, stringifyJson } from "./json.js";
 import { reasonOf } from "./log.js";
@@ -151,19 +151,17 @@ export class Orchestrator {
   }
 
   /** Asks an agent to finish its calls and leave. */
-  async requestShutdown(
-    agentId: string,
-    { reason, ...options }: { reason?: string } & RequestOptions = {},
-  ): Promise<Request> {
-    return this.createRequest("shutdown", agentId, { reason }, options);
+  async requestShutdown(agentId: string, options: { reason?: string } & RequestOptions = {}): Promise<Request> {
+    checkIsObject("the request", options, "reason");
+    const { reason, ...rest } = options;
+    return this.createRequest("shutdown", agentId, { reason }, rest);
   }
 
   /** Asks for approval of a plan: text, or `{summary, files, risk, change_count}`. */
-  async submitPlan(
-    plan: string | object,
-    { to = "lead", ...options }: { to?: string } & RequestOptions = {},
-  ): Promise<Request> {
-    return this.createRequest("plan", to, plan, options);
+  async submitPlan(plan: string | object, options: { to?: string } & RequestOptions = {}): Promise<Request> {
+    checkIsObject("the plan", options, "to");
+    const { to = "lead", ...rest } = options;
+    return this.createRequest("plan", to, plan, rest);
   }
 
   /** Gives a request as it stands. */
@@ -291,6 +289,7 @@ export class Orchestrator {
 }
 
 function keyed<Options extends Keyed>(options: Options): Options {
+  checkIsObject("the request", options, "idempotencyKey");
   return { ...options, idempotencyKey: options.idempotencyKey || randomUUID() };
 }
 

@@ -2,6 +2,7 @@
 import type { StandardJSONSchemaV1, StandardSchemaV1 } from "@standard-schema/spec";
 import type { Context } from "./attempt.js";
 import { InvalidArgumentError, PermanentError } from "./errors.js";
+import { isRecord } from "./json.js";
 import type { Written } from "./messages.js";
 import type * as v1 from "./protos.js";
 import type { Json } from "./protos.js";
@@ -45,6 +46,10 @@ export function prepare({ handler, ...declared }: Capability): [Written<v1.Skill
     throw new InvalidArgumentError(
       `the skill \`${declared.name}\` has no handler; give it one with node.skill(name, handler)`,
     );
+  }
+  for (const [key, value] of Object.entries(declared)) {
+    if (isRecord(value) && !isStandard(value) && Object.values(value).some(isStandard))
+      throw new InvalidArgumentError(`\`${key}\` of \`${declared.name}\` holds Zod fields; wrap them in z.object()`);
   }
   const entry = Object.fromEntries(
     Object.entries(declared).map(([key, value]) => [

@@ -20,6 +20,21 @@ onEachTransport((team, transport) => {
     assert.deepEqual(await lead.call("echo"), {});
   });
 
+  test("an error's message arrives as it was written, with its cause", async (t) => {
+    const { lead, join } = team(t);
+    await join({ fail: () => Promise.reject(new Error("is #7 at 100%3F?", { cause: new Error("ECONNREFUSED") })) });
+    await assert.rejects(lead.sendMessage("wroker", "hi"), { message: /did you mean `worker`\?/ });
+    await assert.rejects(lead.call("fail", {}, NO_RETRY), { message: /is #7 at 100%3F\?: ECONNREFUSED$/ });
+  });
+
+  test("nested calls with a null, an empty and no payload each run", async (t) => {
+    const { lead, join } = team(t);
+    let runs = 0;
+    const thrice = async (_, { call }) => [await call("count", null), await call("count", {}), await call("count")];
+    await join({ thrice, count: () => ++runs });
+    assert.deepEqual(await lead.call("thrice"), [1, 2, 3]);
+  });
+
   test("a large value is carried, and one past the limit fails alone", async (t) => {
     const { lead, join } = team(t);
     const done = gate();

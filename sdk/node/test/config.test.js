@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
 import { AgentNode, InvalidArgumentError, Orchestrator } from "agent-reach-sdk";
+import { z } from "zod";
 import { folder } from "./support.js";
 
 const read = (t, text, options) => AgentNode.fromConfig(join(folder(t, { "reach.yaml": text }), "reach.yaml"), options);
@@ -12,6 +13,9 @@ test("reach.yaml is YAML 1.2, however it was saved", (t) => {
     assert.equal(read(t, `%YAML 1.1\n---\nagent: {id: ${id}}`).agentId, id);
   }
   assert.equal(read(t, "\ufeffagent:\r\n\r\n  id: a\r\nrouting:\r\n").agentId, "a");
+  assert.equal(read(t, "# mine\ragent:\r  id: a\r").agentId, "a");
+  assert.equal(read(t, "agent: {id: a}\nprotocol: {transport: gRPC}\nobservability: {log_level: INFO}").agentId, "a");
+  assert.throws(() => read(t, Buffer.from("agent: {id: caf\xe9}", "latin1")), /reach\.yaml.*utf-8/);
   assert.equal(read(t, "# nothing yet\n", { agentId: "b" }).agentId, "b");
 });
 
@@ -53,6 +57,7 @@ observability:
     },
   );
   assert.throws(() => read(t, "agent:\n  id: [a\n"), /line \d/);
+  assert.throws(() => read(t, "protocol:\n  retry: {max_retries: -1}"), /max_retries \(line 2\): must be at least 0/);
   assert.throws(() => read(t, "- a"), /must be an object/);
   assert.throws(() => AgentNode.fromConfig(join(folder(t), "reach.yaml")), /cannot read .*reach\.yaml/);
 });
@@ -77,5 +82,10 @@ test("a mistake in options is named before anything is sent", async () => {
   await assert.rejects(lead.call("a", {}, { idempotencykey: "k" }), /did you mean `idempotencyKey`/);
   await assert.rejects(lead.call("a", { n: NaN }), /payload: JSON cannot hold NaN/);
   await assert.rejects(lead.respond("id", "maybe"), /decision: must be one of approve, reject/);
+  await assert.rejects(lead.readInbox(1000), /such as \{ waitMs:/);
+  await assert.rejects(lead.requestShutdown("a", "all done"), /such as \{ reason:/);
+  await assert.rejects(lead.submitPlan("a plan", "reviewer"), /such as \{ to:/);
+  const loose = new AgentNode({ agentId: "a" }).skill({ name: "s", inputSchema: { text: z.string() } }, () => {});
+  await assert.rejects(loose.connect(), /wrap them in z\.object/);
   await assert.rejects(lead.teamTools("other"), /anthropic, openai/);
 });

@@ -72,6 +72,16 @@ onEachTransport((team) => {
     await waitFor(async () => (await status()) === "shutdown");
   });
 
+  test("a shutdown that is withdrawn while its hook decides stops nothing", async (t) => {
+    const { lead, agent } = team(t);
+    const logged = t.mock.method(console, "error", () => {});
+    const node = agent({ logLevel: "info" }).onRequest("shutdown", ({ reqId }) => lead.cancelRequest(reqId));
+    await node.connect();
+    await lead.requestShutdown("worker");
+    await waitFor(() => logged.mock.calls.some((call) => /no longer stands/.test(call.arguments[0])));
+    assert.equal((await lead.listTeammates())[0].status, "idle");
+  });
+
   test("a message stays until it is acknowledged", async (t) => {
     const { lead, join } = team(t);
     const node = await join({});

@@ -28,9 +28,9 @@ const CHANNEL_OPTIONS: grpc.ChannelOptions = {
   "grpc.service_config_disable_resolution": 1,
 };
 
-/** The parts of `google.rpc.Status` that hold an `ErrorInfo`. */
+/** The parts of `google.rpc.Status` that hold the message and an `ErrorInfo`. */
 const STATUS = protobuf.parse(`syntax = "proto3";
-    message Status { repeated Any details = 3; }
+    message Status { string message = 2; repeated Any details = 3; }
     message Any { string type_url = 1; bytes value = 2; }
     message ErrorInfo { string reason = 1; string domain = 2; map<string, string> metadata = 3; }`).root;
 
@@ -95,16 +95,17 @@ function fromHub(status: grpc.ServiceError): ReachError | undefined {
     const type = STATUS.lookupType(name);
     return type.toObject(type.decode(bytes), { defaults: true });
   };
-  const info = status.metadata
-    .get("grpc-status-details-bin")
-    .flatMap((bytes) => decode("Status", bytes as Buffer).details)
+  const statuses = status.metadata.get("grpc-status-details-bin").map((bytes) => decode("Status", bytes as Buffer));
+  const info = statuses
+    .flatMap(({ details }) => details)
     .filter(({ typeUrl }) => typeUrl.endsWith("/google.rpc.ErrorInfo"))
     .map(({ value }) => decode("ErrorInfo", value))
     .find(({ domain }) => domain === "reach");
   if (!info) return undefined;
   const { json_keys: jsonKeys, ...details } = info.metadata;
   for (const key of jsonKeys?.split(",") ?? []) details[key] = parseJson(details[key]);
-  return ReachError.from({ code: info.reason, message: status.details, details });
+  // In `status.details`, grpc-js leaves `?` and `#` percent-encoded.
+  return ReachError.from({ code: info.reason, message: statuses[0]?.message || status.details, details });
 }
 
 /** A status that gRPC or a proxy made, not Reach. */
