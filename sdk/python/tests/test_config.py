@@ -25,6 +25,7 @@ def test_what_yaml_1_1_would_convert_stays_text(load, word):
     [
         "\ufeffagent:\r\n\r\n  id: ada\r\n",
         '{\n\t"agent": {"id": "ada", "max_task_concurrency": 2.0}\n}',
+        "agent: {id: ada}\nprotocol: {transport: gRPC}\nobservability: {log_level: INFO}\n",
         "agent: {id: ada}\nprotocol:\nrouting: {min_score: 1, semantic_weight: 7e-1}\n",
     ],
 )

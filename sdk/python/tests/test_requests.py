@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from dataclasses import make_dataclass
 from datetime import datetime, timedelta, timezone
 
 import pytest
@@ -56,13 +57,14 @@ def test_a_request_can_expire_or_be_withdrawn(client, coder):
 def test_a_hook_approves_only_by_returning(agent, client):
     node = agent()
     node.on_request("quote", lambda request: {"price": 2 * request.payload["count"]})
+    node.on_request("typed", lambda request: make_dataclass("Quote", ["price"])(6))
     node.on_request("odd", lambda request: {"price": object()})
 
     def ask(kind, payload):
         return client.wait_for_response(client.create_request(kind, "worker", payload).req_id)
 
-    answer = ask("quote", {"count": 3})
-    assert (answer.status, answer.response_payload) == ("approved", {"price": 6})
+    for answer in [ask("quote", {"count": 3}), ask("typed", {})]:
+        assert (answer.status, answer.response_payload) == ("approved", {"price": 6})
     for answer, cause in [(ask("quote", {}), "KeyError: 'count'"), (ask("odd", {}), "JSON")]:
         assert answer.status == "rejected"
         assert cause in answer.reason
@@ -77,6 +79,20 @@ def test_a_shutdown_with_no_hook_is_approved_even_if_the_clean_up_fails(env, ser
     serving.result()
     assert client.list_teammates()[0].status == "shutdown"
     assert [message.type for message in client.read_inbox()] == ["message", "shutdown_response"]
+
+
+@pytest.mark.parametrize("ending", ["withdrawn", "rejected"])
+def test_a_shutdown_that_ends_while_its_hook_decides_stops_nothing(agent, client, caplog, ending):
+    caplog.set_level("INFO", "agent_reach")
+    node = agent()
+    hooks = {
+        "withdrawn": lambda request: client.cancel_request(request.req_id),
+        "rejected": lambda request: node.respond(request.req_id, "reject"),
+    }
+    node.on_request("shutdown", hooks[ending])
+    client.request_shutdown("worker")
+    wait_for(lambda: "no longer stands" in caplog.text)
+    assert client.list_teammates()[0].status == "idle"
 
 
 def test_a_cancelled_serve_leaves_and_an_evicted_node_stays_stopped(env, client, transport):
@@ -128,4 +144,4 @@ def test_a_tool_takes_a_dict_or_text_and_never_raises(client, coder):
         ("send_message", {"to": object()}, "JSON"),
     ]
     for name, given, expected in cases:
-        assert expected in client.dispatch_tool(name, given)
+        assert expected in json.loads(client.dispatch_tool(name, given))["error"]["message"]

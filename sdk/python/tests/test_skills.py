@@ -118,6 +118,30 @@ def test_a_function_gets_and_returns_values_of_its_hinted_types(agent, client):
     assert client.get_call("lost").attempts == 1
 
 
+def test_pydantics_fields_and_types_work_on_a_parameter(agent, client):
+    def search(
+        site: pydantic.HttpUrl,
+        words: str = pydantic.Field(min_length=1, description="What to find."),
+        pages: Annotated[int, pydantic.Field(le=9)] = 1,
+        depth: pydantic.PositiveInt | None = None,
+        limit: int = pydantic.Field(5, ge=1),
+        near: list[Address] = pydantic.Field(default_factory=list),  # noqa: B008
+    ):
+        return site.host, words, pages, depth, limit, [address.city for address in near]
+
+    schema = declared(search)["input_schema"]
+    assert (schema["required"], schema["properties"]["words"]["description"]) == (["site", "words"], "What to find.")
+    agent(search)
+    least = {"site": "https://example.com/a", "words": "rust"}
+    assert client.call("search", least) == ["example.com", "rust", 1, None, 5, []]
+    assert client.call("search", {**least, "limit": 7.0, "near": [{"city": "Oslo"}]})[-2:] == [7, ["Oslo"]]
+    for name, value in [("words", ""), ("pages", 10), ("depth", 0), ("limit", 0), ("near", [{}])]:
+        with pytest.raises(InvalidPayloadError, match=name):
+            client.call("search", {**least, name: value})
+    with pytest.raises(HandlerFailedError, match="does not fit `near`"):
+        client.call("search", {**least, "near": [{"city": "Atlantis"}]})
+
+
 def test_a_method_can_be_a_skill(agent, client):
     class Till:
         total = 5

@@ -97,8 +97,10 @@ def _check_values(section: dict[str, Any], place: str, reader: _forms.Reader) ->
         inner = _forms.child_place(place, key)
         if isinstance(value, dict):
             _check_values(value, inner, reader)
-        elif inner in _CHOICES and value not in _CHOICES[inner]:
-            reader.fault(inner, f"must be one of {', '.join(_CHOICES[inner])}, not {value!r:.40}")
+        elif inner in _CHOICES:
+            section[key] = value.lower()
+            if section[key] not in _CHOICES[inner]:
+                reader.fault(inner, f"must be one of {', '.join(_CHOICES[inner])}, not {value!r:.40}")
         elif inner in _RANGES:
             low, high = _RANGES[inner]
             if not low <= value <= high:

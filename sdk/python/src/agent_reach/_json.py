@@ -6,6 +6,7 @@ import decimal
 import enum
 import json
 import uuid
+from collections.abc import Mapping
 from typing import Any
 
 import msgspec
@@ -14,6 +15,12 @@ from . import _proto as pb
 from .errors import InvalidArgumentError, ReachError, from_code
 
 _CONVERTED = (msgspec.Struct, enum.Enum, datetime.date, datetime.time, uuid.UUID, decimal.Decimal)
+
+
+def is_record(value: Any) -> bool:
+    """Whether a value is a mapping, a dataclass or a model."""
+    kind = type(value)
+    return isinstance(value, Mapping | msgspec.Struct) or dataclasses.is_dataclass(kind) or hasattr(kind, "model_dump")
 
 
 def plain(value: Any) -> Any:

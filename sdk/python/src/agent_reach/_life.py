@@ -3,11 +3,11 @@
 import asyncio
 import concurrent.futures
 import logging
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import _forms
+from . import _forms, _json
 from . import _proto as pb
 from ._attempts import Attempts, describe
 from ._hub import Hub
@@ -138,6 +138,9 @@ class Life:
         # Once the drain has begun, it is too late to refuse.
         if hook is not None and not (is_shutdown and self._stopping.is_set()):
             value, error = await self.runner.hook(hook, model(Request, request))
+            if is_shutdown and error is None and await self._is_called_off(request.req_id):
+                log.info("%s works on, since %s no longer stands", self._id, request.req_id)
+                return
         if isinstance(error, Reject):
             await self._respond(request.req_id, "reject", {"reason": error.reason, **error.details})
         elif error is not None:
@@ -147,9 +150,17 @@ class Life:
             self._shutdown_requests.append(request.req_id)
             self._stopping.set()
         else:
-            await self._respond(request.req_id, "approve", value if isinstance(value, Mapping) else None)
+            await self._respond(request.req_id, "approve", value if _json.is_record(value) else None)
 
-    async def _respond(self, req_id: str, decision: str, payload: Mapping[str, Any] | None) -> None:
+    async def _is_called_off(self, req_id: str) -> bool:
+        """Whether a request was withdrawn, expired or rejected while its hook decided."""
+        try:
+            request = await self._behaviour.hub.unary(pb.GET_REQUEST, pb.GetRequestRequest(req_id=req_id))
+        except ReachError:
+            return False
+        return model(Request, request).status not in ("pending", "approved")
+
+    async def _respond(self, req_id: str, decision: str, payload: Any) -> None:
         try:
             answer = _forms.read(pb.RespondRequest, "the answer", req_id=req_id, decision=decision, payload=payload)
         except InvalidArgumentError as error:

@@ -271,7 +271,9 @@ class Orchestrator:
             # A tool such as `delegate` is silent for as long as its call takes.
             return (await self._hub.unary(pb.CALL_TOOL, request, silence_s=None)).text
         except ReachError as error:
-            return f"Error {error}"
+            # In the hub's form. The message may quote the model's own text, which must not pass for a pending block.
+            failure = {"error": {"code": error.code, "message": error.message}}
+            return _json.dump(failure, "the error").decode().replace("<", "\\u003c")
 
     def _keyed(self, intent: str, payload: Any, options: Mapping[str, Any]) -> pb.CallRequest:
         request = envelope(intent, payload, options, self._defaults)

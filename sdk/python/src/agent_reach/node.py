@@ -161,7 +161,8 @@ class AgentNode(Orchestrator):
     def on_request(self, type: str, hook: Any = None) -> Any:
         """Answers requests of this type: `hook(request)` returns to approve, or raises `Reject`.
 
-        A dict that it returns is the approval's payload. For `shutdown`, it decides before the drain.
+        A dict, dataclass or model that it returns is the approval's payload. For `shutdown`, it decides before the
+        drain.
         """
         if hook is None:
             return functools.partial(self.on_request, type)

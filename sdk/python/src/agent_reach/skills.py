@@ -3,12 +3,14 @@
 import contextlib
 import dataclasses
 import functools
+import importlib
 import inspect
 import json
 import re
+import sys
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypedDict, TypeVar, overload
+from typing import Annotated, Any, Literal, TypedDict, TypeVar, overload
 
 import msgspec
 from typing_extensions import Unpack, is_typeddict
@@ -72,6 +74,7 @@ class TypedSkill:
             raise self._refused(f"{error}; define the types of its hints at the top of their module") from None
 
         self._context_names: list[str] = []
+        self._defaults: dict[str, Callable[[], Any]] = {}
         parameters = []
         for parameter in inspect.signature(function).parameters.values():
             hint = hints.get(parameter.name, Any)
@@ -79,9 +82,16 @@ class TypedSkill:
                 raise self._refused(f"`{parameter}` cannot be a field of a payload; give each field a keyword")
             if hint in (Context, Context | None) or (parameter.name in ("context", "ctx") and hint is Any):
                 self._context_names.append(parameter.name)
+            elif _is_pydantics(type(parameter.default)):  # As in `limit: int = Field(10, ge=1)`.
+                field = parameter.default
+                if not field.is_required():
+                    self._defaults[parameter.name] = functools.partial(field.get_default, call_default_factory=True)
+                default = parameter.empty if field.is_required() else None if field.default_factory else field.default
+                parameters.append(parameter.replace(annotation=Annotated[hint, field], default=default))
             else:
                 parameters.append(parameter.replace(annotation=hint))
         self._hints = {parameter.name: parameter.annotation for parameter in parameters}
+        self._adapters = {name: _adapter(hint) for name, hint in self._hints.items() if _is_pydantics(hint)}
         self._takes_whole = len(parameters) == 1 and (
             parameters[0].name == "payload" or _is_record(parameters[0].annotation)
         )
@@ -116,9 +126,14 @@ class TypedSkill:
             if self._takes_whole or name in payload:
                 try:
                     value = payload if self._takes_whole else payload[name]
-                    arguments[name] = msgspec.convert(value, hint, strict=False, dec_hook=_validate_model)
-                except msgspec.ValidationError as error:
+                    if name in self._adapters:
+                        arguments[name] = self._adapters[name].validate_json(_json.dump(value, "the payload"))
+                    else:
+                        arguments[name] = msgspec.convert(value, hint, strict=False, dec_hook=_validate_model)
+                except (msgspec.ValidationError, ValueError) as error:
                     raise PermanentError(f"the payload does not fit `{name}`: {error}") from error
+            elif name in self._defaults:
+                arguments[name] = self._defaults[name]()
         return arguments
 
     def _input_schema(self, parameters: list[inspect.Parameter], docstring: str) -> dict[str, Any] | None:
@@ -143,6 +158,10 @@ class TypedSkill:
         """A hint's JSON Schema. What it refers to is added to `definitions`."""
         # Two types of one name may meet in a skill, so each parameter's definitions bear its name.
         template = f"#/$defs/{name}."
+        if name in self._adapters:
+            adapted: dict[str, Any] = self._adapters[name].json_schema(ref_template=template + "{model}")
+            definitions.update({f"{name}.{key}": each for key, each in adapted.pop("$defs", {}).items()})
+            return adapted
 
         def of_model(kind: Any) -> dict[str, Any]:
             if not hasattr(kind, "model_json_schema"):
@@ -176,6 +195,18 @@ def _is_record(hint: Any) -> bool:
         or hasattr(hint, "model_validate")
         or issubclass(hint, msgspec.Struct)
     )
+
+
+def _is_pydantics(hint: Any) -> bool:
+    """Whether a hint has a part that only Pydantic reads, such as `Field(ge=1)`, `PositiveInt` or `HttpUrl`."""
+    module = (hint if isinstance(hint, type) else type(hint)).__module__.partition(".")[0]
+    if module == "pydantic" or (module == "annotated_types" and "pydantic" in sys.modules):
+        return not hasattr(hint, "model_validate")
+    return any(map(_is_pydantics, typing.get_args(hint)))
+
+
+def _adapter(hint: Any) -> Any:
+    return importlib.import_module("pydantic").TypeAdapter(hint)
 
 
 def _validate_model(kind: Any, value: Any) -> Any:
