@@ -45,6 +45,15 @@ def test_a_busy_agent_rejects_a_shutdown_and_later_drains_cleans_up_and_approves
     assert pluck(lead.inbox(), "type") == ["shutdown_response", "message", "shutdown_response"]
 
 
+def test_a_shutdown_that_is_withdrawn_while_its_hook_decides_stops_nothing(agent, lead):
+    (agent.folder / "undecided").touch()
+    request = lead.ask("shutdown", agent.id)
+    wait_for(lambda: agent.events("deciding"))
+    lead.post(f"/v1/requests/{request['req_id']}/cancel")
+    (agent.folder / "undecided").unlink()
+    stays(lambda: lead.status(agent.id), "idle", seconds=1)
+
+
 def test_sigterm_cannot_be_refused_and_still_drains(agent, lead):
     (agent.folder / "busy").touch()
     call = agent.hold("work")

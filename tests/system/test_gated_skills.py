@@ -134,6 +134,16 @@ def test_cancelling_the_call_withdraws_its_request(lead, dba):
     assert get_request(lead, request, wait_ms=10_000)["status"] == "cancelled"
 
 
+@on_both_stores()
+def test_a_cancel_withdraws_the_request_of_a_caller_who_has_hung_up_and_no_other(lead, dba):
+    for count, key in enumerate(["k", "k2"], 1):
+        with lead.events("/v1/calls", {"intent": "drop", "idempotency_key": key}):
+            wait_for(lambda count=count: len(lead.pending()) == count)
+    wait_for(lambda: lead.http.get("/v1/calls/k").status_code == 404)
+    cancel(lead, "k")
+    wait_for(lambda: [request["payload"]["idempotency_key"] for request in lead.pending()] == ["k2"])
+
+
 def test_a_request_that_a_caller_makes_itself_approves_nothing(lead, dba):
     ana = lead.named("ana")
     lookalike = ana.ask("call", "lead", {"caller": "ana", "skill": "drop", "payload": {}}, idempotency_key="k")

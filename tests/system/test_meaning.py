@@ -185,3 +185,8 @@ def test_check_warns_of_two_skills_that_are_easy_to_confuse(reach):
     skills.append({"name": "weather_forecast", "description": "Gives a city's weather forecast."})
     warning = reach("check", reach.write("card.json", {"agent_id": "w", "skills": skills})).stderr
     names_all(warning, "confus", "get_weather", "weather_forecast")
+
+
+def test_another_agents_skill_name_is_not_free_text_for_the_agent_that_is_named(lead, join, worker):
+    join("other", {"translate": echo})
+    names_all(refused("NO_ROUTE", lead.call, "translate", {"text": "hi"}, to="w").message, "translate_text")

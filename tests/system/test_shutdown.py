@@ -30,6 +30,15 @@ def test_a_shutdown_request_never_stops_a_successor(lead, join, successor):
     assert (lead.call("echo")["agent_id"], new.requests) == ("coder", [])
 
 
+def test_a_member_with_no_process_can_answer_a_shutdown_that_would_not_stop_a_later_one(lead, join):
+    lead.post("/v1/members", name="coder")
+    assert lead.named("coder").respond(lead.ask("shutdown", "coder"), "approve")["status"] == "approved"
+    request = lead.ask("shutdown", "coder")
+    new = join("coder", {"echo": echo})
+    assert get_request(lead, request)["status"] == "expired"
+    assert (lead.call("echo")["agent_id"], new.requests) == ("coder", [])
+
+
 @pytest.mark.parametrize("how", ["request", "SIGTERM"])
 def test_a_stopping_agent_finishes_its_calls_takes_no_more_and_leaves_as_shutdown(reach, lead, how):
     agent = serve(reach, lead, card(work=HELD))

@@ -4,11 +4,14 @@ use std::time::Duration;
 
 use reach_proto::{
     Code, Error,
-    internal::{AskRequest, approval_service_client::ApprovalServiceClient},
+    internal::{AskRequest, WithdrawAllRequest, approval_service_client::ApprovalServiceClient},
     v1::{Request, RequestStatus},
 };
 
 use crate::Channel;
+
+/// The wait between tries while the tracker is away.
+const PAUSE: Duration = Duration::from_millis(250);
 
 /// A handle to the protocol-tracker's approvals. It waits out the tracker's absence.
 #[derive(Clone)]
@@ -42,10 +45,18 @@ impl Approvals {
         let _ = self.ask(&AskRequest { withdraw: true, ..ask }).await;
     }
 
+    /// Takes back every pending request whose key starts in one way.
+    pub async fn withdraw_all(mut self, request: WithdrawAllRequest) {
+        let is_away = |status| Error::from(status).kind() == Code::Unavailable;
+        while self.0.withdraw_all(request.clone()).await.is_err_and(is_away) {
+            tokio::time::sleep(PAUSE).await;
+        }
+    }
+
     async fn ask(&mut self, ask: &AskRequest) -> Result<Request, Error> {
         loop {
             match self.0.ask(ask.clone()).await.map_err(Error::from) {
-                Err(error) if error.kind() == Code::Unavailable => tokio::time::sleep(Duration::from_millis(250)).await,
+                Err(error) if error.kind() == Code::Unavailable => tokio::time::sleep(PAUSE).await,
                 answer => return answer.map(tonic::Response::into_inner),
             }
         }

@@ -22,6 +22,8 @@ use crate::{
 
 /// Ten years.
 const MAX_EXPIRY_MS: i64 = 315_360_000_000;
+/// What a request is bound to when its addressee has never connected as an agent.
+const NO_PROCESS: i64 = -1;
 
 impl Tracker {
     pub async fn write(&self, team: &Team, change: Change) -> Result<Written, Error> {
@@ -64,7 +66,11 @@ impl Tracker {
             status: RequestStatus::Pending.into(),
             created_at: Some(timestamp(now)),
             expires_at: asked.expires_in_ms.map(|ms| timestamp(now + millis(ms))),
-            bound_epoch: if asked.bound { addressee.epoch } else { 0 },
+            bound_epoch: match addressee.epoch {
+                _ if !asked.bound => 0,
+                0 => NO_PROCESS,
+                epoch => epoch,
+            },
             revises: asked.revises,
             delivery: self.reception(team, &addressee).into(),
             to: addressee.name,
@@ -150,6 +156,8 @@ impl Tracker {
         };
         let reason = match member.presence() {
             presence if presence.is_live() && member.epoch == epoch => return None,
+            _ if epoch == NO_PROCESS && member.epoch == 0 => return None,
+            _ if epoch == NO_PROCESS => format!("a process of `{name}` has joined since it was asked"),
             Presence::Removed if !member.removed_by.is_empty() => {
                 format!("`{name}` was removed by `{}`", member.removed_by)
             }

@@ -2,7 +2,7 @@
 
 use reach_proto::{
     Code, Error,
-    internal::{AskRequest, approval_service_server::ApprovalService},
+    internal::{AskRequest, WithdrawAllRequest, WithdrawAllResponse, approval_service_server::ApprovalService},
     names::Team,
     paging,
     v1::{self, RequestStatus},
@@ -21,16 +21,11 @@ impl ApprovalService for Tracker {
     async fn ask(&self, request: Request<AskRequest>) -> Result<Response<v1::Request>, Status> {
         let AskRequest { team, request, parent_span_id, wait_ms, withdraw, lapse_ms } = request.into_inner();
         let (team, asked) = (Team::stored(&team), request.unwrap_or_default());
-        let key = [b"hub/", asked.idempotency_key.as_bytes()].concat();
+        let key = stored_key(&asked.idempotency_key);
         let known = self.store.by_key(&team, &key).await.map_err(Error::from)?;
         let req_id = match known {
             None if withdraw => return Err(no_request(&asked.idempotency_key).into()),
-            Some(known) if withdraw => {
-                match self.apply(&team, &known.req_id, Event::Withdrawn { by: known.from }).await {
-                    Err(error) if error.kind() != Code::AlreadyResolved => return Err(error.into()),
-                    _ => known.req_id,
-                }
-            }
+            Some(known) if withdraw => self.withdraw(&team, &known).await.map(|()| known.req_id)?,
             Some(known) if known.status() == RequestStatus::Pending || lapse_ms == 0 => known.req_id,
             _ => {
                 let draft = Draft { key, lapse_ms, ..self.draft(&team, asked, parent_span_id).await? };
@@ -39,4 +34,30 @@ impl ApprovalService for Tracker {
         };
         Ok(Response::new(self.wait_for(&team, &req_id, paging::wait(wait_ms)?).await?))
     }
+
+    async fn withdraw_all(
+        &self,
+        request: Request<WithdrawAllRequest>,
+    ) -> Result<Response<WithdrawAllResponse>, Status> {
+        let (team, prefix) = (Team::stored(&request.get_ref().team), stored_key(&request.get_ref().key_prefix));
+        for known in self.store.by_key_prefix(&team, &prefix).await.map_err(Error::from)? {
+            self.withdraw(&team, &known).await?;
+        }
+        Ok(Response::new(WithdrawAllResponse {}))
+    }
+}
+
+impl Tracker {
+    /// Cancels a request, unless it has ended.
+    async fn withdraw(&self, team: &Team, request: &v1::Request) -> Result<(), Error> {
+        match self.apply(team, &request.req_id, Event::Withdrawn { by: request.from.clone() }).await {
+            Err(error) if error.kind() != Code::AlreadyResolved => Err(error),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// One of the hub's keys as it is stored, apart from users' keys.
+fn stored_key(key: &str) -> Vec<u8> {
+    [b"hub/", key.as_bytes()].concat()
 }

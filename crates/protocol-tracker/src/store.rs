@@ -58,6 +58,14 @@ impl Store {
         self.one("request_key = $2", values![team, key]).await
     }
 
+    /// The requests whose keys are `prefix` and then text.
+    pub async fn by_key_prefix(&self, team: &Team, prefix: &[u8]) -> Result<Vec<Request>, SqlError> {
+        let sql = "SELECT record FROM requests WHERE team = $1 AND request_key >= $2 AND request_key < $3";
+        // No text has the byte 0xff.
+        let rows = self.0.fetch(sql, values![team, prefix, [prefix, &[0xff]].concat()]).await?;
+        rows.iter().map(|row| row.message(0)).collect()
+    }
+
     /// A page of requests, past `cursor`.
     pub async fn list(
         &self,

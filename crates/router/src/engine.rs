@@ -5,7 +5,7 @@ use std::{collections::HashMap, time::Duration};
 use prost::Message as _;
 use reach_bus::Bus;
 use reach_host::Approvals;
-use reach_proto::{SLOTS_TOPIC, internal::AskRequest, time::millis};
+use reach_proto::{SLOTS_TOPIC, internal::WithdrawAllRequest, time::millis};
 use reach_sql::{Batcher, Db};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
@@ -119,7 +119,7 @@ impl Shell {
         }
     }
 
-    fn apply(&self, effect: Effect, gates: &mut HashMap<Key, (AbortOnDropHandle<()>, AskRequest)>) {
+    fn apply(&self, effect: Effect, gates: &mut HashMap<Key, AbortOnDropHandle<()>>) {
         match effect {
             Effect::Read(key) => self.engine.clone().access(self.reader.clone(), Access::Read(key)),
             Effect::Write(key, row) => self.engine.clone().access(self.writer.clone(), Access::Write(key, row)),
@@ -128,15 +128,15 @@ impl Shell {
             Effect::OpenGate(key, ask) => {
                 let (engine, call, approvals) = (self.engine.clone(), key.clone(), self.approvals.clone());
                 let gate = ask.request.as_ref().map(|request| request.idempotency_key.clone()).unwrap_or_default();
-                let follow = approvals.follow(AskRequest::clone(&ask), move |news| {
+                let follow = approvals.follow(*ask, move |news| {
                     engine.send(Event::GateMoved(call.clone(), gate.clone(), Box::new(news)));
                 });
-                gates.insert(key, (AbortOnDropHandle::new(tokio::spawn(follow)), *ask));
+                gates.insert(key, AbortOnDropHandle::new(tokio::spawn(follow)));
             }
-            Effect::LeaveGate { key, withdraw } => {
-                if let Some((_, ask)) = gates.remove(&key).filter(|_| withdraw) {
-                    tokio::spawn(self.approvals.clone().withdraw(ask));
-                }
+            Effect::LeaveGate(key) => drop(gates.remove(&key)),
+            Effect::WithdrawGates(key) => {
+                let request = WithdrawAllRequest { team: key.team.to_string(), key_prefix: key.gate_prefix() };
+                tokio::spawn(self.approvals.clone().withdraw_all(request));
             }
         }
     }

@@ -159,15 +159,20 @@ impl Router {
             payload.as_mut().map_or(Ok(()), |payload| payload.fit_any(&terms.versions)).map(|()| Some(terms))
         };
         let look = || self.follower.directory().catalogue(wanted.team).terms(wanted.intent, wanted.to);
+        let is_a_name = || {
+            spelled_like_a_name(wanted.intent)
+                || self.follower.directory().catalogue(wanted.team).pool(wanted.intent).is_some()
+        };
+        let is_a_phrase = || wanted.intent.trim().contains(|c: char| c.is_whitespace() || !c.is_ascii());
         match look().map(&mut fitting) {
             Some(Ok(terms)) => return Ok(terms),
             // An intent with a space is hardly ever a name, and one read for each would slow all free text.
-            None if wanted.intent.trim().contains(|c: char| c.is_whitespace() || !c.is_ascii()) => return Ok(None),
+            None if is_a_phrase() && !is_a_name() => return Ok(None),
             _ => self.follower.catch_up().await,
         }
         match look() {
             Some(terms) => fitting(terms),
-            None if spelled_like_a_name(wanted.intent) => {
+            None if is_a_name() => {
                 self.follower.directory().catalogue(wanted.team).by_name(wanted.intent, wanted.to).map(Some)
             }
             None => Ok(None),

@@ -98,11 +98,10 @@ pub enum Effect {
     Send(Link, Down),
     /// Ask for a call's approval, and report on it.
     OpenGate(Key, Box<AskRequest>),
-    /// Stop reporting on it, and perhaps take the request back.
-    LeaveGate {
-        key: Key,
-        withdraw: bool,
-    },
+    /// Stop reporting on it.
+    LeaveGate(Key),
+    /// Take back whatever was asked for a key, also by callers who have hung up.
+    WithdrawGates(Key),
 }
 
 /// Every call that this router has in hand, and every agent that works for it.

@@ -52,9 +52,17 @@ async fn serve(path: &Path) -> Result<(), Error> {
             let bid = value(&offer.payload)["bids"].get(&bidder).map_or(Some(offer.score), Value::as_f64);
             async move { bid }
         })
-        .on_request("shutdown", async |_| match Path::new("busy").exists() {
-            true => Err(Reject::new("files half written").with("files", 2)),
-            false => Ok(()),
+        .on_request("shutdown", async |_| {
+            if Path::new("undecided").exists() {
+                println!("{}", json!({"event": "deciding"}));
+            }
+            while Path::new("undecided").exists() {
+                tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+            }
+            match Path::new("busy").exists() {
+                true => Err(Reject::new("files half written").with("files", 2)),
+                false => Ok(()),
+            }
         })
         .on_request("review", async |request| {
             println!("{}", json!({"event": "review"}));

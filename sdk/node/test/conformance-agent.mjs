@@ -78,7 +78,9 @@ async function main() {
     });
   }
   node.onOffer(({ payload }) => payload?.bids?.[node.agentId]);
-  node.onRequest("shutdown", () => {
+  node.onRequest("shutdown", async () => {
+    if (exists("undecided")) print("deciding");
+    while (exists("undecided")) await new Promise((resolve) => setTimeout(resolve, 10));
     if (exists("busy")) throw new Reject("files half written", { files: 2 });
   });
   node.onRequest("review", ({ payload }) => {

@@ -98,6 +98,10 @@ def build():
 
     @node.on_request("shutdown")
     def may_stop(request):
+        if (FOLDER / "undecided").exists():
+            say("deciding")
+        while (FOLDER / "undecided").exists():
+            time.sleep(0.01)
         if (FOLDER / "busy").exists():
             raise Reject("files half written", files=2)
 

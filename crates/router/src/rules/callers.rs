@@ -59,6 +59,7 @@ impl Dispatcher {
             (Wish::Cancel { by, .. }, phase) => {
                 if matches!(phase, Phase::Free) {
                     call.record = Record { from: by.clone(), created_at: self.now, ..Record::default() };
+                    self.effects.push(Effect::WithdrawGates(call.key.clone()));
                 }
                 let cause = format!("`{by}` cancelled it");
                 call.waiters.push(waiter);

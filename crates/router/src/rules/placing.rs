@@ -13,7 +13,7 @@ use reach_proto::{
 };
 
 use super::{
-    AgentId, Dispatcher, Effect,
+    AgentId, Dispatcher, Effect, Key,
     call::{Attempt, Call, Gate, Phase},
     queue::{Lane, Place},
 };
@@ -81,7 +81,8 @@ impl Dispatcher {
             }
             Phase::Bidding(auction) => auction.offer_ids().for_each(|id| drop(self.offers.remove(id))),
             Phase::Gated(_) => {
-                self.effects.push(Effect::LeaveGate { key: call.key.clone(), withdraw: call.record.was_stopped() });
+                self.effects.push(Effect::LeaveGate(call.key.clone()));
+                self.effects.extend(call.record.was_stopped().then(|| Effect::WithdrawGates(call.key.clone())));
             }
             _ => {}
         }
@@ -234,8 +235,8 @@ impl Dispatcher {
         let filled = terms.versions.iter().find_map(|skill| call.payload.for_skill(skill).ok().map(str::to_owned));
         let (record, payload) = (&call.record, filled.as_deref().unwrap_or(call.payload.text()));
         let approval = format!("{approver}/{}", record.skill);
-        let key = Fingerprinter::default().text(&*call.key.text).text(&record.fingerprint).text(&approval);
-        let key = key.text(record.round.to_le_bytes()).json(payload).hex();
+        let asked = Fingerprinter::default().text(&record.fingerprint).text(&approval);
+        let key = call.key.gate_prefix() + &asked.text(record.round.to_le_bytes()).json(payload).hex();
         let shown = [
             ("caller", quote(&record.from)),
             ("skill", quote(&record.skill)),
@@ -280,6 +281,13 @@ impl Dispatcher {
             Ok(request) => self.end(call, Err(request.refusal())),
             Err(error) => self.give_up(call, error),
         }
+    }
+}
+
+impl Key {
+    /// How the keys of this call's approvals start.
+    pub fn gate_prefix(&self) -> String {
+        format!("call/{}/", Fingerprinter::default().text(&*self.text).hex())
     }
 }
 

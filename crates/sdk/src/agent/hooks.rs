@@ -7,7 +7,7 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-use reach_proto::v1::{self, Decision};
+use reach_proto::v1::{self, Decision, RequestStatus};
 use serde_json::{Map, Value};
 
 use super::{Core, holdings::Note, skill::caught};
@@ -65,11 +65,21 @@ impl Core {
             None => Ok(Ok(())),
         };
         match verdict.unwrap_or_else(|panic| Err(Reject::new(&format!("the agent's hook {panic}")))) {
+            Ok(()) if is_shutdown && self.is_called_off(&req_id).await => {
+                tracing::info!("{} works on, since {req_id} no longer stands", self.card.agent_id);
+            }
             Ok(()) if is_shutdown => return drop(self.agreed.send(req_id)),
             verdict => self.answer(&req_id, verdict).await,
         }
         tokio::time::sleep(MEMORY).await;
         seen().remove(&req_id);
+    }
+
+    /// Whether a request was withdrawn, expired or rejected while its hook decided.
+    async fn is_called_off(&self, req_id: &str) -> bool {
+        let stands =
+            |request: v1::Request| matches!(request.status(), RequestStatus::Pending | RequestStatus::Approved);
+        self.client.get_request(req_id).await.is_ok_and(|request| !stands(request))
     }
 
     pub(super) async fn answer(&self, req_id: &str, verdict: Result<(), Reject>) {
