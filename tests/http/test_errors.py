@@ -159,3 +159,15 @@ def test_a_foreign_host_or_origin_is_refused(lead, header, value):
     del lead.http.headers[header]
     lead.http.headers["Origin"] = lead.url
     assert [member["name"] for member in lead.get("/v1/members")["members"]] == ["lead"]
+
+
+def test_a_query_cannot_overrule_the_body(lead):
+    request = lead.named("ana").ask("review", "lead")
+    path = f"/v1/requests/{request['req_id']}/respond"
+    assert "decision" in refused("INVALID_ARGUMENT", lead.post, f"{path}?decision=approve", decision="reject").message
+    assert lead.post(f"{path}?decision=reject", decision="reject")["status"] == "rejected"
+
+
+@pytest.mark.parametrize(("key", "advice"), [("timeout_ms", "`reach.timeout_ms`"), ("topic", "go in `payload`")])
+def test_a_key_in_the_wrong_place_is_told_where_it_goes(lead, key, advice):
+    assert advice in refused("INVALID_ARGUMENT", lead.post, "/v1/calls", {"intent": "echo", key: 1}).message

@@ -1,10 +1,13 @@
 """`reach agent`: skills that are commands."""
 
+import os
+import signal
+import subprocess
 import sys
 
 import pytest
 
-from harness import background, refused, wait_for
+from harness import background, binary, environment, refused, wait_for
 from system.commands import HELD, card, is_alive, pid_in, serve
 from system.support import MIB, cancel, get_call, names_all, node, retries
 
@@ -103,3 +106,47 @@ def test_serving_a_card_needs_each_skills_command(reach):
     path = reach.write("card.json", {"agent_id": "worker", "skills": [{"name": "a"}]})
     reach("check", path)
     names_all(reach("agent", path, code=2).stderr, "skills[0]", "command")
+
+
+def test_the_words_of_a_command_stay_as_they_are_written(reach, lead):
+    script = "import json, sys; print(json.dumps(sys.argv[1:]))"
+    command = f"[{sys.executable}, -c, '{script}', 0755, 1.10, 0x1f, True, ~]"
+    reach.start("agent", reach.write("card.yaml", f"agent_id: w\nskills: [{{name: tell, command: {command}}}]"))
+    wait_for(lambda: lead.get("/v1/agents")["agents"])
+    assert lead.call("tell")["result"] == ["0755", "1.10", "0x1f", "True", "~"]
+
+
+def test_a_second_interrupt_stops_a_draining_agent_and_its_commands_at_once(reach, lead):
+    agent = serve(reach, lead, card(work=HELD))
+    background(lead.call, "work")
+    pid = pid_in(reach.cwd / "pid")
+    agent.signal(signal.SIGINT)
+    wait_for(lambda: lead.status("worker") == "draining")
+    agent.signal(signal.SIGINT)
+    assert agent.wait(timeout=20) == 1
+    wait_for(lambda: not is_alive(pid))
+
+
+def test_closing_its_terminal_shuts_an_agent_down(reach, lead):
+    window, terminal = os.openpty()
+    command = [binary("reach"), "agent", reach.write("card.json", card(cat=["cat"]))]
+    with subprocess.Popen(command, cwd=reach.cwd, env=environment(**reach.env), stderr=terminal) as agent:
+        try:
+            wait_for(lambda: lead.get("/v1/agents")["agents"])
+            os.close(window)
+            agent.send_signal(signal.SIGHUP)
+            wait_for(lambda: lead.status("worker") == "shutdown")
+        finally:
+            agent.kill()
+            os.close(terminal)
+
+
+def test_check_warns_of_what_a_schema_would_silently_ignore(reach):
+    mixed = {"url": {"type": "string"}, "additionalProperties": False}
+    slips = {"type": "object", "properties": {"n": {"type": "integer", "minimun": 1, "default": "5"}}}
+    served = {"agent_id": "w", "skills": [{"name": "a", "input_schema": mixed}, {"name": "b", "input_schema": slips}]}
+    warnings = reach.json("check", reach.write("card.json", served))["warnings"]
+    assert len(warnings) == 3
+    names_all(warnings[0], "`a`", "input_schema.url", "`properties`")
+    names_all(warnings[1], "`b`", "n.minimun", "`minimum`")
+    names_all(warnings[2], "`b`", "default", "integer")

@@ -129,6 +129,26 @@ def test_a_detached_run_is_watched_cancelled_and_retried(reach, lead, worker):
     retry = reach.start("runs", "retry", run_id)
     worker.started(2).release()
     assert (retry.wait(), lead.ended(run_id)["state"]) == (0, "SUCCEEDED")
+    assert "CANCELLED" not in retry.stderr
+    assert "nothing to retry" in reach("runs", "retry", run_id).stderr
+
+
+def test_a_fan_out_is_shown_by_its_items(reach, worker):
+    graph = {"input": {"list": [1, 2, 3]}, "nodes": [node("each", for_each="input.list")]}
+    assert "each: SUCCEEDED, 3 of 3 items done\n" in reach("run", reach.write("graph.json", graph)).stderr
+
+
+def test_call_says_whose_approval_it_waits_for(reach, lead, join):
+    join("dba", {"drop": Skill(BASICS["echo"], requires_approval="lead")})
+    calling, request = reach.start("call", "drop", "--as", "ana"), asked(lead)
+    calling.wait_for_output(request["req_id"])
+    lead.respond(request, "approve")
+    assert calling.wait() == 0
+
+
+def test_long_ids_that_differ_only_at_their_ends_are_told_apart(reach, lead, worker):
+    run = lead.run([node(f"reproject_the_whole_image_{n:04}") for n in range(2)])
+    names_all(reach("runs", "show", run["run_id"]).stdout, "…age_0000", "…age_0001")
 
 
 def test_show_draws_the_timeline_and_the_critical_path(reach, lead, worker):
@@ -158,6 +178,8 @@ def test_trace_prints_runs_calls_and_requests_as_a_tree(reach, lead, worker):
     run_id = lead.submit([node("a", intent="relay", payload={"intent": "echo"}), approval("ok")], graph_name="report")
     lead.respond(asked(lead), "approve")
     lines = reach("trace", lead.ended(run_id)["trace_id"]).stdout.splitlines()
+
+    assert reach("trace", run_id).stdout.splitlines() == lines
 
     def depth(word):
         [line] = [line for line in lines if word in line]

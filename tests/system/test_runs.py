@@ -238,3 +238,13 @@ def test_ended_runs_go_after_their_retention_and_running_ones_stay(lead, join):
     ended = lead.submit(DIAMOND)
     wait_for(lambda: pluck(lead.get("/v1/runs")["runs"], "run_id"), lambda ids: ids == [waiting])
     refused("NOT_FOUND", lead.get_run, ended)
+
+
+def test_creating_resending_cancelling_and_retrying_each_answer_with_the_nodes(lead, join):
+    join("w", {"hold": hold})
+    graph = {"nodes": [node("a", intent="hold"), node("b", "a")], "idempotency_key": "k"}
+    made = lead.post("/v1/runs", graph)
+    assert [(one["id"], one["state"]) for one in made["nodes"]] == [("a", "READY"), ("b", "PENDING")]
+    path = f"/v1/runs/{made['run_id']}"
+    for answer in [lead.post("/v1/runs", graph), lead.post(f"{path}/cancel"), lead.post(f"{path}/retry")]:
+        assert pluck(answer["nodes"], "id") == ["a", "b"]

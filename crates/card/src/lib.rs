@@ -1,10 +1,12 @@
 //! The rules of cards: what makes one sound, and whether a payload or a result fits a skill. No I/O and no clock.
 
+mod doubts;
 mod schema;
 mod short_form;
 
 use std::{collections::HashSet, sync::Arc};
 
+pub use doubts::doubts;
 use reach_json::{Faults, child_place};
 use reach_proto::{
     Json,

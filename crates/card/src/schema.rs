@@ -82,6 +82,14 @@ impl Schema {
         self.validate(filled.as_deref().unwrap_or(payload)).map(|()| filled)
     }
 
+    /// Why each top-level default that does not fit its own field does not.
+    pub(crate) fn unfit_defaults(&self) -> Vec<String> {
+        let defaults = self.fields.iter().filter_map(|field| Some((field.name.as_str(), field.default.as_deref()?)));
+        let value = serde_json::from_str(&object(defaults)).unwrap_or_default();
+        let in_a_field = |error: &ValidationError<'_>| !error.instance_path().as_str().is_empty();
+        self.validator.iter_errors(&value).filter(in_a_field).map(|error| describe(&error).1).collect()
+    }
+
     /// Validates JSON text as it is.
     pub fn validate(&self, text: &str) -> Result<(), Violation> {
         let unreadable = |error| Violation { field: String::new(), message: format!("it cannot be checked: {error}") };

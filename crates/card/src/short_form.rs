@@ -14,8 +14,12 @@ const KEYWORDS: &str = "$schema $id id $ref $anchor $dynamicRef $dynamicAnchor $
 
 const TYPES: [&str; 7] = ["string", "integer", "number", "boolean", "array", "object", "null"];
 
+pub(crate) fn keywords() -> impl Iterator<Item = &'static str> {
+    KEYWORDS.split_ascii_whitespace()
+}
+
 fn is_keyword(key: &str) -> bool {
-    KEYWORDS.split_ascii_whitespace().any(|keyword| keyword == key)
+    keywords().any(|keyword| keyword == key)
 }
 
 /// Whether `schema` is in the short form, whose fields may themselves be named `type` or `items`.
@@ -58,7 +62,7 @@ fn lift_required(schema: &mut Map<String, Value>, place: &str, faults: &mut Faul
 
 fn check_field(field: &mut Map<String, Value>, place: &str, faults: &mut Faults) {
     for key in field.keys().filter(|key| !is_keyword(key) && !key.starts_with("x-")) {
-        let advice = did_you_mean(key, KEYWORDS.split_ascii_whitespace());
+        let advice = did_you_mean(key, keywords());
         faults.add(child_place(place, key), format_args!("unknown key{advice}"));
     }
     if let Some(name) = field.get("type").and_then(Value::as_str).filter(|name| !TYPES.contains(name)) {

@@ -88,6 +88,7 @@ pub async fn call(args: Args, client: &Client, output: Output) -> Outcome {
     if output.json {
         output.show(&call.response().await?, |_| Vec::new());
     } else {
+        let call = call.on_waiting(|reason| eprintln!("  waiting: {}", plain(&reason)));
         let answer = call.on_progress(|report| eprintln!("  {}", plain(&report.note))).response().await?;
         print_json(Json::given(&answer.result).unwrap_or("null"));
     }

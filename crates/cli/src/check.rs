@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use reach_json::Faults;
-use reach_proto::{files as sections, json::descriptor, v1};
+use reach_proto::{Json, files as sections, json::descriptor, v1};
 
 use crate::{
     files,
@@ -35,7 +35,8 @@ pub fn run(path: &Path, output: Output) -> Outcome {
     };
     let pairs = reach_matching::confusable(&skills).into_iter().map(|(a, b)| (&skills[a].name, &skills[b].name));
     let warning = |(a, b)| format!("`{a}` and `{b}` are easy to confuse; say in each description what sets it apart");
-    let warnings: Vec<_> = pairs.filter(|(a, b)| a != b).take(100).map(warning).collect();
+    let confusions = pairs.filter(|(a, b)| a != b).map(warning);
+    let warnings: Vec<_> = skills.iter().flat_map(doubts).chain(confusions).take(100).collect();
     if output.json {
         print_json(&serde_json::json!({"kind": kind, "warnings": warnings}).to_string());
     } else {
@@ -43,6 +44,12 @@ pub fn run(path: &Path, output: Output) -> Outcome {
         print_lines([format!("{} is sound: {summary}", path.display())]);
     }
     Ok(())
+}
+
+fn doubts(skill: &v1::Skill) -> Vec<String> {
+    let schemas = [("input_schema", &skill.input_schema), ("output_schema", &skill.output_schema)];
+    let doubts = schemas.into_iter().filter_map(|(key, schema)| Some(reach_card::doubts(Json::given(schema)?, key)));
+    doubts.flatten().map(|doubt| format!("`{}`: {doubt}", skill.name)).collect()
 }
 
 /// What a file is meant to be: the kind that knows most of its keys, and then the one with the nearest key.

@@ -15,6 +15,7 @@ use tokio::{
     io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader},
     process::{Child, ChildStderr},
 };
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     files::{self, CardFile},
@@ -41,7 +42,22 @@ pub async fn serve(path: &Path, config: Config) -> Outcome {
     if !overridden.role.is_empty() {
         file.card.role = overridden.role;
     }
-    Ok(agent(file, config)?.serve().await?)
+    let (agent, signal, stop) = (agent(file, config)?, reach_host::termination()?, CancellationToken::new());
+    let serving = async {
+        let Some(connected) = stop.run_until_cancelled(agent.connect()).await else { return Ok(()) };
+        connected?.serve_until(stop.cancelled()).await
+    };
+    let interrupted_again = async {
+        signal.await;
+        let again = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt());
+        stop.cancel();
+        again?.recv().await;
+        anyhow::bail!("stopped without finishing its calls")
+    };
+    tokio::select! {
+        ending = serving => Ok(ending?),
+        ending = interrupted_again => Ok(ending?),
+    }
 }
 
 pub fn agent(CardFile { card, commands }: CardFile, mut config: Config) -> Result<Agent, Error> {

@@ -8,10 +8,10 @@ use std::{
 
 use reach_card::Skill;
 use reach_embedding::Embedder;
-use reach_json::{Faults, Limits, did_you_mean};
+use reach_json::{Faults, Limits, Tree, did_you_mean};
 use reach_matching::{Catalogue, Input, Payload, Ranking, spelled_like_a_name};
 use reach_proto::{
-    Code,
+    Code, json,
     names::{Name, Team},
     v1,
 };
@@ -169,7 +169,9 @@ fn skills(path: &Path, no_examples: bool) -> Outcome<Vec<Arc<Skill>>> {
     json_lines(path, |line| {
         reach_json::check(line, Limits::PAYLOAD).map_err(|invalid| format!("the line {invalid}"))?;
         let mut faults = Faults::default();
-        let mut declared: v1::Skill = reach_proto::json::read(line, &mut faults);
+        let mut reader = json::Reader::new(&mut faults).allowing("reach.v1.Skill", "command");
+        let mut declared: v1::Skill =
+            json::typed(&reader.message(&json::descriptor::<v1::Skill>(), &Tree::new(line), ""));
         declared.examples.retain(|_| !no_examples);
         if !names.insert(declared.name.clone()) {
             faults.add("name", "another skill has this name");
@@ -196,6 +198,11 @@ fn queries(path: &Path, skills: &[Arc<Skill>]) -> Outcome<Vec<Query>> {
 /// Reads each line that is not blank, up to the first bad one.
 fn json_lines<T>(path: &Path, mut read: impl FnMut(&str) -> Result<T, String>) -> Outcome<Vec<T>> {
     let (text, bad) = (files::text(path)?, |message| Problem::in_file(path, Code::InvalidArgument.error(message)));
+    if text.trim_start().starts_with('[') {
+        return Err(bad(
+            "the file is a JSON list; it must have one object on each line, with no brackets around them".to_owned()
+        ));
+    }
     let lines = (1..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
     let items = lines.map(|(number, line)| read(line).map_err(|fault| bad(format!("line {number}: {fault}"))));
     let items: Vec<_> = items.collect::<Outcome<_>>()?;

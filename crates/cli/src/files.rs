@@ -55,7 +55,8 @@ pub fn json_argument(flag: &str, argument: Option<&str>) -> Outcome<Option<Json>
 pub fn document<T>(path: &Path, what: &str, read: impl FnOnce(&Tree<'_>, &mut Faults) -> T) -> Outcome<T> {
     let (source, mut faults) = (text(path)?, Faults::default());
     let unreadable = |invalid| Problem::in_file(path, Code::InvalidArgument.error(format!("{what} {invalid}")));
-    let text = reach_json::to_json(&source, LIMITS, &mut faults).map_err(unreadable)?;
+    let is_command = |place: &str| place.ends_with(".command") && !place.contains("_schema");
+    let text = reach_json::to_json_with_words(&source, LIMITS, &mut faults, is_command).map_err(unreadable)?;
     let value = read(&Tree::new(&text), &mut faults);
     if !faults.is_empty() {
         reach_json::locate(&source, LIMITS, &mut faults);
@@ -136,13 +137,10 @@ fn folder_of(path: &Path) -> Outcome<PathBuf> {
     Ok(whole.parent().unwrap_or(&whole).to_owned())
 }
 
-/// Reads the `command` of the object at `place`. YAML's numbers and booleans count as the words that they are.
+/// Reads the `command` of the object at `place`.
 fn program(command: Option<&str>, folder: &Path, place: &str, faults: &mut Faults) -> Program {
     let list = Tree::new(command.unwrap_or("[]"));
-    let word = |item: &Tree<'_>| match item.kind() {
-        reach_json::Kind::Number | reach_json::Kind::Boolean => Some(item.text().to_owned()),
-        _ => item.as_str().map(String::from).filter(|word| !word.contains('\0')),
-    };
+    let word = |item: &Tree<'_>| item.as_str().map(String::from).filter(|word| !word.contains('\0'));
     let words = list.items().iter().map(word).collect::<Option<Vec<_>>>().unwrap_or_default();
     if words.first().is_none_or(String::is_empty) {
         faults.add(child_place(place, "command"), "must be a program and its arguments, such as [python3, work.py]");

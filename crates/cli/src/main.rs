@@ -95,7 +95,7 @@ enum Command {
     Inbox(messages::Inbox),
     /// Print the runs, calls and requests of a trace as a tree
     Trace {
-        /// The trace's id
+        /// The trace's id, or that of one of its runs
         id: String,
     },
     /// Measure routing on a catalogue of skills. Needs no hub

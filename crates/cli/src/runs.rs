@@ -7,7 +7,12 @@ mod timeline;
 use std::{collections::HashSet, iter::once, path::PathBuf};
 
 use reach_json::{Tree, clip};
-use reach_proto::{Json, json::choice, v1};
+use reach_proto::{
+    Json,
+    json::choice,
+    time::{Micros, micros},
+    v1,
+};
 use reach_sdk::Client;
 
 use crate::{
@@ -92,7 +97,7 @@ pub async fn submit(args: Submit, client: &Client, output: Output) -> Outcome {
         (files::json_argument("--input", args.input.as_deref())?, args.key.unwrap_or_default());
     let request =
         v1::CreateRunRequest { document: files::graph(&args.graph)?.0, input, idempotency_key, ..Default::default() };
-    started(&client.send(request).await?, args.detach, client, output).await
+    started(&client.send(request).await?, None, args.detach, client, output).await
 }
 
 pub async fn run(args: Args, client: &Client, output: Output) -> Outcome {
@@ -114,31 +119,35 @@ pub async fn run(args: Args, client: &Client, output: Output) -> Outcome {
             Format::Mermaid => mermaid::draw(run),
         }),
         Some(Action::Watch { id }) => {
-            follow(&client.send(v1::GetRunRequest { page_size: 1, ..get(id) }).await?, client, output).await?;
+            follow(&client.send(v1::GetRunRequest { page_size: 1, ..get(id) }).await?, None, client, output).await?;
         }
         Some(Action::Cancel { id }) => {
             output.show(&client.send(v1::CancelRunRequest { run_id: id, ..Default::default() }).await?, heading);
         }
         Some(Action::Retry { id, force, detach }) => {
+            let before = client.send(v1::GetRunRequest { page_size: 1, ..get(id.clone()) }).await?;
+            if matches!(before.state(), v1::RunState::Running | v1::RunState::Succeeded) {
+                eprintln!("there is nothing to retry: the run is {}", run_state(&before));
+            }
             let run = client.send(v1::RetryRunRequest { run_id: id, force, ..Default::default() }).await?;
-            started(&run, detach, client, output).await?;
+            started(&run, before.finished_at.map(micros), detach, client, output).await?;
         }
     }
     Ok(())
 }
 
-async fn started(run: &v1::Run, detach: bool, client: &Client, output: Output) -> Outcome {
+async fn started(run: &v1::Run, since: Option<Micros>, detach: bool, client: &Client, output: Output) -> Outcome {
     if !detach {
-        return follow(run, client, output).await;
+        return follow(run, since, client, output).await;
     }
     output.show(run, |run| vec![run.run_id.clone()]);
     Ok(())
 }
 
-/// Shows a run's progress, and then how it ended.
-pub async fn follow(run: &v1::Run, client: &Client, output: Output) -> Outcome {
+/// Shows a run's progress, from its start or `since` a time, and then how it ended.
+pub async fn follow(run: &v1::Run, since: Option<Micros>, client: &Client, output: Output) -> Outcome {
     if !output.json {
-        progress::show(run, client).await?;
+        progress::show(run, since, client).await?;
     }
     let run = client.wait_for_run(&run.run_id).await?;
     output.show(&run, |run| [heading(run), outputs(run)].concat());

@@ -7,7 +7,10 @@ use crate::{
     terminal::{Output, between, short},
 };
 
-pub async fn run(trace_id: String, client: &Client, output: Output) -> Outcome {
+/// `id` is a trace's, or a run's, which looks the same.
+pub async fn run(id: String, client: &Client, output: Output) -> Outcome {
+    let run = client.send(v1::GetRunRequest { run_id: id.clone(), page_size: 1, ..Default::default() }).await;
+    let trace_id = run.map_or(id, |run| run.trace_id);
     output.show(&client.send(v1::GetTraceRequest { trace_id }).await?, |trace| {
         let mut lines = vec![format!("trace {}", trace.trace_id)];
         branches(&trace.spans, "", &mut lines);

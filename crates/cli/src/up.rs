@@ -82,11 +82,15 @@ pub async fn run(args: Args, mut config: Config, output: Output) -> Outcome {
     let has_graph = graph.is_some();
     let work = async {
         hub.readiness.wait().await;
+        let running = v1::ListRunsRequest { state: v1::RunState::Running.into(), page_size: 10, ..Default::default() };
+        for run in client.send(running).await?.runs {
+            tracing::warn!("the earlier run {0} goes on; `reach runs cancel {0}` stops it", run.run_id);
+        }
         let expected = start(team, &crew).await?;
         let Some((document, nodes)) = graph else { return std::future::pending().await };
         gather(&client, &crew, expected, &nodes).await?;
         let run = client.send(v1::CreateRunRequest { document, input, ..Default::default() }).await?;
-        runs::follow(&run, &client, output).await
+        runs::follow(&run, None, &client, output).await
     };
     let outcome = tokio::select! {
         outcome = work => outcome,

@@ -1,6 +1,7 @@
 //! Finds a model's files, and downloads those that are missing. A file gets its name only once it is whole.
 
 use std::{
+    io::Seek,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -55,13 +56,20 @@ async fn fetch(settings: &Settings, file: &'static str, folder: &Path, bar: &Pro
     bar.set_message(file);
     bar.set_draw_target(ProgressDrawTarget::stderr());
     std::fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
-    let (part, path) = tempfile::NamedTempFile::new_in(folder)?.into_parts();
-    let mut part = tokio::fs::File::from_std(part);
+    // It has no name, so a process that is killed during the download leaves nothing behind.
+    let mut part = tokio::fs::File::from_std(tempfile::tempfile_in(folder)?);
     while let Some(chunk) = response.chunk().await.map_err(reqwest::Error::without_url)? {
         part.write_all(&chunk).await?;
         bar.inc(chunk.len() as u64);
     }
     part.flush().await?;
-    part.sync_all().await?;
-    Ok(path.persist(folder.join(file))?)
+    let (mut part, mut whole, path) =
+        (part.into_std().await, tempfile::NamedTempFile::new_in(folder)?, folder.join(file));
+    let keep = move || {
+        part.rewind()?;
+        std::io::copy(&mut part, whole.as_file_mut())?;
+        whole.as_file().sync_all()?;
+        Ok(whole.into_temp_path().persist(path)?)
+    };
+    tokio::task::spawn_blocking(keep).await?
 }

@@ -33,7 +33,7 @@ pub fn route(request: &Parts) -> Result<&'static Route, Error> {
     })
 }
 
-/// The message of a request: its body, outranked by its query, its path, and then `Last-Event-ID`.
+/// The message of a request: its body and its query, which must agree, outranked by its path and `Last-Event-ID`.
 pub async fn message(route: &Route, request: &Parts, body: Body) -> Result<DynamicMessage, Error> {
     let (descriptor, body) = (route.rpc.input(), bytes(body).await?);
     let body = str::from_utf8(&body).map_err(|cause| not_text("the body", &cause))?.trim_start_matches('\u{feff}');
@@ -50,7 +50,16 @@ pub async fn message(route: &Route, request: &Parts, body: Body) -> Result<Dynam
 
     let query = request.uri.query().unwrap_or_default();
     percent_decode_str(query).decode_utf8().map_err(|cause| not_text("the query", &cause))?;
+    let from_body: Vec<_> = (form_urlencoded::parse(query.as_bytes()))
+        .filter_map(|(name, _)| descriptor.get_field_by_name(&name).filter(|field| message.has_field(field)))
+        .take(descriptor.fields().len())
+        .map(|field| (message.get_field(&field).into_owned(), field))
+        .collect();
     fill(&mut message, "the query", &descriptor, form_urlencoded::parse(query.as_bytes()))?;
+    if let Some((_, field)) = from_body.iter().find(|(value, field)| *value != *message.get_field(field)) {
+        let message = format!("the query and the body give different values for `{}`; keep one", field.name());
+        return Err(Code::InvalidArgument.error(message));
+    }
     for (name, value) in route.parameters(request.uri.path()).unwrap_or_default() {
         let value = percent_decode_str(value).decode_utf8().map_err(|cause| not_text("the path", &cause))?;
         message.set_field_by_name(name, Value::String(value.into_owned()));

@@ -160,7 +160,10 @@ impl Condition {
                 Err((Code::LimitExceeded, format!("`{text}` takes too much work; let a skill work it out")))
             }
             Ok(Value::Bool(holds)) => Ok(holds),
-            Ok(other) => unfit(format!("must be true or false, and is {}", clip(&format!("{other:?}"), 100))),
+            Ok(other) => unfit(format!("must be true or false, and is {}", clip(&shown(&other), 100))),
+            Err(ExecutionError::ValuesNotComparable(a, b)) => {
+                unfit(format!("cannot compare {} with {}", clip(&shown(&a), 100), clip(&shown(&b), 100)))
+            }
             Err(error) => unfit(format!("cannot be worked out: {}", clip(&error.to_string(), 300))),
         }
     }
@@ -168,6 +171,17 @@ impl Condition {
 
 fn call(name: &str, args: Vec<IdedExpr>) -> IdedExpr {
     IdedExpr { id: 0, expr: Expr::Call(CallExpr { func_name: name.to_owned(), target: None, args }) }
+}
+
+fn shown(value: &Value) -> String {
+    match value {
+        Value::Null => "null".to_owned(),
+        Value::Int(number) => number.to_string(),
+        Value::UInt(number) => number.to_string(),
+        Value::Float(number) => number.to_string(),
+        Value::String(text) => reach_json::quote(text),
+        other => format!("a {}", other.type_of()),
+    }
 }
 
 fn weight(value: &Value) -> i64 {
@@ -232,7 +246,8 @@ mod tests {
     #[test]
     fn a_bad_or_costly_condition_says_why() {
         let cases = [
-            ("a.n".to_owned(), "must be true or false"),
+            ("a.n".to_owned(), "must be true or false, and is 7"),
+            ("a.tags".to_owned(), "must be true or false, and is a list"),
             ("a.missing > 1".to_owned(), "missing"),
             ("a.n >".to_owned(), "is not valid CEL"),
             ("a.long.all(x, a.long.all(y, a.long.all(z, true)))".to_owned(), "too much work"),

@@ -103,16 +103,42 @@ impl Source {
             PathElement::Name(name) => doc.get(name),
             PathElement::Index(index) => doc.item(*index as i64),
         };
-        let found: Vec<_> =
-            path.query_located(&value).locations().filter_map(|place| place.iter().try_fold(here, follow)).collect();
-        let is_collection = matches!(here.kind(), Kind::Array | Kind::Object);
-        // An empty list, a filter and a slice may rightly give nothing. Anything else is a misspelled name.
-        let may_be_empty = is_collection && (here.len() == 0 || self.text[*at..].contains(['?', ':']));
-        if found.is_empty() && !may_be_empty {
-            let first = here.item(0).map(|first| format!(", the first of which is {}", first.describe()));
-            return Err(nothing(*at, here) + &first.unwrap_or_default());
+        let search = |path: &JsonPath| -> Vec<_> {
+            path.query_located(&value).locations().filter_map(|place| place.iter().try_fold(here, follow)).collect()
+        };
+        let found = search(path);
+        if !found.is_empty() {
+            return Ok(Found::Many(found));
         }
-        Ok(Found::Many(found))
+        let mut stops = self.stops(*at);
+        let spent = stops.partition_point(|(_, path)| !path.query(&value).is_empty());
+        let next = stops.get(spent).map_or(self.text.len(), |(end, _)| *end);
+        let (end, path) = stops.swap_remove(spent - 1);
+        let (step, reached) = (&self.text[end..next], search(&path));
+        // An empty list, a filter and a slice may rightly give nothing. Anything else is a misspelled name.
+        let chooses = !step.contains(['"', '\'']) && step.contains(['*', ':']) || step.contains('?');
+        let may_give_nothing = |doc: &&Doc| {
+            matches!(doc.kind(), Kind::Array | Kind::Object) && (chooses || step.starts_with("..") && doc.len() == 0)
+        };
+        match reached.first() {
+            Some(first) if !reached.iter().any(may_give_nothing) => Err(match end == *at {
+                true => nothing(end, first),
+                false => format!(
+                    "`{}` finds nothing: the first of `{}` is {}",
+                    self.text,
+                    &self.text[..end],
+                    first.describe()
+                ),
+            }),
+            _ => Ok(Found::Many(found)),
+        }
+    }
+
+    /// The JSONPath that starts at `at`, up to each of its steps, with where it ends in the text. The first is empty.
+    fn stops(&self, at: usize) -> Vec<(usize, JsonPath)> {
+        let ends = self.text[at..].match_indices(['.', '[']).map(|(end, _)| at + end).filter(|end| *end > at);
+        let parsed = |end| Some((end, JsonPath::parse(&format!("${}", &self.text[at..end])).ok()?));
+        std::iter::once(at).chain(ends).filter_map(parsed).collect()
     }
 }
 
@@ -151,8 +177,7 @@ mod tests {
 
     use super::*;
 
-    const DATA: &str =
-        r#"{"items": [{"n": 1.50, "t": "a"}, {"n": 18446744073709551617}], "a-b": {"x.y": null}, "none": []}"#;
+    const DATA: &str = r#"{"items": [{"n": 1.50, "t": "a"}, {"n": 18446744073709551617}], "a-b": {"x.y": null}, "none": [], "hollow": [{"in": []}]}"#;
 
     fn find(text: &str) -> Result<String, String> {
         let ids = [("a".to_owned(), 0), ("a.b".to_owned(), 1)].into();
@@ -169,6 +194,9 @@ mod tests {
             ("a..t", r#"["a"]"#),
             ("a.none[*].t", "[]"),
             ("a.items[?@.t == 'z']", "[]"),
+            ("a.items[?@.t == 'z'].n", "[]"),
+            ("a.items[5:].n", "[]"),
+            ("a.hollow[*].in[*].n", "[]"),
         ];
         for (source, expected) in cases {
             assert_eq!(find(source).as_deref(), Ok(expected), "{source}");
@@ -180,7 +208,10 @@ mod tests {
         let cases = [
             ("a.itmes", "`a` is an object with `items`, `a-b`, `none`"),
             ("a.items[2]", "`a.items` is a list of 2"),
-            ("a.items[*].title", "the first of which is an object with `n`, `t`"),
+            ("a.items[*].title", "the first of `a.items[*]` is an object with `n`, `t`"),
+            ("a.items[:1].title", "the first of `a.items[:1]` is an object with `n`, `t`"),
+            ("a.items[?@.t == 'a'].title", "is an object with `n`, `t`"),
+            ("a.items[0].n[*]", "`a.items[0].n` is"),
             ("imput.x", "did you mean `input`?"),
             ("a.items[", "is not valid JSONPath"),
             ("a[?@[?@[?@[?@[?@[?@]]]]]]", "more than 5 deep"),

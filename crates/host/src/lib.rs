@@ -32,6 +32,8 @@ pub fn log_to_stderr(default: &str) {
         .with_env_filter(filter)
         .with_target(false)
         .with_ansi(terminal)
+        // Reporting that standard error is closed, on standard error, would panic.
+        .log_internal_errors(false)
         .with_writer(std::io::stderr)
         .init();
 }

@@ -1,6 +1,7 @@
 //! The owner of a process's background tasks. If one of them fails or panics, the process stops and says why.
 
 use std::{
+    io::IsTerminal,
     panic::AssertUnwindSafe,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
@@ -75,11 +76,16 @@ impl Tasks {
     }
 }
 
-/// Completes at the next SIGTERM or SIGINT. They are caught from this call on, not from the first poll.
+/// Completes at the next SIGTERM or SIGINT, or when the terminal closes. They are caught from this call on, not from the
+/// first poll.
 pub fn termination() -> std::io::Result<impl Future<Output = ()> + Send + use<>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // Catching SIGHUP would undo `nohup`, which takes the output off the terminal.
+    let on_terminal = std::io::stdout().is_terminal() || std::io::stderr().is_terminal();
+    let mut hangup = signal(if on_terminal { SignalKind::hangup() } else { SignalKind::terminate() })?;
     Ok(async move {
         tokio::select! {
+            _ = hangup.recv() => {}
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
         }

@@ -117,3 +117,9 @@ pub fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) ->
 pub fn did_you_mean<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> String {
     nearest(word, candidates).map_or_else(String::new, |nearest| format!("; did you mean `{nearest}`?"))
 }
+
+/// Whether `word` is within two slips of the hand from a candidate.
+pub fn is_misspelling<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> bool {
+    let word = clip(word, 256).to_lowercase();
+    candidates.into_iter().any(|candidate| strsim::damerau_levenshtein(&word, candidate) <= 2)
+}

@@ -14,6 +14,18 @@ pub fn to_json(source: &str, limits: Limits, faults: &mut Faults) -> Result<Stri
     Converter::new(limits, faults, HashMap::new()).read(source).map(|(json, _)| json)
 }
 
+/// Like [`to_json`], but where `is_words` says so of a list's place, its items are text as written: `0755` stays.
+pub fn to_json_with_words(
+    source: &str,
+    limits: Limits,
+    faults: &mut Faults,
+    is_words: fn(&str) -> bool,
+) -> Result<String, Invalid> {
+    Converter { is_words: Some(is_words), ..Converter::new(limits, faults, HashMap::new()) }
+        .read(source)
+        .map(|(json, _)| json)
+}
+
 /// Gives each fault that has no line yet the line of its place in `source`, or of the nearest place around it.
 pub fn locate(source: &str, limits: Limits, faults: &mut Faults) {
     let wanted = faults.kept.iter().flat_map(|fault| outwards(&fault.place)).map(|place| (place.to_owned(), None));
@@ -40,6 +52,7 @@ struct Converter<'f> {
     anchors: HashMap<usize, String>,
     anchored_bytes: usize,
     lines: Lines,
+    is_words: Option<fn(&str) -> bool>,
 }
 
 /// A list or object that has not ended yet.
@@ -63,7 +76,16 @@ struct Key {
 
 impl<'f> Converter<'f> {
     fn new(limits: Limits, faults: &'f mut Faults, lines: Lines) -> Self {
-        Self { limits, faults, out: String::new(), open: vec![], anchors: HashMap::new(), anchored_bytes: 0, lines }
+        Self {
+            limits,
+            faults,
+            out: String::new(),
+            open: vec![],
+            anchors: HashMap::new(),
+            anchored_bytes: 0,
+            lines,
+            is_words: None,
+        }
     }
 
     fn read(mut self, source: &str) -> Result<(String, Lines), Invalid> {
@@ -99,6 +121,7 @@ impl<'f> Converter<'f> {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 let start = self.begin(line);
                 match scalar(&value, style, tag.as_deref()) {
+                    _ if self.is_in_words() => self.out.push_str(&quote(&value)),
                     Ok(json) => self.out.push_str(&json),
                     Err(message) => {
                         self.fault(message, line);
@@ -190,6 +213,12 @@ impl<'f> Converter<'f> {
             Members::Object { key: Some(key), .. } => child_place(&place, &key.name),
             Members::Object { key: None, .. } => place,
         })
+    }
+
+    fn is_in_words(&self) -> bool {
+        let in_list = matches!(self.open.last(), Some(Open { members: Members::List { .. }, .. }));
+        let holds = |is_words: fn(&str) -> bool| self.place().rsplit_once('[').is_some_and(|(list, _)| is_words(list));
+        in_list && self.is_words.is_some_and(holds)
     }
 
     fn note(&mut self, line: usize) {

@@ -7,10 +7,13 @@ use crate::{Code, Error, time};
 /// A page of items ends once they pass this many bytes, so that it fits gRPC's default limit where it can.
 pub const PAGE_BYTES: usize = 2 << 20;
 
+/// How many items a page has, unless a request says.
+pub const DEFAULT_SIZE: usize = 1000;
+
 /// How many items a request's `page_size` asks for.
 pub fn page_size(asked: i32) -> Result<usize, Error> {
     match usize::try_from(asked) {
-        Ok(0) => Ok(1000),
+        Ok(0) => Ok(DEFAULT_SIZE),
         Ok(size) => Ok(size.min(100_000)),
         Err(_) => Err(Code::InvalidArgument.error("`page_size` cannot be negative")),
     }

@@ -63,20 +63,16 @@ impl Scheduler {
         let mut page = first.min(graph.nodes.len())..first.saturating_add(size).min(graph.nodes.len());
         let mut outputs = self.store.page_of_outputs(&summary.run_id, &mut page).await?;
         let node = |place: usize| {
-            let (written, mut shown) = (&graph.nodes[place], history.nodes[place].shown.clone());
-            shown.output = outputs.remove(&place).filter(|_| shown.state() == NodeState::Succeeded).map(Json::new);
-            if shown.state() == NodeState::Pending {
-                shown.reason = "its parents have not all ended".to_owned();
-            }
-            v1::RunNode {
-                id: written.id.clone(),
-                intent: written.intent.clone(),
-                depends_on: written.depends_on.clone(),
-                ..shown
-            }
+            let shown = history.nodes[place].shown.clone();
+            let output = outputs.remove(&place).filter(|_| shown.state() == NodeState::Succeeded).map(Json::new);
+            v1::RunNode { output, ..shown }
         };
-        let next_page_token = if page.end < graph.nodes.len() { page.end.to_string() } else { String::new() };
-        Ok(v1::Run { nodes: page.map(node).collect(), next_page_token, ..summary })
+        Ok(with_nodes(summary, &graph.nodes, page.start, page.map(node)))
+    }
+
+    /// A run with the first page of its nodes.
+    pub async fn first_page(&self, team: &Team, run_id: String) -> Result<v1::Run, Error> {
+        self.get(team, &v1::GetRunRequest { run_id, ..Default::default() }).await
     }
 
     /// A run's events after `seq`, with live progress among them, until it has ended.
@@ -104,4 +100,27 @@ impl Scheduler {
             }
         }
     }
+}
+
+/// A summary with a page of its nodes. `shown` is where they stand, from the place `first` on.
+pub fn with_nodes(
+    summary: v1::Run,
+    graph: &[v1::Node],
+    first: usize,
+    shown: impl Iterator<Item = v1::RunNode>,
+) -> v1::Run {
+    let node = |(written, mut shown): (&v1::Node, v1::RunNode)| {
+        if shown.state() == NodeState::Pending {
+            shown.reason = "its parents have not all ended".to_owned();
+        }
+        v1::RunNode {
+            id: written.id.clone(),
+            intent: written.intent.clone(),
+            depends_on: written.depends_on.clone(),
+            ..shown
+        }
+    };
+    let nodes: Vec<_> = graph[first..].iter().zip(shown).map(node).collect();
+    let next_page_token = Some(first + nodes.len()).filter(|end| *end < graph.len()).map(|end| end.to_string());
+    v1::Run { nodes, next_page_token: next_page_token.unwrap_or_default(), ..summary }
 }

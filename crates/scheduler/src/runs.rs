@@ -9,6 +9,7 @@ use reach_json::{Fingerprinter, clip};
 use reach_proto::{
     Code, Error, json,
     names::{Name, Team},
+    paging,
     time::timestamp,
     trace,
     v1::{self, CreateRunRequest, RunState},
@@ -17,6 +18,7 @@ use reach_proto::{
 use crate::{
     CANCELS_TOPIC, Scheduler,
     owner::{Owner, Seat},
+    reading::with_nodes,
     store::{Committed, Creation, Owned},
 };
 
@@ -70,7 +72,7 @@ impl Scheduler {
             (Committed::Duplicate(first, known), _)
                 if known == fingerprint || same_value(&self.store.load(&first.run_id).await?.graph, &request) =>
             {
-                Ok(*first)
+                self.first_page(&caller.team, first.run_id).await
             }
             (Committed::Duplicate(first, _), _) => {
                 let key = clip(&key, 200);
@@ -81,7 +83,10 @@ impl Scheduler {
                 Err(error.with("idempotency_key", key).with("run_id", first.run_id))
             }
             (Committed::Overtaken, _) => Err(Code::Unavailable.error("the run could not be stored; send it again")),
-            (Committed::Done, summary) => Ok(summary),
+            (Committed::Done, mut run) => {
+                let shown = std::mem::take(&mut run.nodes);
+                Ok(with_nodes(run, &request.nodes, 0, shown.into_iter()))
+            }
         }
     }
 
@@ -114,31 +119,28 @@ impl Scheduler {
         }
     }
 
-    pub async fn cancel(&self, team: &Team, by: &Name, run_id: &str) -> Result<v1::Run, Error> {
-        let summary = self.own_run(team, by, run_id, "cancel").await?;
-        if summary.state().has_ended() {
-            return Ok(summary);
+    pub async fn cancel(&self, team: &Team, by: &Name, run_id: &str) -> Result<(), Error> {
+        if self.own_run(team, by, run_id, "cancel").await?.state().has_ended() {
+            return Ok(());
         }
         self.store.cancel(run_id, by).await?;
         self.bus.publish(CANCELS_TOPIC, format!("{run_id} {by}"));
-        self.wait_for(team, run_id, CANCEL_WAIT).await
+        self.wait_for(team, run_id, CANCEL_WAIT).await.map(drop)
     }
 
-    pub async fn retry(&self, team: &Team, by: &Name, run_id: &str, force: bool) -> Result<v1::Run, Error> {
+    pub async fn retry(&self, team: &Team, by: &Name, run_id: &str, force: bool) -> Result<(), Error> {
         let summary = self.own_run(team, by, run_id, "retry").await?;
         if matches!(summary.state(), RunState::Running | RunState::Succeeded) {
-            return Ok(summary);
+            return Ok(());
         }
         let seat = Seat::take(self, run_id)
             .ok_or_else(|| Code::Unavailable.error("the run has only just ended, or is being retried; try again"))?;
         let mut owner = self.load(seat, team.clone(), run_id).await?;
         if owner.run.history().state == summary.state() {
             owner.run.retry(force, self.now())?;
-            if let (Committed::Done, summary) = launch(owner, None).await? {
-                return Ok(summary);
-            }
+            launch(owner, None).await?;
         }
-        self.summary(team, run_id).await
+        Ok(())
     }
 
     /// A run that the caller may act on: its own, or any for an operator.
@@ -167,13 +169,16 @@ impl Scheduler {
     }
 }
 
-/// Starts a run and sets it to work, even if its caller hangs up meanwhile. Gives its summary as it was first stored.
+/// Starts a run and sets it to work, even if its caller hangs up meanwhile. Gives its summary, and where a page of its
+/// nodes stand, as they were first stored.
 async fn launch(mut owner: Owner, creation: Option<Creation>) -> Result<(Committed, v1::Run), Error> {
     let (sender, started) = tokio::sync::oneshot::channel();
     tokio::spawn(async move {
         let committed = owner.start(creation).await;
         let done = committed == Ok(Committed::Done);
-        let _ = sender.send(committed.map(|committed| (committed, owner.summary.clone())));
+        let nodes =
+            owner.run.history().nodes.iter().take(paging::DEFAULT_SIZE).map(|node| node.shown.clone()).collect();
+        let _ = sender.send(committed.map(|committed| (committed, v1::Run { nodes, ..owner.summary.clone() })));
         if done {
             owner.work().await;
         }

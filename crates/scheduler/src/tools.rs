@@ -48,10 +48,11 @@ impl Scheduler {
     async fn use_tool(&self, caller: &Caller, request: &CallToolRequest) -> Result<String, Error> {
         let Some(place) = TOOLS.tools.iter().position(|tool| tool.name == request.name) else {
             let name = clip(&request.name, 100);
-            return Err(Code::NotFound.error(format!(
-                "no tool is named {name:?}{}",
-                did_you_mean(&name, TOOLS.tools.iter().map(|tool| tool.name.as_str()))
-            )));
+            let names: Vec<_> = TOOLS.tools.iter().map(|tool| tool.name.as_str()).collect();
+            let advice = did_you_mean(&name, names.iter().copied());
+            return Err(
+                Code::NotFound.error(format!("no tool is named {name:?}{advice} The tools are {}", names.join(", ")))
+            );
         };
         let text = self.limits.value("the input", &request.input)?;
         SCHEMAS[place].validate(text).map_err(|violation| {

@@ -16,6 +16,7 @@ pub struct Call {
     envelope: CallRequest,
     unwritable: Option<Error>,
     on_progress: Option<Box<dyn FnMut(Progress) + Send>>,
+    on_waiting: Option<Box<dyn FnMut(String) + Send>>,
     parent: Option<Context>,
 }
 
@@ -30,7 +31,7 @@ impl Call {
             payload: payload.ok(),
             ..Default::default()
         };
-        Self { client, envelope, unwritable, on_progress: None, parent: None }
+        Self { client, envelope, unwritable, on_progress: None, on_waiting: None, parent: None }
     }
 
     pub(crate) fn nested_in(mut self, parent: &Context) -> Self {
@@ -63,6 +64,11 @@ impl Call {
     /// Streams the handler's reports, and their partial output, to `report`.
     pub fn on_progress(self, report: impl FnMut(Progress) + Send + 'static) -> Self {
         Self { on_progress: Some(Box::new(report)), ..self }
+    }
+
+    /// Tells `report` why the call waits, whenever that changes: for a slot, an agent or an approval.
+    pub fn on_waiting(self, report: impl FnMut(String) + Send + 'static) -> Self {
+        Self { on_waiting: Some(Box::new(report)), ..self }
     }
 
     /// Makes the call, and gives the handler's result.
@@ -99,12 +105,16 @@ impl Call {
     }
 
     async fn send(&mut self) -> Result<CallResponse, Error> {
-        let mut events = self.client.0.link.call(self.envelope.clone(), self.on_progress.is_some()).await?;
+        let streamed = self.on_progress.is_some() || self.on_waiting.is_some();
+        let mut events = self.client.0.link.call(self.envelope.clone(), streamed).await?;
         loop {
             match (events.try_next().await?.ok_or_else(cut)?.event, &mut self.on_progress) {
                 (Some(Event::Response(response)), _) => return Ok(response),
                 (Some(Event::Error(error)), _) => return Err(error),
                 (Some(Event::Progress(progress)), Some(report)) => report(progress),
+                (Some(Event::Waiting(reason)), _) => {
+                    self.on_waiting.iter_mut().for_each(|report| report(reason.clone()))
+                }
                 _ => {}
             }
         }

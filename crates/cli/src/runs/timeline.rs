@@ -8,11 +8,13 @@ use reach_proto::{
 };
 
 use super::node_state;
-use crate::terminal::{short, span, table};
+use crate::terminal::{plain, short, span, table};
 
 /// The most nodes that get a row. Of a larger run, those that say most are shown.
 const ROWS: usize = 50;
-const COLUMNS: i64 = 50;
+/// The width to fill when the output is not a terminal.
+const WIDTH: usize = 110;
+const LEAST_COLUMNS: usize = 16;
 const LABEL: usize = 24;
 /// How many failures and reasons are spelled out.
 const NOTES: usize = 15;
@@ -31,31 +33,33 @@ pub fn draw(run: &Run) -> Vec<String> {
     let times: Vec<_> = run.nodes.iter().map(|node| times(node, now)).collect();
     let path = critical_path(&run.nodes, &times);
     let shown = telling(&run.nodes, &times, &path);
-    let row = |&index: &usize| {
+    let row = |&index: &usize, columns| {
         let (node, mark) = (&run.nodes[index], if path.contains(&index) { "*" } else { " " });
         let [bar, waited, worked] = times[index].map_or_else(Default::default, |at| {
             let worked = node.started_at.map(|_| span(at.ended - at.started)).unwrap_or_default();
-            [bar(at, node.started_at.is_some(), begin, now), span(at.started - at.ready), worked]
+            [bar(at, node.started_at.is_some(), begin, now, columns), span(at.started - at.ready), worked]
         });
-        [
-            format!("{mark} {}", short(&node.id, LABEL)),
-            node_state(node.state),
-            short(&node.agent_id, 20),
-            bar,
-            waited,
-            worked,
-        ]
+        [format!("{mark} {}", label(&node.id)), node_state(node.state), short(&node.agent_id, 20), bar, waited, worked]
     };
-    let scale = format!("0{:>width$}", span(now - begin), width = COLUMNS as usize - 1);
-    let mut lines = vec![String::new()];
-    lines.extend(table(["  NODE", "STATE", "AGENT", &scale, "WAITED", "WORKED"], shown.iter().map(row), ""));
+    let chart = |columns: usize| {
+        let scale = format!("0{:>width$}", span(now - begin), width = columns - 1);
+        table(
+            ["  NODE", "STATE", "AGENT", &scale, "WAITED", "WORKED"],
+            shown.iter().map(|index| row(index, columns)),
+            "",
+        )
+    };
+    // The narrowest chart shows how much room is left for a wider one.
+    let width = console::Term::stdout().size_checked().map_or(WIDTH, |(_, width)| width.into());
+    let spare = width.saturating_sub(console::measure_text_width(&chart(LEAST_COLUMNS)[0]));
+    let mut lines = [vec![String::new()], chart(LEAST_COLUMNS + spare)].concat();
     if shown.len() < run.nodes.len() {
         lines.push(format!("  {} of {} nodes are shown; in all: {}", shown.len(), run.nodes.len(), tally(&run.nodes)));
     }
     lines.extend([String::new(), "░ waiting   █ working   * critical".to_owned()]);
     lines.extend(shown.iter().filter_map(|&index| note(&run.nodes[index])).take(NOTES));
     if !path.is_empty() {
-        let mut ids: Vec<_> = path.iter().map(|&index| short(&run.nodes[index].id, LABEL)).collect();
+        let mut ids: Vec<_> = path.iter().map(|&index| label(&run.nodes[index].id)).collect();
         if ids.len() > 30 {
             ids.splice(14..ids.len() - 15, [format!("({} more)", ids.len() - 29)]);
         }
@@ -65,6 +69,15 @@ pub fn draw(run: &Run) -> Vec<String> {
         );
     }
     lines
+}
+
+/// A long id is cut in the middle, since the ids of a large graph often differ only at their ends.
+fn label(id: &str) -> String {
+    if console::measure_text_width(id) <= LABEL {
+        return plain(id);
+    }
+    let end = id.char_indices().rev().nth(7).map_or(0, |(at, _)| at);
+    short(id, LABEL - 8) + &plain(&id[end..])
 }
 
 fn times(node: &RunNode, now: Micros) -> Option<Times> {
@@ -102,8 +115,8 @@ fn telling(nodes: &[RunNode], times: &[Option<Times>], path: &[usize]) -> BTreeS
     shown
 }
 
-fn bar(at: Times, worked: bool, begin: Micros, end: Micros) -> String {
-    let column = |time: Micros| ((time - begin) * COLUMNS / (end - begin)).clamp(0, COLUMNS - 1) as usize;
+fn bar(at: Times, worked: bool, begin: Micros, end: Micros, columns: usize) -> String {
+    let column = |time: Micros| (((time - begin).max(0) * columns as i64 / (end - begin)) as usize).min(columns - 1);
     let (ready, started) = (column(at.ready), column(at.started.max(at.ready)));
     let last = if worked { "█" } else { "░" }.repeat(column(at.ended).saturating_sub(started) + 1);
     " ".repeat(ready) + &"░".repeat(started - ready) + &last
@@ -117,5 +130,5 @@ fn tally(nodes: &[RunNode]) -> String {
 
 fn note(node: &RunNode) -> Option<String> {
     let text = node.error.as_ref().map_or_else(|| node.reason.clone(), ToString::to_string);
-    (!text.is_empty()).then(|| format!("  {}: {}", short(&node.id, LABEL), short(&text, 130)))
+    (!text.is_empty()).then(|| format!("  {}: {}", label(&node.id), short(&text, 130)))
 }

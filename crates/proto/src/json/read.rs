@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use prost_reflect::{DynamicMessage, EnumDescriptor, FieldDescriptor, Kind, MapKey, MessageDescriptor, Value};
-use reach_json::{Faults, Kind as JsonKind, Tree, child_place, clip, did_you_mean};
+use reach_json::{Faults, Kind as JsonKind, Tree, child_place, clip, did_you_mean, is_misspelling};
 
 use super::{JSON, TIMESTAMP, enum_name};
 
@@ -147,6 +147,9 @@ impl<'a> Reader<'a> {
     fn expect(&mut self, wanted: JsonKind, tree: &Tree<'_>, place: &str) -> bool {
         let advice = match (wanted, tree.kind()) {
             (wanted, found) if wanted == found => return true,
+            (JsonKind::String, JsonKind::Boolean) if place.ends_with("requires_approval") => {
+                "; give the approver's name"
+            }
             (JsonKind::String, JsonKind::Number | JsonKind::Boolean) => "; put it in quotes",
             (JsonKind::Array, JsonKind::String) => "; put it in square brackets",
             _ => "",
@@ -162,10 +165,22 @@ impl<'a> Reader<'a> {
             return;
         }
         let known = descriptor.descriptor_proto().field.iter().map(|field| field.name()).chain(extra);
+        let holds_it = |outer: &FieldDescriptor| {
+            let is_ours = |inner: &&MessageDescriptor| ![JSON, TIMESTAMP].contains(&inner.full_name());
+            let kind = outer.kind();
+            let inner = kind.as_message().filter(is_ours).filter(|_| !outer.is_list() && !outer.is_map());
+            inner.is_some_and(|inner| inner.get_field_by_name(key).is_some())
+        };
         let advice = match key {
             "<<" => "; YAML 1.2 has no merge keys, so repeat the fields or alias a whole value".to_owned(),
             _ if self.faults.is_full() => String::new(),
-            _ => did_you_mean(key, known),
+            _ => match descriptor.fields().find(holds_it) {
+                Some(outer) => format!("; did you mean `{}.{key}`?", outer.name()),
+                None if descriptor.get_field_by_name("payload").is_some() && !is_misspelling(key, known.clone()) => {
+                    did_you_mean(key, known) + " Your own fields go in `payload`"
+                }
+                None => did_you_mean(key, known),
+            },
         };
         self.faults.add(place, format_args!("unknown key{advice}"));
     }

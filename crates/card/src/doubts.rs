@@ -1,0 +1,41 @@
+//! What is allowed in a schema, and is probably a mistake.
+
+use reach_json::{child_place, did_you_mean, is_misspelling};
+use serde_json::Value;
+
+use crate::{
+    Schema,
+    short_form::{is_short, keywords},
+};
+
+/// A sentence for each doubt about the sound schema at `place`.
+pub fn doubts(text: &str, place: &str) -> Vec<String> {
+    let (mut doubts, written) = (Vec::new(), serde_json::from_str::<Value>(text).unwrap_or_default());
+    if written.as_object().is_some_and(|fields| !is_short(fields)) {
+        ignored_keys(&written, place, &mut doubts);
+    }
+    let compiled = Schema::compile(text, place, &mut Default::default());
+    doubts.extend(
+        compiled.iter().flat_map(Schema::unfit_defaults).map(|why| format!("{place}: a default does not fit: {why}")),
+    );
+    doubts
+}
+
+fn ignored_keys(schema: &Value, place: &str, doubts: &mut Vec<String>) {
+    for (key, value) in schema.as_object().into_iter().flatten() {
+        let place = child_place(place, key);
+        match key.as_str() {
+            "items" => ignored_keys(value, &place, doubts),
+            "properties" => (value.as_object().into_iter().flatten())
+                .for_each(|(name, field)| ignored_keys(field, &child_place(&place, name), doubts)),
+            key if key.starts_with("x-") || keywords().any(|keyword| keyword == key) => {}
+            _ if value.get("type").is_some() => {
+                doubts.push(format!("{place} is ignored: beside JSON Schema's keywords, a field goes in `properties`"));
+            }
+            key if is_misspelling(key, keywords()) => {
+                doubts.push(format!("{place} is ignored{}", did_you_mean(key, keywords())));
+            }
+            _ => doubts.push(format!("{place} is ignored: it is not a keyword of JSON Schema")),
+        }
+    }
+}
