@@ -1,42 +1,52 @@
-//! BERT's encoder, with mean pooling.
+//! BERT's encoder, with mean pooling. A matrix is its rows end to end, one for each token.
 //!
 //! A multilingual vocabulary is four fifths of the model, and a sentence needs a few rows of it, so that table stays
 //! on disk. Texts of any lengths share each matrix product, with no padding.
 
-use std::{fs::File, os::unix::fs::FileExt, path::Path};
+use std::path::Path;
 
 use anyhow::{Context, ensure};
-use candle_core::{DType, Device, Module, Tensor};
-use candle_nn::{LayerNorm, Linear, ops::softmax_last_dim};
-use safetensors::tensor::{Metadata, TensorInfo};
+use safetensors::tensor::TensorInfo;
 use serde::Deserialize;
 
-use crate::download::{CONFIG, WEIGHTS};
+use crate::{
+    download::{CONFIG, WEIGHTS},
+    linear::Linear,
+    weights::Weights,
+};
 
 pub struct Bert {
+    config: Config,
     weights: Weights,
     words: TensorInfo,
     /// Each position's vector, with that of the first segment added.
-    positions: Tensor,
-    norm: LayerNorm,
+    positions: Vec<f32>,
+    norm: Norm,
     layers: Vec<Layer>,
-    heads: usize,
 }
 
 #[derive(Deserialize)]
 struct Config {
     model_type: String,
     hidden_act: String,
+    hidden_size: usize,
+    intermediate_size: usize,
     num_hidden_layers: usize,
     num_attention_heads: usize,
-    layer_norm_eps: f64,
+    layer_norm_eps: f32,
 }
 
 struct Layer {
     query_key_value: [Linear; 3],
-    attended: (Linear, LayerNorm),
+    attended: (Linear, Norm),
     widen: Linear,
-    narrow: (Linear, LayerNorm),
+    narrow: (Linear, Norm),
+}
+
+struct Norm {
+    scales: Vec<f32>,
+    biases: Vec<f32>,
+    epsilon: f32,
 }
 
 impl Bert {
@@ -48,127 +58,133 @@ impl Bert {
             "it is of type `{}`, and only `bert` runs here; serve it behind REACH_EMBEDDING_URL",
             config.model_type
         );
+        let (width, wide) = (config.hidden_size, config.intermediate_size);
+        ensure!(width.is_multiple_of(config.num_attention_heads), "its heads do not divide its `hidden_size`");
         let weights = Weights::open(&folder.join(WEIGHTS)).context(WEIGHTS)?;
-        let pair = |name: &str| {
-            anyhow::Ok((weights.tensor(&format!("{name}.weight"))?, weights.tensor(&format!("{name}.bias"))?))
-        };
-        let norm = |name: &str| pair(name).map(|(weight, bias)| LayerNorm::new(weight, bias, config.layer_norm_eps));
-        // Stored column by column, a weight is read in order by the product of a few rows with it.
-        let linear = |name: &str| {
-            pair(name).and_then(|(weight, bias)| Ok(Linear::new(weight.t()?.contiguous()?.t()?, Some(bias))))
+        let part = |name: &str, part: &str, shape: &[usize]| weights.tensor(&format!("{name}.{part}"), shape);
+        let norm = |name: &str| {
+            let (scales, biases) = (part(name, "weight", &[width])?, part(name, "bias", &[width])?);
+            anyhow::Ok(Norm { scales, biases, epsilon: config.layer_norm_eps })
         };
         let layer = |index| {
-            let linear = |name: &str| linear(&format!("encoder.layer.{index}.{name}"));
-            let output = |name: &str| {
-                anyhow::Ok((
-                    linear(&format!("{name}.dense"))?,
-                    norm(&format!("encoder.layer.{index}.{name}.LayerNorm"))?,
-                ))
+            let norm = |name: &str| norm(&format!("encoder.layer.{index}.{name}.LayerNorm"));
+            let linear = |name: &str, inputs, outputs| {
+                let name = format!("encoder.layer.{index}.{name}");
+                anyhow::Ok(Linear::new(&part(&name, "weight", &[outputs, inputs])?, &part(&name, "bias", &[outputs])?))
             };
+            let attention = |name: &str| linear(&format!("attention.{name}"), width, width);
             Ok(Layer {
-                query_key_value: [
-                    linear("attention.self.query")?,
-                    linear("attention.self.key")?,
-                    linear("attention.self.value")?,
-                ],
-                attended: output("attention.output")?,
-                widen: linear("intermediate.dense")?,
-                narrow: output("output")?,
+                query_key_value: [attention("self.query")?, attention("self.key")?, attention("self.value")?],
+                attended: (attention("output.dense")?, norm("attention.output")?),
+                widen: linear("intermediate.dense", width, wide)?,
+                narrow: (linear("output.dense", wide, width)?, norm("output")?),
             })
         };
-        let segment = weights.tensor("embeddings.token_type_embeddings.weight")?.narrow(0, 0, 1)?;
+        let mut positions = part("embeddings.position_embeddings", "weight", &[width])?;
+        let segments = part("embeddings.token_type_embeddings", "weight", &[width])?;
+        positions.chunks_mut(width).for_each(|position| add(position, 1.0, &segments));
         Ok(Self {
-            words: weights.info("embeddings.word_embeddings.weight")?.clone(),
-            positions: weights.tensor("embeddings.position_embeddings.weight")?.broadcast_add(&segment)?,
+            words: weights.info("embeddings.word_embeddings.weight", &[width])?.clone(),
+            positions,
             norm: norm("embeddings.LayerNorm")?,
             layers: (0..config.num_hidden_layers).map(layer).collect::<anyhow::Result<_>>()?,
-            heads: config.num_attention_heads,
+            config,
             weights,
         })
     }
 
     /// For each text, given as token ids, the mean of its tokens' final vectors.
     pub fn mean_vectors(&self, texts: &[Vec<u32>]) -> anyhow::Result<Vec<Vec<f32>>> {
-        let (mut spans, mut inputs, mut start) = (Vec::new(), Vec::new(), 0);
+        let (width, mut hidden, mut spans) = (self.config.hidden_size, Vec::new(), Vec::new());
         for ids in texts {
-            let rows = ids
-                .iter()
-                .map(|id| self.weights.rows(&self.words, *id as usize, 1))
-                .collect::<anyhow::Result<Vec<_>>>()?;
-            inputs.push((Tensor::cat(&rows, 0)? + self.positions.narrow(0, 0, ids.len())?)?);
-            spans.push((start, ids.len()));
-            start += ids.len();
+            let start = hidden.len();
+            for (id, position) in ids.iter().zip(self.positions.chunks(width)) {
+                let mut row = self.weights.rows(&self.words, *id as usize, 1)?;
+                add(&mut row, 1.0, position);
+                hidden.append(&mut row);
+            }
+            spans.push(start..hidden.len());
         }
-        let input = self.norm.forward(&Tensor::cat(&inputs, 0)?)?;
-        let output = self.layers.iter().try_fold(input, |hidden, layer| layer.forward(&hidden, &spans, self.heads))?;
-        spans.iter().map(|(start, length)| Ok(output.narrow(0, *start, *length)?.mean(0)?.to_vec1()?)).collect()
-    }
-}
-
-impl Layer {
-    /// `spans` are the start and length of each text among the rows of `hidden`.
-    fn forward(&self, hidden: &Tensor, spans: &[(usize, usize)], heads: usize) -> candle_core::Result<Tensor> {
-        let [query, key, value] = self.query_key_value.each_ref().map(|linear| linear.forward(hidden));
-        let (width, key, value) = (hidden.dim(1)? / heads, key?, value?);
-        let query = (query? / (width as f64).sqrt())?;
-        let attend = |&(start, length): &(usize, usize)| {
-            let by_head = |all: &Tensor| {
-                all.narrow(0, start, length)?.reshape((length, heads, width))?.transpose(0, 1)?.contiguous()
-            };
-            let attention = softmax_last_dim(&by_head(&query)?.matmul(&by_head(&key)?.t()?)?)?;
-            attention.matmul(&by_head(&value)?)?.transpose(0, 1)?.reshape((length, heads * width))
+        self.norm.apply(&mut hidden);
+        for Layer { query_key_value, attended, widen, narrow } in &self.layers {
+            let all = query_key_value.each_ref().map(|linear| linear.forward(&hidden));
+            let attend = |span: &std::ops::Range<_>| self.attend(all.each_ref().map(|all| &all[span.clone()]));
+            residual(attended, &spans.iter().flat_map(attend).collect::<Vec<_>>(), &mut hidden);
+            let mut widened = widen.forward(&hidden);
+            widened.iter_mut().for_each(|value| *value = gelu(*value));
+            residual(narrow, &widened, &mut hidden);
+        }
+        let mean = |rows: &[f32]| {
+            let mut mean = vec![0.0; width];
+            rows.chunks(width).for_each(|row| add(&mut mean, width as f32 / rows.len() as f32, row));
+            mean
         };
-        let residual = |(linear, norm): &(Linear, LayerNorm), new: &Tensor, old: &Tensor| {
-            norm.forward(&(linear.forward(new)? + old)?)
-        };
-        let attended = Tensor::cat(&spans.iter().map(attend).collect::<candle_core::Result<Vec<_>>>()?, 0)?;
-        let hidden = residual(&self.attended, &attended, hidden)?;
-        residual(&self.narrow, &self.widen.forward(&hidden)?.gelu_erf()?, &hidden)
+        Ok(spans.into_iter().map(|span| mean(&hidden[span])).collect())
+    }
+
+    /// Self-attention within one text.
+    fn attend(&self, [queries, keys, values]: [&[f32]; 3]) -> Vec<f32> {
+        let (heads, mut attended) = (self.config.num_attention_heads, vec![0.0; queries.len()]);
+        let (size, mut shares) = (self.config.hidden_size / heads, Vec::new());
+        for (index, (query, out)) in queries.chunks(size).zip(attended.chunks_mut(size)).enumerate() {
+            let [keys, values] = [keys, values].map(|all| all.chunks(size).skip(index % heads).step_by(heads));
+            shares.extend(keys.map(|key| dot(query, key) / (size as f32).sqrt()));
+            let most = shares.iter().copied().fold(f32::MIN, f32::max);
+            shares.iter_mut().for_each(|share| *share = (*share - most).exp());
+            let total: f32 = shares.iter().sum();
+            shares.drain(..).zip(values).for_each(|(share, value)| add(out, share / total, value));
+        }
+        attended
     }
 }
 
-/// A safetensors file, read in parts.
-struct Weights {
-    file: File,
-    table: Metadata,
-    data_start: u64,
+impl Norm {
+    fn apply(&self, rows: &mut [f32]) {
+        for row in rows.chunks_mut(self.scales.len()) {
+            let mean = row.iter().sum::<f32>() / row.len() as f32;
+            row.iter_mut().for_each(|value| *value -= mean);
+            let factor = (dot(row, row) / row.len() as f32 + self.epsilon).sqrt().recip();
+            row.iter_mut().zip(&self.scales).for_each(|(value, scale)| *value *= factor * scale);
+            add(row, 1.0, &self.biases);
+        }
+    }
 }
 
-impl Weights {
-    fn open(path: &Path) -> anyhow::Result<Self> {
-        let (file, mut length) = (File::open(path)?, [0; 8]);
-        file.read_exact_at(&mut length, 0)?;
-        let (length, size) = (u64::from_le_bytes(length), file.metadata()?.len());
-        ensure!(length < size.min(100 << 20), "it is not a safetensors file");
-        let mut table = vec![0; length as usize];
-        file.read_exact_at(&mut table, 8)?;
-        let table: Metadata = serde_json::from_slice(&table)?;
-        ensure!(size == 8 + length + table.data_len() as u64, "it is cut short; delete it, or put a whole one there");
-        Ok(Self { file, table, data_start: 8 + length })
-    }
+fn residual((linear, norm): &(Linear, Norm), new: &[f32], hidden: &mut [f32]) {
+    add(hidden, 1.0, &linear.forward(new));
+    norm.apply(hidden);
+}
 
-    fn info(&self, name: &str) -> anyhow::Result<&TensorInfo> {
-        self.table
-            .info(name)
-            .or_else(|| self.table.info(&format!("bert.{name}")))
-            .with_context(|| format!("it has no `{name}`"))
-    }
+fn add(sums: &mut [f32], factor: f32, values: &[f32]) {
+    sums.iter_mut().zip(values).for_each(|(sum, value)| *sum += factor * value);
+}
 
-    fn tensor(&self, name: &str) -> anyhow::Result<Tensor> {
-        let info = self.info(name)?;
-        self.rows(info, 0, info.shape.first().copied().unwrap_or(0))
+/// Eight running sums, which the compiler can keep in vector registers.
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let ((a, a_rest), (b, b_rest), mut sums) = (a.as_chunks::<8>(), b.as_chunks::<8>(), [0.0; 8]);
+    for (a, b) in a.iter().zip(b) {
+        (0..8).for_each(|lane| sums[lane] += a[lane] * b[lane]);
     }
+    sums.into_iter().chain(a_rest.iter().zip(b_rest).map(|(a, b)| a * b)).sum()
+}
 
-    fn rows(&self, info: &TensorInfo, first: usize, count: usize) -> anyhow::Result<Tensor> {
-        let (rows, rest) = info
-            .shape
-            .split_first()
-            .filter(|(rows, _)| (1..=**rows).contains(&(first + count)))
-            .context("the tokenizer and the weights do not match")?;
-        let row_bytes = (info.data_offsets.1 - info.data_offsets.0) / rows;
-        let mut bytes = vec![0; count * row_bytes];
-        self.file.read_exact_at(&mut bytes, self.data_start + (info.data_offsets.0 + first * row_bytes) as u64)?;
-        Ok(Tensor::from_raw_buffer(&bytes, info.dtype.try_into()?, &[&[count], rest].concat(), &Device::Cpu)?
-            .to_dtype(DType::F32)?)
+/// The error function is Abramowitz and Stegun's formula 7.1.28, which has no branch and no exponential.
+fn gelu(value: f32) -> f32 {
+    const FACTORS: [f32; 7] = [4.30638e-5, 2.765672e-4, 1.520143e-4, 9.270527e-3, 4.228201e-2, 7.052308e-2, 1.0];
+    let distance = value.abs() * std::f32::consts::FRAC_1_SQRT_2;
+    let base = FACTORS.into_iter().fold(0.0, |sum, factor| sum * distance + factor);
+    let erf = 1.0 - (0..4).fold(base, |power, _| power * power).recip();
+    0.5 * (value + value.abs() * erf)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn gelu_is_a_value_times_the_normal_distribution_up_to_it() {
+        for (value, below) in [(0.0, 0.5), (1.0, 0.841_344_7), (-2.0, 0.022_750_13), (0.5, 0.691_462_5), (-1e9, 0.0)] {
+            assert!((gelu(value) - value * below).abs() < 5e-6, "{value}");
+        }
     }
 }

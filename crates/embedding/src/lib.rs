@@ -2,8 +2,10 @@
 
 mod bert;
 mod download;
+mod linear;
 mod local;
 mod remote;
+mod weights;
 
 use std::{
     collections::HashMap,
@@ -13,7 +15,7 @@ use std::{
 };
 
 use futures::{
-    FutureExt,
+    FutureExt, StreamExt, TryStreamExt,
     future::{BoxFuture, Shared},
 };
 use indicatif::ProgressBar;
@@ -59,6 +61,13 @@ pub struct Settings {
     /// The token for a private model
     #[arg(long, env = "HF_TOKEN", value_name = "TOKEN", hide_env_values = true)]
     pub model_hub_token: Option<String>,
+}
+
+impl Settings {
+    fn threads(&self) -> usize {
+        let half = || std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).max(1));
+        if self.embedding_threads > 0 { self.embedding_threads } else { half() }
+    }
 }
 
 /// A handle to the model. It is loaded at its first use, and again later if that fails.
@@ -122,21 +131,30 @@ impl Embedder {
             texts.iter().map(|text| (text, self.vectors.get(text))).collect();
         let mut missing: Vec<_> = found.iter().filter(|(_, vector)| vector.is_none()).map(|(text, _)| *text).collect();
         missing.sort_unstable();
-        let size = if self.settings.embedding_url.is_some() { REMOTE_BATCH } else { LOCAL_BATCH };
-        for batch in missing.chunks(size) {
-            let texts = batch.iter().map(|text| (*text).clone()).collect();
-            let vectors = match &*self.model().await? {
-                Model::Local(model) => model.embed(texts).await,
-                Model::Remote(service) => service.embed(texts).await,
-            };
-            for (text, vector) in batch.iter().zip(vectors.map_err(|cause| missing_model(&format!("{cause:#}")))?) {
-                let length = vector.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
-                let vector: Vector = vector.iter().map(|value| value / length).collect();
-                self.vectors.insert((*text).clone(), vector.clone());
-                found.insert(text, Some(vector));
-            }
-        }
+        let (size, at_once) = if self.settings.embedding_url.is_some() {
+            (REMOTE_BATCH, 1)
+        } else {
+            (LOCAL_BATCH, self.settings.threads())
+        };
+        let batches: Vec<_> = missing.chunks(size).map(|batch| self.compute(batch)).collect();
+        let vectors = futures::stream::iter(batches).buffered(at_once).try_concat().await?;
+        found.extend(missing.into_iter().zip(vectors.into_iter().map(Some)));
         Ok(texts.iter().filter_map(|text| found[text].clone()).collect())
+    }
+
+    async fn compute(&self, batch: &[&String]) -> Result<Vec<Vector>, Error> {
+        let texts = batch.iter().map(|text| (*text).clone()).collect();
+        let vectors = match &*self.model().await? {
+            Model::Local(model) => model.embed(texts).await,
+            Model::Remote(service) => service.embed(texts).await,
+        };
+        let keep = |(text, vector): (&&String, Vec<f32>)| {
+            let length = vector.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
+            let vector: Vector = vector.iter().map(|value| value / length).collect();
+            self.vectors.insert((*text).clone(), vector.clone());
+            vector
+        };
+        Ok(batch.iter().zip(vectors.map_err(|cause| missing_model(&format!("{cause:#}")))?).map(keep).collect())
     }
 
     async fn model(&self) -> Result<Arc<Model>, Error> {
@@ -154,7 +172,7 @@ impl Embedder {
             if let Some(url) = &settings.embedding_url {
                 return Ok(Model::Remote(Remote::new(url, &settings)?));
             }
-            let (folder, threads) = (download::folder(&settings, &bar).await?, settings.embedding_threads);
+            let (folder, threads) = (download::folder(&settings, &bar).await?, settings.threads());
             let model = tokio::task::spawn_blocking(move || Local::load(&folder, threads)).await??;
             tracing::info!(model = settings.embedding_model, "the embedding model is loaded");
             anyhow::Ok(Model::Local(model))

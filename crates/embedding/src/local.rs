@@ -13,7 +13,6 @@ const MAX_TOKENS: usize = 128;
 
 pub struct Local {
     model: Arc<(Tokenizer, Bert)>,
-    pool: Arc<rayon::ThreadPool>,
     /// Work waits here, in order, where it is dropped if its caller hangs up.
     turns: Arc<Semaphore>,
 }
@@ -28,13 +27,11 @@ impl Local {
             anyhow::Ok((tokenizer, Bert::load(folder)?))
         };
         let model = load().with_context(|| format!("the model in {} cannot be used", folder.display()))?;
-        let threads = if threads > 0 { threads } else { (std::thread::available_parallelism()?.get() / 2).max(1) };
-        let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|_| "embedding".into()).build()?;
-        Ok(Self { model: Arc::new(model), pool: Arc::new(pool), turns: Arc::new(Semaphore::new(threads)) })
+        Ok(Self { model: Arc::new(model), turns: Arc::new(Semaphore::new(threads)) })
     }
 
     pub async fn embed(&self, texts: Vec<String>) -> anyhow::Result<Vec<Vec<f32>>> {
-        let (turn, model, pool) = (self.turns.clone().acquire_owned().await?, self.model.clone(), self.pool.clone());
+        let (turn, model) = (self.turns.clone().acquire_owned().await?, self.model.clone());
         let work = move || {
             let ((tokenizer, bert), _turn) = (&*model, turn);
             let tokens = |text: &String| {
@@ -42,7 +39,6 @@ impl Local {
             };
             bert.mean_vectors(&texts.iter().map(tokens).collect::<anyhow::Result<Vec<_>>>()?)
         };
-        // Inside the pool, the matrix products use its threads and no others.
-        tokio::task::spawn_blocking(move || pool.install(work)).await?
+        tokio::task::spawn_blocking(work).await?
     }
 }

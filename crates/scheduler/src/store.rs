@@ -65,9 +65,10 @@ impl Store {
 
     /// Some of the events after `seq`, in order, and whether there may be more.
     pub async fn events(&self, run_id: &str, seq: i64) -> Result<(Vec<RunEvent>, bool), SqlError> {
+        // SQLite prepares a statement anew for each use if its `LIMIT` is a bare parameter.
         let sql = "SELECT events FROM run_events WHERE run_id = $1
             AND first_seq >= (SELECT MAX(first_seq) FROM run_events WHERE run_id = $1 AND first_seq <= $2)
-            ORDER BY first_seq LIMIT $3";
+            ORDER BY first_seq LIMIT $3 + 0";
         let (rows, mut events) =
             (self.0.fetch(sql, values![run_id, seq.saturating_add(1), CHUNKS as i64]).await?, Vec::new());
         for row in &rows {
@@ -115,18 +116,30 @@ impl Store {
         run_id: &str,
         nodes: &mut Range<usize>,
     ) -> Result<HashMap<usize, String>, SqlError> {
-        let sql = "SELECT sized.node, CASE WHEN earlier <= $4 THEN (SELECT value FROM run_values WHERE run_id = $1 AND item = -1 AND node = sized.node) END
-            FROM (SELECT node, SUM(length(value)) OVER (ORDER BY node) - length(value) AS earlier FROM run_values
-                  WHERE run_id = $1 AND item = -1 AND node >= $2 AND node < $3) sized";
-        let mut outputs = HashMap::new();
-        for row in self.0.fetch(sql, values![run_id, nodes.start as i64, nodes.end as i64, PAGE_BYTES as i64]).await? {
-            let node = row.get::<i64>(0)? as usize;
-            match row.get::<Option<&[u8]>>(1)? {
-                Some(_) => drop(outputs.insert(node, row.text(1)?)),
-                None => nodes.end = nodes.end.min(node),
+        // Small outputs come with the sizes, so most pages take one query.
+        let sql =
+            "SELECT node, CAST(length(value) AS BIGINT), CASE WHEN length(value) <= $4 THEN value END FROM run_values
+            WHERE run_id = $1 AND item = -1 AND node >= $2 AND node < $3 ORDER BY node";
+        let mut small = (PAGE_BYTES / nodes.len().max(1)) as i64;
+        loop {
+            let (mut outputs, mut bytes, mut whole) = (HashMap::new(), 0, true);
+            for row in self.0.fetch(sql, values![run_id, nodes.start as i64, nodes.end as i64, small]).await? {
+                let node = row.get::<i64>(0)? as usize;
+                if bytes > PAGE_BYTES as i64 {
+                    nodes.end = node;
+                    break;
+                }
+                bytes += row.get::<i64>(1)?;
+                match row.get::<Option<&[u8]>>(2)? {
+                    Some(_) => drop(outputs.insert(node, row.text(2)?)),
+                    None => whole = false,
+                }
             }
+            if whole {
+                return Ok(outputs);
+            }
+            small = i64::MAX;
         }
-        Ok(outputs)
     }
 
     /// Marks a running run as cancelled, for its owner to act on.
