@@ -31,6 +31,10 @@ struct Args {
     pending: usize,
 }
 
+/// The load shares its cores with the hub, so it should cost little.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 #[derive(Clone, Copy, ValueEnum)]
 enum Suite {
     Calls,

@@ -162,7 +162,7 @@ impl Store {
         size: usize,
         read: impl Fn(&Row) -> Result<T, SqlError>,
     ) -> Result<Page<T>, SqlError> {
-        let limit = format!("LIMIT ${} + 0", values.len() + 1);
+        let limit = format!("LIMIT ${}", values.len() + 1);
         let sizes = format!("SELECT CAST(length(record) AS BIGINT) FROM {from} {limit}");
         let sizes = self.0.fetch(&sizes, [values.clone(), values![size as i64 + 1]].concat()).await?;
         let (mut count, mut bytes) = (0, 0);

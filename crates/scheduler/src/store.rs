@@ -65,10 +65,9 @@ impl Store {
 
     /// Some of the events after `seq`, in order, and whether there may be more.
     pub async fn events(&self, run_id: &str, seq: i64) -> Result<(Vec<RunEvent>, bool), SqlError> {
-        // SQLite prepares a statement anew for each use if its `LIMIT` is a bare parameter.
         let sql = "SELECT events FROM run_events WHERE run_id = $1
             AND first_seq >= (SELECT MAX(first_seq) FROM run_events WHERE run_id = $1 AND first_seq <= $2)
-            ORDER BY first_seq LIMIT $3 + 0";
+            ORDER BY first_seq LIMIT $3";
         let (rows, mut events) =
             (self.0.fetch(sql, values![run_id, seq.saturating_add(1), CHUNKS as i64]).await?, Vec::new());
         for row in &rows {

@@ -59,6 +59,8 @@ impl Database {
                     .synchronous(SqliteSynchronous::Full)
                     .pragma("wal_autocheckpoint", "4000")
                     .pragma("journal_size_limit", "67108864")
+                    // The journal of one large statement would otherwise go to a file.
+                    .pragma("temp_store", "memory")
                     .row_buffer_size(1024)
                     .disable_statement_logging();
                 let pool = |size| {
