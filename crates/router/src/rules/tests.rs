@@ -145,6 +145,7 @@ impl World {
                     }
                     let _ = link.sender.send(down);
                 }
+                Effect::WithdrawGates(_) => {}
                 access => self.under_way.push(access),
             }
         }
