@@ -24,6 +24,7 @@ test: build tools ## Run the tests, with a PostgreSQL and a Redis of their own
 	scripts/with-services pytest
 	scripts/with-services npm --prefix sdk/node test
 
+# The Go client's test also needs the Debian packages that examples/go-client/README.md lists.
 test-slow: build tools ## Run the long tests: packages, large inputs, and the API's fuzzing
 	scripts/install-tools go
 	scripts/with-services pytest -m slow

@@ -133,6 +133,8 @@ def test_closing_its_terminal_shuts_an_agent_down(reach, lead):
     with subprocess.Popen(command, cwd=reach.cwd, env=environment(**reach.env), stderr=terminal) as agent:
         try:
             wait_for(lambda: lead.get("/v1/agents")["agents"])
+            # It is listed before it has been welcomed, and until then it would leave with no goodbye.
+            lead.call("cat")
             os.close(window)
             agent.send_signal(signal.SIGHUP)
             wait_for(lambda: lead.status("worker") == "shutdown")
