@@ -258,7 +258,7 @@ onEachTransport((team, transport) => {
 protocol: {transport: ${transport}, request_timeout_ms: 200, retry: {max_retries: 0, backoff_base_ms: 1}}
 routing: {semantic_weight: 0, constraint_weight: 0}
 observability: {log_level: error}`;
-    const config = joinPath(folder(t, { "reach.yaml": text }), "reach.yaml");
+    const config = joinPath(folder({ "reach.yaml": text }), "reach.yaml");
     const node = reach.AgentNode.fromConfig(config, { registryUrl: options.registryUrl, team: options.team });
     t.after(() => node.close());
     await node

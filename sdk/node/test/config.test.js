@@ -5,7 +5,7 @@ import { AgentNode, InvalidArgumentError, Orchestrator } from "agent-reach-sdk";
 import { z } from "zod";
 import { folder } from "./support.js";
 
-const read = (t, text, options) => AgentNode.fromConfig(join(folder(t, { "reach.yaml": text }), "reach.yaml"), options);
+const read = (t, text, options) => AgentNode.fromConfig(join(folder({ "reach.yaml": text }), "reach.yaml"), options);
 
 test("reach.yaml is YAML 1.2, however it was saved", (t) => {
   for (const id of ["NO", "y", "12:30", "2031-04-05"]) {
@@ -59,7 +59,7 @@ observability:
   assert.throws(() => read(t, "agent:\n  id: [a\n"), /line \d/);
   assert.throws(() => read(t, "protocol:\n  retry: {max_retries: -1}"), /max_retries \(line 2\): must be at least 0/);
   assert.throws(() => read(t, "- a"), /must be an object/);
-  assert.throws(() => AgentNode.fromConfig(join(folder(t), "reach.yaml")), /cannot read .*reach\.yaml/);
+  assert.throws(() => AgentNode.fromConfig(join(folder(), "reach.yaml")), /cannot read .*reach\.yaml/);
 });
 
 test("the environment outranks the file, and options outrank both", (t) => {

@@ -11,7 +11,7 @@ test("the examples in docs/node.md work as written", { timeout: 120_000 }, async
   const blocks = [...page.matchAll(/^```(\w+)\n(.*?)^```$/gms)].map(([, language, text]) => {
     return { language, text, file: /^(?:\/\/|#) (\S+\.\w+)\n/.exec(text)?.[1] };
   });
-  const cwd = folder(t, Object.fromEntries(blocks.filter(({ file }) => file).map(({ file, text }) => [file, text])));
+  const cwd = folder(Object.fromEntries(blocks.filter(({ file }) => file).map(({ file, text }) => [file, text])));
   mkdirSync(join(cwd, "node_modules"));
   symlinkSync(SDK, join(cwd, "node_modules/agent-reach-sdk"));
   symlinkSync(join(SDK, "node_modules/zod"), join(cwd, "node_modules/zod"));

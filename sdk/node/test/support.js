@@ -34,10 +34,13 @@ export function gate() {
   return Object.assign(new Promise((resolve) => (open = resolve)), { open });
 }
 
+// A test's hooks run in the order that they were added, which would remove a folder before its process has ended.
+const FOLDERS = mkdtempSync(join(tmpdir(), "reach-node-"));
+process.on("exit", () => rmSync(FOLDERS, { recursive: true, force: true }));
+
 /** A new folder with these files. */
-export function folder(t, files = {}) {
-  const path = mkdtempSync(join(tmpdir(), "reach-node-"));
-  t.after(() => rmSync(path, { recursive: true, force: true, maxRetries: 5 }));
+export function folder(files = {}) {
+  const path = mkdtempSync(join(FOLDERS, "test-"));
   for (const [name, text] of Object.entries(files)) writeFileSync(join(path, name), text);
   return path;
 }
@@ -56,7 +59,7 @@ export function start(t, [program, ...args], { env, cwd = SDK } = {}) {
 
 /** `reach dev`, with `REACH_*` settings. */
 export async function startHub(t, env = {}) {
-  const data = folder(t);
+  const data = folder();
   const launch = async (address) => {
     const running = start(t, [join(BINARIES, "reach"), "dev", "--listen", address, "--data-dir", data], { env });
     const [, listening] = await running.logged(/listening on http:\/\/([\d.:]+)/);
