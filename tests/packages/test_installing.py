@@ -43,7 +43,7 @@ def wheel(clone, home):
 
 
 def git_url(clone, home):
-    return pip_install(f"agent-reach-sdk @ git+{clone.as_uri()}#subdirectory=sdk/python", clone, home)
+    return pip_install(f"git+{clone.as_uri()}#subdirectory=sdk/python", clone, home)
 
 
 def pip_install(requirement, clone, home):
