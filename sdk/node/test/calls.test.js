@@ -164,7 +164,11 @@ onEachTransport((team, transport) => {
     const { lead, join } = team(t);
     const [started, signals] = [gate(), []];
     await join({
-      parent: (_, { call, signal }) => (signals.push(signal), call("child")),
+      // The nested call's error and the cancel travel apart, and a handler that has returned is not aborted.
+      parent: (_, { call, signal }) => (
+        signals.push(signal),
+        Promise.allSettled([call("child"), once(signal, "abort")])
+      ),
       child: (_, { signal }) => (signals.push(signal), started.open(), once(signal, "abort")),
     });
     const call = assert.rejects(lead.call("parent", {}, { idempotencyKey: "k" }), reach.CancelledError);
