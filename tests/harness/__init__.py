@@ -3,7 +3,8 @@
 from harness.agent import Attempt, Decline, Fail, RawAgent, Skill
 from harness.client import Client, HubError, refused
 from harness.hub import SERVICES, Cluster, Embedded, Hub
-from harness.process import ROOT, Process, binary, environment
+from harness.postgres import Postgres, new_database, psql
+from harness.process import ROOT, Process, binary, environment, reserved_address
 from harness.proxy import Proxy
 from harness.reach import Reach
 from harness.waiting import background, stays, wait_for
@@ -19,6 +20,7 @@ __all__ = [
     "Fail",
     "Hub",
     "HubError",
+    "Postgres",
     "Process",
     "Proxy",
     "RawAgent",
@@ -27,7 +29,10 @@ __all__ = [
     "background",
     "binary",
     "environment",
+    "new_database",
+    "psql",
     "refused",
+    "reserved_address",
     "stays",
     "wait_for",
 ]

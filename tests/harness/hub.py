@@ -1,18 +1,14 @@
 """A hub as real processes: `reach dev` on SQLite, or the five binaries on PostgreSQL and Redis."""
 
 import contextlib
-import os
-import socket
-import subprocess
 import tempfile
-import uuid
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import httpx
 
 from harness.client import Client
-from harness.process import Process, binary
+from harness.postgres import new_database, psql
+from harness.process import Process, binary, reserved_address
 from harness.waiting import wait_for
 
 SERVICES = ["registry", "protocol-tracker", "router", "scheduler", "gateway"]
@@ -63,16 +59,11 @@ class Hub(contextlib.ExitStack):
         raise NotImplementedError
 
     def _reserve_address(self):
-        # A socket that is bound and does not listen lets a server with SO_REUSEADDR in, and keeps the kernel from
-        # giving the port to anyone else while that server is down.
-        holder = self.enter_context(socket.socket())
-        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        holder.bind(("127.0.0.1", 0))
-        return f"127.0.0.1:{holder.getsockname()[1]}"
+        return self.enter_context(reserved_address())
 
-    def _serve(self, name, address, *command):
+    def _serve(self, name, address, *command, **env):
         self.urls[name] = f"http://{address}"
-        self.processes[name] = self.enter_context(Process(*command, "--listen", address, env=self.env))
+        self.processes[name] = self.enter_context(Process(*command, "--listen", address, env=self.env | env))
         return self.urls[name]
 
     def _wait_until_ready(self):
@@ -98,32 +89,45 @@ class Embedded(Hub):
 
 
 class Cluster(Hub):
-    """One replica of each of `SERVICES`, on a new database of `TEST_DATABASE_URL`'s server and a Redis of its own."""
+    """`replicas` of each of `SERVICES`, with a Redis of their own, on `database_url` or else on a new database.
 
-    def add_replica(self, service):
-        """Starts one more replica, which the other services do not know of. Returns its URL."""
-        url = self._serve(f"{service}-{len(self.processes)}", self._reserve_address(), binary(f"reach-{service}"))
+    Processes are named `router`, `router-2` and so on. `url` is the first gateway's, and `urls` has every process's.
+    """
+
+    def __init__(self, replicas=1, database_url=None, **settings):
+        self._replicas, self.database_url = replicas, database_url
+        super().__init__(**settings)
+
+    def add_replica(self, service, address=None, **env):
+        """Starts one more replica, which is not in the other services' settings. Returns its URL."""
+        name = f"{service}-{len(self.replicas(service)) + 1}"
+        url = self._serve(name, address or self._reserve_address(), binary(f"reach-{service}"), **env)
         self._wait_until_ready()
         return url
 
+    def replicas(self, service):
+        """The names of a service's processes."""
+        return [name for name in self.processes if name.startswith(service)]
+
     def drop_database_connections(self):
         """Ends every session of the hub's, as a restart of PostgreSQL would."""
-        psql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '{self._database}'")
+        others = "datname = current_database() AND pid <> pg_backend_pid()"
+        psql(f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE {others}", self.database_url)
 
     def _launch(self):
         self._open_stores()
-        addresses = {service: self._reserve_address() for service in SERVICES}
+        addresses = {service: [self._reserve_address() for _ in range(self._replicas)] for service in SERVICES}
         for service in SERVICES[:-1]:
-            self.env[f"REACH_{service.removeprefix('protocol-').upper()}_URL"] = f"http://{addresses[service]}"
-        for service, address in addresses.items():
-            self._serve(service, address, binary(f"reach-{service}"))
+            urls = ",".join(f"http://{address}" for address in addresses[service])
+            self.env.setdefault(f"REACH_{service.removeprefix('protocol-').upper()}_URL", urls)
+        for service in SERVICES:
+            for number, address in enumerate(addresses[service], 1):
+                self._serve(f"{service}-{number}".removesuffix("-1"), address, binary(f"reach-{service}"))
         return self.urls["gateway"]
 
     def _open_stores(self):
-        self._database = f"reach_{uuid.uuid4().hex}"
-        psql(f"CREATE DATABASE {self._database}")
-        self.callback(psql, f"DROP DATABASE {self._database} WITH (FORCE)")
-        self.env["DATABASE_URL"] = urlsplit(postgres_url())._replace(path=f"/{self._database}").geturl()
+        self.database_url = self.database_url or self.enter_context(new_database())
+        self.env["DATABASE_URL"] = self.database_url
 
         host, port = self._reserve_address().split(":")
         self.redis = self.enter_context(
@@ -131,12 +135,3 @@ class Cluster(Hub):
         )
         self.redis.wait_for_output("Ready to accept connections")
         self.env["REDIS_URL"] = f"redis://{host}:{port}"
-
-
-def postgres_url():
-    assert "TEST_DATABASE_URL" in os.environ, "this test needs PostgreSQL; run it under scripts/with-services"
-    return os.environ["TEST_DATABASE_URL"]
-
-
-def psql(statement):
-    subprocess.run(["psql", "--no-psqlrc", postgres_url(), "-c", statement], check=True, stdout=subprocess.DEVNULL)

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import signal
+import socket
 import subprocess
 import tempfile
 from pathlib import Path
@@ -25,6 +26,17 @@ def environment(**variables):
     kept = {name: value for name, value in os.environ.items() if not name.startswith(own)}
     kept["PATH"] = os.pathsep.join([str(Path(binary("reach")).parent), kept["PATH"]])
     return kept | {name: str(value) for name, value in variables.items()}
+
+
+@contextlib.contextmanager
+def reserved_address():
+    """A loopback address for a server, which stays its own through restarts."""
+    # A socket that is bound and does not listen lets a server with SO_REUSEADDR in, and keeps the kernel from
+    # giving the port to anyone else while that server is down.
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("127.0.0.1", 0))
+        yield f"127.0.0.1:{holder.getsockname()[1]}"
 
 
 class Process:
