@@ -139,6 +139,10 @@ class RawAgent:
         self._running.result(DEADLINE)
         return self.stop
 
+    def cut(self):
+        """Drops its connection, and makes another."""
+        self._stream.socket.shutdown(socket.SHUT_RDWR)
+
     def kill(self):
         """Dies as a killed process does: no goodbye, and nothing more is sent."""
         with self._lock, contextlib.suppress(OSError):

@@ -40,7 +40,8 @@ impl Doorkeeper {
 
     fn is_own(&self, host: &str) -> bool {
         let address = host.trim_matches(['[', ']']).parse::<IpAddr>();
-        address.is_ok_and(|address| address.is_loopback())
+        // Only a name can be pointed at this machine. Probes and other replicas use its address.
+        address.is_ok_and(|address| address.is_loopback() || self.open)
             || self.hosts.iter().map(String::as_str).chain(["localhost"]).any(|own| own.eq_ignore_ascii_case(host))
     }
 }
@@ -63,6 +64,8 @@ mod tests {
             (&local, "localhost:8080", Some("null"), false),
             (&named, "hub.test", Some("https://hub.test"), true),
             (&named, "other.test", None, false),
+            (&named, "10.0.0.7:8083", None, true),
+            (&local, "10.0.0.7:8083", None, false),
             (&open, "other.test", None, true),
             (&open, "hub.test", Some("http://other.test"), false),
         ];

@@ -1,5 +1,6 @@
 //! Starts hubs from the binaries beside this one, puts them under load, and prints what it measures.
 
+mod growth;
 mod hub;
 mod measure;
 mod requests;
@@ -20,7 +21,7 @@ struct Args {
     /// Where to measure it [default: both]
     #[arg(long = "store")]
     stores: Vec<Store>,
-    /// How long each measurement lasts
+    /// How long each measurement lasts. The soak lasts 60 times as long
     #[arg(long, default_value_t = 10_000)]
     duration_ms: u64,
     /// How many skills the routing suite offers
@@ -29,6 +30,12 @@ struct Args {
     /// How many requests the requests suite leaves pending
     #[arg(long, default_value_t = 100_000)]
     pending: usize,
+    /// How many nodes the larger graphs of the sizes suite have
+    #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(10..))]
+    nodes: u32,
+    /// How many agents the idle suite ends with. Each takes an open file here, and one in the hub
+    #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u16).range(10..))]
+    agents: u16,
 }
 
 /// The load shares its cores with the hub, so it should cost little.
@@ -41,6 +48,9 @@ enum Suite {
     Graphs,
     Requests,
     Routing,
+    Sizes,
+    Idle,
+    Soak,
 }
 
 fn chosen<T: ValueEnum>(given: &[T]) -> &[T] {
@@ -53,13 +63,16 @@ async fn main() -> anyhow::Result<()> {
     let duration = Duration::from_millis(args.duration_ms);
     for store in chosen(&args.stores) {
         println!("{store}");
-        let hub = Hub::start(*store).await?;
         for suite in chosen(&args.suites) {
+            let hub = Hub::start(*store, matches!(suite, Suite::Routing));
             match suite {
-                Suite::Calls => throughput::calls(&hub, duration).await?,
-                Suite::Graphs => throughput::graphs(&hub, duration).await?,
-                Suite::Requests => requests::run(&hub, duration, args.pending).await?,
-                Suite::Routing => routing::run(&hub, duration, args.skills.into()).await?,
+                Suite::Calls => throughput::calls(&hub.await?, duration).await?,
+                Suite::Graphs => throughput::graphs(&hub.await?, duration).await?,
+                Suite::Requests => requests::run(&hub.await?, duration, args.pending).await?,
+                Suite::Routing => routing::run(&hub.await?, duration, args.skills.into()).await?,
+                Suite::Sizes => growth::sizes(*store, args.nodes as usize).await?,
+                Suite::Idle => growth::idle(*store, duration, args.agents.into()).await?,
+                Suite::Soak => growth::soak(*store, 60 * duration).await?,
             }
         }
     }

@@ -44,6 +44,10 @@ pub fn show(what: &str, figure: impl fmt::Display) {
 }
 
 impl Times {
+    pub fn count(&self) -> usize {
+        self.sorted.len()
+    }
+
     pub fn per_second(&self) -> f64 {
         self.sorted.len() as f64 / self.elapsed.as_secs_f64()
     }

@@ -31,7 +31,7 @@ pub async fn run(hub: &Hub, duration: Duration, pending: usize) -> anyhow::Resul
     Ok(())
 }
 
-async fn answer(asker: &Client, lead: &Client) -> anyhow::Result<Duration> {
+pub async fn answer(asker: &Client, lead: &Client) -> anyhow::Result<Duration> {
     let id = asker.create_request("review", "lead", &json!({})).await?.req_id;
     let answer = async {
         tokio::time::sleep(HEAD_START).await;

@@ -64,8 +64,6 @@ pub async fn run(hub: &Hub, duration: Duration, skills: usize) -> anyhow::Result
     let (named, routed) =
         tokio::try_join!(load(1, duration, by_name), load(16, duration, async |n| route(n, "c").await))?;
     show("the same, beside 16 new intents in flight", format!("{named} ({:.0} intents/s)", routed.per_second()));
-    let peak =
-        hub.router_peak_megabytes().map_or("not reported by this system".to_owned(), |peak| format!("{peak:.0} MB"));
-    show("peak memory of the router's process", peak);
+    show("peak memory of the router's process", format!("{:.0} MB", hub.router_peak_megabytes()?));
     Ok(())
 }

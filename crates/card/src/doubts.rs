@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     Schema,
-    short_form::{is_short, keywords},
+    short_form::{is_keyword, is_short, keywords},
 };
 
 /// A sentence for each doubt about the sound schema at `place`.
@@ -28,7 +28,7 @@ fn ignored_keys(schema: &Value, place: &str, doubts: &mut Vec<String>) {
             "items" => ignored_keys(value, &place, doubts),
             "properties" => (value.as_object().into_iter().flatten())
                 .for_each(|(name, field)| ignored_keys(field, &child_place(&place, name), doubts)),
-            key if key.starts_with("x-") || keywords().any(|keyword| keyword == key) => {}
+            key if key.starts_with("x-") || is_keyword(key) => {}
             _ if value.get("type").is_some() => {
                 doubts.push(format!("{place} is ignored: beside JSON Schema's keywords, a field goes in `properties`"));
             }

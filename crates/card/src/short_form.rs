@@ -18,7 +18,7 @@ pub(crate) fn keywords() -> impl Iterator<Item = &'static str> {
     KEYWORDS.split_ascii_whitespace()
 }
 
-fn is_keyword(key: &str) -> bool {
+pub(crate) fn is_keyword(key: &str) -> bool {
     keywords().any(|keyword| keyword == key)
 }
 
@@ -74,5 +74,60 @@ fn check_field(field: &mut Map<String, Value>, place: &str, faults: &mut Faults)
     lift_required(field, &child_place(place, "properties"), faults);
     if let Some(Value::Object(items)) = field.get_mut("items") {
         check_field(items, &child_place(place, "items"), faults);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::btree_map, prelude::*, sample::select, test_runner::RngSeed};
+
+    use super::*;
+    use crate::{Schema, doubts};
+
+    const NAMES: &[&str] =
+        &["type", "items", "properties", "required", "default", "enum", "$ref", "url", "a/b~", "财", ""];
+
+    fn any_json() -> impl Strategy<Value = Value> {
+        let words = select([&TYPES[..], &["#", "strnig"]].concat()).prop_map(Value::from);
+        let leaf = prop_oneof![words, any::<bool>().prop_map(Value::from), Just(json!(5)), Just(Value::Null)];
+        leaf.prop_recursive(4, 40, 4, |inner| {
+            prop_oneof![
+                4 => btree_map(select(NAMES), inner.clone(), 0..4).prop_map(|fields| json!(fields)),
+                1 => prop::collection::vec(inner, 0..3).prop_map(Value::from),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, failure_persistence: None, ..ProptestConfig::default() })]
+
+        #[test]
+        fn any_json_is_refused_with_a_fault_or_judges_any_payload(schema in any_json(), payload in any_json()) {
+            let (text, mut faults) = (schema.to_string(), Faults::default());
+            let compiled = Schema::compile(&text, "input", &mut faults);
+            prop_assert_eq!(compiled.is_none(), !faults.is_empty());
+            if let Some(compiled) = compiled {
+                prop_assert!(doubts(&text, "input").iter().all(|doubt| doubt.starts_with("input")));
+                if let Ok(Some(filled)) = compiled.admit(&payload.to_string()) {
+                    prop_assert_eq!(compiled.admit(&filled), Ok(None));
+                }
+            }
+        }
+
+        #[test]
+        fn fields_of_any_name_mean_what_they_say(
+            fields in btree_map(select(NAMES), (any::<bool>(), prop::option::of(any::<bool>())), 1..5)
+        ) {
+            let schema: Map<_, _> = (fields.iter())
+                .map(|(name, (required, _))| (name.to_string(), json!({"type": "integer", "required": required})))
+                .collect();
+            let given = |(name, (_, fits)): (&&str, &(bool, Option<bool>))| {
+                Some((name.to_string(), if (*fits)? { json!(1) } else { json!("one") }))
+            };
+            let payload = Value::Object(fields.iter().filter_map(given).collect());
+            let compiled = Schema::compile(&Value::from(schema).to_string(), "", &mut Faults::default()).unwrap();
+            let fits = fields.values().all(|(required, fits)| fits.unwrap_or(!required));
+            prop_assert_eq!(compiled.validate(&payload.to_string()).is_ok(), fits);
+        }
     }
 }

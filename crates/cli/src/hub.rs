@@ -5,11 +5,12 @@ use std::{
     net::{Ipv4Addr, SocketAddr},
     os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anyhow::{Context, bail};
 use reach_host::{Backing, Limits, Listen, Readiness, Tasks};
-use reach_router::Loading;
+use reach_router::Role;
 use reach_sql::Database;
 use tokio::task::JoinHandle;
 
@@ -49,10 +50,13 @@ pub struct Hub {
     pub serving: JoinHandle<anyhow::Result<()>>,
 }
 
+/// How long a stopping hub waits for the requests in flight. With no other replica, none of them waits for long.
+const DRAIN: Duration = Duration::from_secs(3);
+
 /// `reach dev`.
 pub async fn serve(settings: Settings) -> Outcome {
     let tasks = Tasks::default();
-    tasks.stop_on(reach_host::termination()?);
+    tasks.stop_on(reach_host::termination()?, Duration::ZERO);
     Ok(start(settings, &tasks).await?.serving.await.context("the hub failed")??)
 }
 
@@ -68,7 +72,7 @@ pub async fn start(settings: Settings, tasks: &Tasks) -> anyhow::Result<Hub> {
     let tracker =
         reach_protocol_tracker::start(settings.tracker, limits, &backing, registry.clone()).into_channel(tasks);
     let router =
-        reach_router::start(settings.router, limits, Loading::OnDemand, &backing, registry.clone(), tracker.clone())?;
+        reach_router::start(settings.router, limits, Role::Embedded, &backing, registry.clone(), tracker.clone())?;
     let router = router.into_channel(tasks);
     let upstreams =
         reach_scheduler::Upstreams { registry: registry.clone(), tracker: tracker.clone(), router: router.clone() };
@@ -80,7 +84,7 @@ pub async fn start(settings: Settings, tasks: &Tasks) -> anyhow::Result<Hub> {
     let (readiness, tasks) = (gateway.readiness(), tasks.clone());
     let serving = tokio::spawn(async move {
         let _lock = lock;
-        listener.serve(gateway.named("reach"), &tasks).await
+        listener.serve(gateway.named("reach"), DRAIN, &tasks).await
     });
     Ok(Hub { url, readiness, serving })
 }

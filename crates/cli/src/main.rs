@@ -116,14 +116,14 @@ impl Global {
     }
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
+fn main() -> ExitCode {
     let Args { command, global } = Args::parse();
     reach_host::log_to_stderr(match command {
         Command::Dev(_) => "info,sqlx=error",
         _ => "warn,sqlx=error,reach=info,reach_router=warn,reach_scheduler=warn,reach_registry=warn",
     });
-    run(command, &global).await.map_or_else(|problem| problem.report(global.output()), |()| ExitCode::SUCCESS)
+    reach_host::block_on(run(command, &global))
+        .map_or_else(|problem| problem.report(global.output()), |()| ExitCode::SUCCESS)
 }
 
 async fn run(command: Command, global: &Global) -> Outcome {

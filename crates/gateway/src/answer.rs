@@ -37,7 +37,11 @@ async fn answer(gateway: &Gateway, request: &Parts, body: Body) -> Result<Respon
         let answer = answers.first().ok_or_else(|| Code::Unavailable.error("the service gave no answer"))?;
         return Ok(([(header::CONTENT_TYPE, "application/json")], json::write(answer) + "\n").into_response());
     }
-    let events = kept_alive(answers.map_ok(|message| event(route, &message)), COMMENT.to_owned(), &gateway.tasks);
+    let events = kept_alive(
+        answers.map_ok(|message| event(route, &message)),
+        COMMENT.to_owned(),
+        gateway.moves_on(route.rpc.name()),
+    );
     let events = events.map(move |event| {
         let last = |status| format!("event: error\ndata: {}\n\n", error_body(&upstream.error(status)));
         Ok::<_, Infallible>(event.unwrap_or_else(last))

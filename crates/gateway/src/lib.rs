@@ -12,7 +12,7 @@ use std::{sync::Arc, time::Duration};
 
 use axum::{
     Router,
-    extract::Request,
+    extract::{Request, State},
     http::header,
     routing::{any, get},
 };
@@ -66,7 +66,10 @@ pub fn start(Upstreams { registry, tracker, router, scheduler }: Upstreams, task
         .route("/{*path}", any(answer::serve));
     for upstream in gateway.upstreams.iter().cloned() {
         let path = format!("/{}/{{method}}", upstream.service);
-        routes = routes.route(&path, any(move |request: Request| grpc::pass(upstream, request)));
+        let pass = move |State(gateway): State<Gateway>, request: Request| {
+            grpc::pass(upstream, gateway.moves_on(request.uri().path()), request)
+        };
+        routes = routes.route(&path, any(pass));
     }
     let names: Vec<_> = gateway.upstreams.iter().map(|upstream| upstream.service).collect();
     Service::new("reach-gateway", &readiness).routes(names, routes.with_state(gateway))
@@ -75,6 +78,22 @@ pub fn start(Upstreams { registry, tracker, router, scheduler }: Upstreams, task
 impl Gateway {
     fn upstream(&self, service: &str) -> &Upstream {
         self.upstreams.iter().find(|upstream| upstream.service == service).expect("every public service has an owner")
+    }
+
+    /// Completes when the caller of the RPC at this path should go to another gateway. A stopping gateway sees through
+    /// whatever ends by itself, and ends the streams that do not.
+    fn moves_on(&self, path: &str) -> impl Future<Output = ()> + use<> {
+        let rpc = path.rsplit(['/', '.']).next().unwrap_or_default();
+        let stopping =
+            (rpc.starts_with("Watch") || matches!(rpc, "Connect" | "CallBatch")).then(|| self.tasks.stopping());
+        async move {
+            match stopping {
+                Some(stopping) => stopping.await,
+                None => std::future::pending().await,
+            }
+            // A service in the same process gets a moment to say its own last word.
+            tokio::time::sleep(Duration::from_millis(500)).await;
+        }
     }
 
     async fn await_upstreams(self, readiness: Readiness) -> anyhow::Result<()> {
@@ -99,7 +118,7 @@ impl Gateway {
 /// Tells the registry that agents can be heard. While no gateway does, their silence is not held against them.
 async fn hold_lease(registry: Channel) -> anyhow::Result<()> {
     let mut registry = DirectoryServiceClient::new(registry);
-    let request = RenewRequest { holder_id: new_trace_id(), gateway: true, silent: Vec::new() };
+    let request = RenewRequest { holder_id: new_trace_id(), gateway: true, ..Default::default() };
     loop {
         let answer = registry.renew(request.clone()).await;
         tokio::time::sleep(duration(answer.map_or(100, |answer| answer.get_ref().renew_in_ms))).await;

@@ -4,14 +4,14 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use reach_gateway::Upstreams;
-use reach_host::{Listen, RegistryUrl, RouterUrl, SchedulerUrl, TrackerUrl};
+use reach_host::{RegistryUrl, RouterUrl, SchedulerUrl, Serving, TrackerUrl};
 
 /// Reach's gateway: the hub's one address, for gRPC, HTTP and WebSocket. It listens on port 8080 by default.
 #[derive(Parser)]
 #[command(version)]
 struct Args {
     #[command(flatten)]
-    listen: Listen,
+    serving: Serving,
     #[command(flatten)]
     registry: RegistryUrl,
     #[command(flatten)]
@@ -24,7 +24,7 @@ struct Args {
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    reach_host::run(&args.listen, 8080, |tasks| {
+    reach_host::run(&args.serving, 8080, |tasks, _| {
         let upstreams = Upstreams {
             registry: args.registry.connect(),
             tracker: args.tracker.connect(),

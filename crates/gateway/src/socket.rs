@@ -75,15 +75,10 @@ async fn relay(gateway: Gateway, headers: HeaderMap, connection: Upgraded) {
         }
         Ok(())
     };
-    let stopping = async {
-        gateway.tasks.stopping().await;
-        // A router in the same process gets a moment to say `reconnect` first.
-        tokio::time::sleep(Duration::from_millis(500)).await;
-    };
     let ending = tokio::select! {
         Err(error) = inbound(&mut frames, &heard, connect.input(), sender) => Err(error),
         ending = outbound => ending,
-        () = stopping => Err(Code::Unavailable.error("the hub is stopping; connect again")),
+        () = gateway.moves_on(connect.name()) => Err(reach_host::stopping_error()),
     };
     let closing = async {
         if let Err(error) = &ending {

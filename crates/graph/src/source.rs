@@ -223,10 +223,17 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 2000, ..ProptestConfig::default() })]
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), cases: 20_000, ..ProptestConfig::default() })]
 
         #[test]
-        fn any_text_is_refused_or_finds_json(rest in r#"(\.|\[|\]|\*|items|n|'|"|\\|\?|@|0|-1|:|,|财| ){0,8}"#) {
+        fn a_field_of_any_name_is_found_in_brackets(name in r#"(\PC|[\]\['"\\. *\n]){0,6}"#) {
+            let (quoted, ids) = (reach_json::quote(&name), HashMap::new());
+            let (source, doc) = (Source::parse(&format!("input[{quoted}][-1]"), &ids), Doc::new(&*format!("{{{quoted}: [0, 1.0]}}")));
+            prop_assert_eq!(source.and_then(|source| Ok(source.find(&doc)?.text().into_owned())), Ok("1.0".into()));
+        }
+
+        #[test]
+        fn any_text_is_refused_or_finds_json(rest in r#"(\.|\[|\]|\*|items|n|'|"|\\|\?|@|0|-1|:|,|财| |\.items|\[\*\]|\.\.|\[0\]|\[\?@\.t|==|\(|\)|\$|99999999999999999999){0,10}"#) {
             if let Ok(found) = find(&format!("a{rest}")) {
                 prop_assert_eq!(reach_json::check(&found, reach_json::Limits::PAYLOAD), Ok(()));
             }

@@ -1,51 +1,45 @@
 //! How one service reaches another. The generated clients take a [`Channel`], and cannot tell a port from a function
 //! call.
 
-use std::{str::FromStr, time::Duration};
+use std::{fmt, str::FromStr, sync::Arc};
 
-use http::{HeaderValue, Request, Response};
-use reach_proto::{MAX_HEADER_BYTES, WHOLE_ERRORS};
-use tonic::{Status, body::Body, transport::Endpoint};
-use tower::{ServiceExt, util::BoxCloneSyncService};
+use http::{HeaderValue, Request, Response, Uri};
+use reach_proto::WHOLE_ERRORS;
+use tonic::{Status, body::Body};
+use tower::util::BoxCloneSyncService;
 
-use crate::server::WINDOW_BYTES;
+use crate::balancer::Balancer;
 
 /// A way to one service.
 pub type Channel = BoxCloneSyncService<Request<Body>, Response<Body>, Status>;
 
 /// A service's addresses: one URL, or several with commas.
 #[derive(Clone, Debug)]
-pub struct Urls(Vec<Endpoint>);
+pub struct Urls(Vec<Uri>);
 
 impl FromStr for Urls {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let endpoint = |url: &str| {
-            let endpoint = Endpoint::from_str(url.trim()).ok().filter(|found| found.uri().scheme_str() == Some("http"));
-            endpoint.ok_or_else(|| "each must look like http://127.0.0.1:8081".to_owned())
+        let url = |url: &str| {
+            let url = Uri::from_str(url.trim()).ok().filter(|found| found.scheme_str() == Some("http"));
+            url.ok_or_else(|| "each must look like http://127.0.0.1:8081".to_owned())
         };
-        text.split(',').map(endpoint).collect::<Result<_, _>>().map(Self)
+        text.split(',').map(url).collect::<Result<_, _>>().map(Self)
+    }
+}
+
+impl fmt::Display for Urls {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&self.0.iter().map(Uri::to_string).collect::<Vec<_>>().join(","))
     }
 }
 
 impl Urls {
     /// A channel that connects at its first use, and again whenever it must, so services can start in any order.
     pub fn connect(&self) -> Channel {
-        let endpoints = self.0.iter().map(|endpoint| {
-            (endpoint.clone())
-                .connect_timeout(Duration::from_secs(3))
-                .http2_keep_alive_interval(Duration::from_secs(5))
-                .keep_alive_timeout(Duration::from_secs(10))
-                .initial_stream_window_size(WINDOW_BYTES)
-                .initial_connection_window_size(64 * WINDOW_BYTES)
-                .http2_max_header_list_size(MAX_HEADER_BYTES)
-        });
-        let channel = match endpoints.collect::<Vec<_>>().as_slice() {
-            [only] => only.connect_lazy(),
-            several => tonic::transport::Channel::balance_list(several.iter().cloned()),
-        };
-        Channel::new(channel.map_err(|error| Status::from_error(error.into())).map_request(want_whole_errors))
+        let balancer = Arc::new(Balancer::new(self.0.clone()));
+        Channel::new(tower::service_fn(move |request| balancer.clone().send(want_whole_errors(request))))
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod approvals;
 mod backing;
+mod balancer;
 mod channel;
 mod limits;
 mod members;
@@ -11,16 +12,16 @@ mod service;
 mod stream;
 mod tasks;
 
-use std::{io::IsTerminal, process::ExitCode};
+use std::{io::IsTerminal, net::SocketAddr, process::ExitCode, time::Duration};
 
 pub use approvals::Approvals;
 pub use backing::{Backing, BackingUrls};
 pub use channel::{Channel, RegistryUrl, RouterUrl, SchedulerUrl, TrackerUrl, Urls};
 pub use limits::Limits;
 pub use members::Members;
-pub use server::{Listen, Listener, error_body, error_response, is_grpc};
+pub use server::{Listen, Listener, Serving, error_body, error_response, is_grpc};
 pub use service::{Readiness, Service};
-pub use stream::{Answers, KEEPALIVE, kept_alive};
+pub use stream::{Answers, KEEPALIVE, kept_alive, stopping_error};
 pub use tasks::{Tasks, termination};
 use tracing_subscriber::EnvFilter;
 
@@ -43,24 +44,32 @@ pub fn log_to_stderr(default: &str) {
 }
 
 /// The whole of a service's binary: serves what `start` makes until a signal comes or a task fails.
-#[tokio::main]
-pub async fn run(
-    listen: &Listen,
+pub fn run(
+    serving: &Serving,
     default_port: u16,
-    start: impl FnOnce(&Tasks) -> anyhow::Result<Service>,
+    start: impl FnOnce(&Tasks, SocketAddr) -> anyhow::Result<Service>,
 ) -> ExitCode {
     log_to_stderr("info,sqlx=error");
     let tasks = Tasks::default();
     let served = async {
-        tasks.stop_on(termination()?);
-        let listener = listen.bind(default_port).await?;
-        listener.serve(start(&tasks)?, &tasks).await
+        tasks.stop_on(termination()?, Duration::from_millis(serving.stop_delay_ms));
+        let listener = serving.listen.bind(default_port).await?;
+        let service = start(&tasks, listener.address)?;
+        listener.serve(service, Duration::from_millis(serving.drain_ms), &tasks).await
     };
-    served.await.map_or_else(
+    block_on(served).map_or_else(
         |error| {
             tracing::error!("{error:#}");
             ExitCode::FAILURE
         },
         |()| ExitCode::SUCCESS,
     )
+}
+
+/// Runs a program's main task. Its end does not wait for work on other threads, such as the loading of a model.
+pub fn block_on<T>(main: impl Future<Output = T>) -> T {
+    let runtime = tokio::runtime::Runtime::new().expect("the system lets a process have threads");
+    let output = runtime.block_on(main);
+    runtime.shutdown_background();
+    output
 }

@@ -18,13 +18,12 @@ use reach_auth::Doorkeeper;
 use reach_proto::{Error, MAX_HEADER_BYTES, WHOLE_ERRORS, json};
 use tokio::net::TcpListener;
 use tonic::Status;
+use tower::Layer;
 
 use crate::{Service, Tasks};
 
 /// HTTP/2's flow-control window for one stream. The default of 64 KiB would stall every large payload.
 pub(crate) const WINDOW_BYTES: u32 = 2 << 20;
-/// How long a stopping server waits for the requests in flight.
-const DRAIN: Duration = Duration::from_secs(3);
 /// Many gRPC libraries refuse more than 8 KiB of trailers.
 const STOCK_STATUS_BYTES: usize = 7000;
 
@@ -40,6 +39,21 @@ pub struct Listen {
     /// Host names by which this server is reached, besides localhost, with commas
     #[arg(long, env = "REACH_ALLOWED_HOSTS", value_delimiter = ',', value_name = "NAMES")]
     pub allowed_hosts: Vec<String>,
+}
+
+/// Where a service of a cluster listens, and how it stops.
+#[derive(Clone, Debug, clap::Args)]
+#[command(about = None, long_about = None)]
+pub struct Serving {
+    /// Where it listens.
+    #[command(flatten)]
+    pub listen: Listen,
+    /// After SIGTERM, how long it says that it is not ready and still takes requests
+    #[arg(long, env = "REACH_STOP_DELAY_MS", default_value_t = 750)]
+    pub stop_delay_ms: u64,
+    /// After that, how long the requests in flight have to end
+    #[arg(long, env = "REACH_DRAIN_MS", default_value_t = 26_000)]
+    pub drain_ms: u64,
 }
 
 impl Listen {
@@ -72,8 +86,9 @@ pub struct Listener {
 }
 
 impl Listener {
-    /// Serves until `tasks` are asked to stop, then closes them.
-    pub async fn serve(self, service: Service, tasks: &Tasks) -> anyhow::Result<()> {
+    /// Serves until `tasks` are asked to stop, gives the requests in flight `drain` to end, and closes the tasks.
+    /// Each request has the [`SocketAddr`] of its source as an extension.
+    pub async fn serve(self, service: Service, drain: Duration, tasks: &Tasks) -> anyhow::Result<()> {
         tracing::info!("{} is listening on http://{}", service.name, self.address);
         let app = service.into_router(tasks)?.layer(from_fn_with_state(self.doorkeeper, front_door));
         let mut builder = auto::Builder::new(TokioExecutor::new());
@@ -92,9 +107,9 @@ impl Listener {
                 accepted = self.socket.accept() => accepted,
                 () = &mut stopping => break,
             };
-            match accepted.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
-                Ok(stream) => {
-                    let app = TowerToHyperService::new(app.clone());
+            match accepted.and_then(|(stream, source)| stream.set_nodelay(true).map(|()| (stream, source))) {
+                Ok((stream, source)) => {
+                    let app = TowerToHyperService::new(axum::Extension(source).layer(app.clone()));
                     let connection = builder.serve_connection_with_upgrades(TokioIo::new(stream), app);
                     tokio::spawn(connections.watch(connection.into_owned()));
                 }
@@ -106,7 +121,7 @@ impl Listener {
             }
         }
         drop(self.socket);
-        let _ = tokio::time::timeout(DRAIN, connections.shutdown()).await;
+        let _ = tokio::time::timeout(drain, connections.shutdown()).await;
         tasks.close().await
     }
 }

@@ -122,7 +122,7 @@ impl Service {
 
     fn with_health(self, tasks: &Tasks) -> Router {
         let (reporter, health) = tonic_health::server::health_reporter();
-        let (readiness, stopping, names) = (self.readiness.clone(), tasks.stopping(), self.grpc_names);
+        let (readiness, leaving, names) = (self.readiness.clone(), tasks.leaving(), self.grpc_names);
         let report = move |status| {
             let (reporter, names) = (reporter.clone(), names.clone());
             async move {
@@ -136,13 +136,13 @@ impl Service {
         tasks.spawn("health", async move {
             readiness.wait().await;
             report(ServingStatus::Serving).await;
-            stopping.await;
+            leaving.cancelled().await;
             report(ServingStatus::NotServing).await;
             Ok(())
         });
-        let (readiness, tasks) = (self.readiness, tasks.clone());
+        let (readiness, leaving) = (self.readiness, tasks.leaving());
         let readyz = move || {
-            std::future::ready(match readiness.get() && !tasks.is_stopping() {
+            std::future::ready(match readiness.get() && !leaving.is_cancelled() {
                 true => (StatusCode::OK, "ready\n"),
                 false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
             })

@@ -3,10 +3,8 @@
 use std::{pin::pin, time::Duration};
 
 use futures::{Stream, StreamExt, stream::BoxStream};
-use reach_proto::Code;
+use reach_proto::{Code, Error};
 use tonic::Status;
-
-use crate::Tasks;
 
 /// The answer of a streaming RPC.
 pub type Answers<T> = BoxStream<'static, Result<T, Status>>;
@@ -14,14 +12,13 @@ pub type Answers<T> = BoxStream<'static, Result<T, Status>>;
 /// The longest that a stream stays quiet.
 pub const KEEPALIVE: Duration = Duration::from_secs(15);
 
-/// Sends `keepalive` whenever `answers` has been quiet for [`KEEPALIVE`], and ends with `UNAVAILABLE` when the process
-/// stops, so that the client moves to another replica.
+/// Sends `keepalive` whenever `answers` has been quiet for [`KEEPALIVE`], and ends with `UNAVAILABLE` once `stopping`
+/// completes, so that the client moves to another replica.
 pub fn kept_alive<T: Clone + Send + 'static>(
     answers: impl Stream<Item = Result<T, Status>> + Send + 'static,
     keepalive: T,
-    tasks: &Tasks,
+    stopping: impl Future<Output = ()> + Send + 'static,
 ) -> Answers<T> {
-    let stopping = tasks.stopping();
     Box::pin(async_stream::stream! {
         let (mut answers, mut stopping) = (pin!(answers), pin!(stopping));
         loop {
@@ -32,11 +29,16 @@ pub fn kept_alive<T: Clone + Send + 'static>(
                     None => break,
                 },
                 () = &mut stopping => {
-                    yield Err(Code::Unavailable.error("the hub is stopping; connect again").into());
+                    yield Err(stopping_error().into());
                     break;
                 }
                 () = tokio::time::sleep(KEEPALIVE) => yield Ok(keepalive.clone()),
             }
         }
     })
+}
+
+/// How a stopping process ends a stream.
+pub fn stopping_error() -> Error {
+    Code::Unavailable.error("the hub is stopping; connect again")
 }

@@ -12,10 +12,11 @@ use futures::FutureExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-/// A handle to the tasks. Stopping has two steps: first streams and waits end, while the tasks still serve the
-/// requests in flight; then the tasks go.
+/// A handle to the tasks. Stopping has three steps: the process says that it is not ready, and serves on; streams and
+/// waits end, while the tasks still serve the requests in flight; the tasks go.
 #[derive(Clone, Default)]
 pub struct Tasks {
+    leaving: CancellationToken,
     stopping: CancellationToken,
     closing: CancellationToken,
     tracker: TaskTracker,
@@ -39,13 +40,24 @@ impl Tasks {
 
     /// Asks the process to stop.
     pub fn stop(&self) {
+        self.leaving.cancel();
         self.stopping.cancel();
     }
 
-    /// Stops the process when `signal` completes.
-    pub fn stop_on(&self, signal: impl Future<Output = ()> + Send + 'static) {
-        let stopping = self.stopping.clone();
-        tokio::spawn(signal.map(move |()| stopping.cancel()));
+    /// Stops the process `delay` after `signal` completes, which gives its callers the time to turn to other replicas.
+    pub fn stop_on(&self, signal: impl Future<Output = ()> + Send + 'static, delay: Duration) {
+        let this = self.clone();
+        tokio::spawn(async move {
+            signal.await;
+            this.leaving.cancel();
+            tokio::time::sleep(delay).await;
+            this.stop();
+        });
+    }
+
+    /// Cancelled once the process wants no more requests.
+    pub(crate) fn leaving(&self) -> CancellationToken {
+        self.leaving.clone()
     }
 
     /// Completes once the process has been asked to stop.

@@ -3,14 +3,14 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use reach_host::{BackingUrls, Listen, RegistryUrl};
+use reach_host::{BackingUrls, RegistryUrl, Serving};
 
 /// Reach's protocol-tracker: requests and inboxes. It listens on port 8082 by default.
 #[derive(Parser)]
 #[command(version)]
 struct Args {
     #[command(flatten)]
-    listen: Listen,
+    serving: Serving,
     #[command(flatten)]
     backing: BackingUrls,
     #[command(flatten)]
@@ -23,7 +23,7 @@ struct Args {
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    reach_host::run(&args.listen, 8082, |tasks| {
+    reach_host::run(&args.serving, 8082, |tasks, _| {
         Ok(reach_protocol_tracker::start(
             args.settings,
             args.limits,

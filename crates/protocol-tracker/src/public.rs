@@ -83,7 +83,7 @@ impl ProtocolTrackerService for Tracker {
         Ok(Response::new(kept_alive(
             answers,
             v1::WatchRequestsResponse { keepalive: true, ..Default::default() },
-            &self.tasks,
+            self.tasks.stopping(),
         )))
     }
 

@@ -33,7 +33,9 @@ CREATE TABLE registry_leases (
     holder_id TEXT PRIMARY KEY,
     gateway BIGINT NOT NULL,
     since BIGINT NOT NULL,
-    renewed_at BIGINT NOT NULL
+    renewed_at BIGINT NOT NULL,
+    -- Where other routers reach a router.
+    url TEXT NOT NULL
 );
 
 -- Who can be addressed, besides `lead` and the agents with cards.

@@ -1,5 +1,7 @@
 //! `DirectoryService`: the registry as routers and gateways use it.
 
+use std::net::SocketAddr;
+
 use reach_proto::{
     Code, Error,
     internal::{self, Presence, directory_service_server::DirectoryService},
@@ -68,14 +70,18 @@ impl DirectoryService for Registry {
         &self,
         request: Request<internal::RenewRequest>,
     ) -> Result<Response<internal::RenewResponse>, Status> {
+        let url = reachable_url(&request.get_ref().url, request.extensions().get());
         let (request, renew_in_ms) = (request.into_inner(), self.settings.renew_ms());
         let asked_at = self.store.0.now();
-        let hearing = self.store.renew(&request.holder_id, request.gateway, renew_in_ms).await.map_err(Error::from)?;
+        let hearing =
+            self.store.renew(&request.holder_id, request.gateway, &url, renew_in_ms).await.map_err(Error::from)?;
         if !request.gateway {
             self.judge(request.silent, asked_at, &hearing).await.map_err(Error::from)?;
         }
         let routers = hearing.leases.iter().filter(|lease| !lease.gateway && hearing.holds(lease));
-        let live_routers = routers.map(|lease| lease.holder_id.clone()).collect();
+        let live_routers = routers
+            .map(|lease| internal::LiveRouter { router_id: lease.holder_id.clone(), url: lease.url.clone() })
+            .collect();
         Ok(Response::new(internal::RenewResponse { renew_in_ms, live_routers, reachable: hearing.is_reachable() }))
     }
 
@@ -166,6 +172,16 @@ impl Registry {
             }
         }
         Ok(())
+    }
+}
+
+/// A router that listens on every address is reached at the one from which it calls.
+fn reachable_url(url: &str, source: Option<&SocketAddr>) -> String {
+    match (url.strip_prefix("http://").and_then(|address| address.parse::<SocketAddr>().ok()), source) {
+        (Some(own), Some(source)) if own.ip().is_unspecified() => {
+            format!("http://{}", SocketAddr::new(source.ip().to_canonical(), own.port()))
+        }
+        _ => url.to_owned(),
     }
 }
 

@@ -3,14 +3,14 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use reach_host::{BackingUrls, Listen};
+use reach_host::{BackingUrls, Serving};
 
 /// Reach's registry: cards, and who is online. It listens on port 8081 by default.
 #[derive(Parser)]
 #[command(version)]
 struct Args {
     #[command(flatten)]
-    listen: Listen,
+    serving: Serving,
     #[command(flatten)]
     backing: BackingUrls,
     #[command(flatten)]
@@ -19,5 +19,5 @@ struct Args {
 
 fn main() -> ExitCode {
     let args = Args::parse();
-    reach_host::run(&args.listen, 8081, |tasks| reach_registry::start(args.settings, &args.backing.open(tasks)?))
+    reach_host::run(&args.serving, 8081, |tasks, _| reach_registry::start(args.settings, &args.backing.open(tasks)?))
 }

@@ -115,7 +115,7 @@ impl RegistryService for Registry {
             }
         };
         let keepalive = WatchAgentsResponse { keepalive: true, ..Default::default() };
-        Ok(Response::new(kept_alive(answers, keepalive, &self.tasks)))
+        Ok(Response::new(kept_alive(answers, keepalive, self.tasks.stopping())))
     }
 }
 

@@ -115,18 +115,20 @@ impl Store {
     }
 
     /// Renews a lease, which starts afresh if it had lapsed, and gives them all.
-    pub async fn renew(&self, holder_id: &str, gateway: bool, renew_ms: i64) -> Result<Hearing, SqlError> {
+    pub async fn renew(&self, holder_id: &str, gateway: bool, url: &str, renew_ms: i64) -> Result<Hearing, SqlError> {
         let now = self.0.now();
-        let renew = "INSERT INTO registry_leases VALUES ($1, $2, $3, $3) ON CONFLICT (holder_id) DO UPDATE SET
+        let renew = "INSERT INTO registry_leases VALUES ($1, $2, $3, $3, $5) ON CONFLICT (holder_id) DO UPDATE SET
             since = CASE WHEN registry_leases.renewed_at < $4 THEN $3 ELSE registry_leases.since END, renewed_at = $3";
-        self.0.execute(renew, values![holder_id, gateway, now, now - millis(Hearing::LAPSE * renew_ms)]).await?;
-        let rows = self.0.fetch("SELECT holder_id, gateway, since, renewed_at FROM registry_leases", vec![]).await?;
+        self.0.execute(renew, values![holder_id, gateway, now, now - millis(Hearing::LAPSE * renew_ms), url]).await?;
+        let rows =
+            self.0.fetch("SELECT holder_id, gateway, since, renewed_at, url FROM registry_leases", vec![]).await?;
         let lease = |row: &Row| {
             Ok(Lease {
                 holder_id: row.get(0)?,
                 gateway: row.get::<i64>(1)? != 0,
                 since: row.get(2)?,
                 renewed_at: row.get(3)?,
+                url: row.get(4)?,
             })
         };
         let leases: Vec<_> = rows.iter().map(lease).collect::<Result<_, SqlError>>()?;

@@ -2,16 +2,22 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use futures::Stream;
 use prost::Message as _;
 use reach_bus::Bus;
 use reach_host::Approvals;
-use reach_proto::{SLOTS_TOPIC, internal::WithdrawAllRequest, time::millis};
+use reach_proto::{
+    SLOTS_TOPIC,
+    internal::{SlotReport, WithdrawAllRequest},
+    time::millis,
+};
 use reach_sql::{Batcher, Db};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     ledger::{Access, Accessed, Ledger},
+    peers::Peers,
     rules::{Dispatcher, Effect, Event, Key},
 };
 
@@ -22,6 +28,7 @@ pub struct Engine(mpsc::UnboundedSender<Message>);
 pub enum Message {
     Event(Event),
     Question(Box<dyn FnOnce(&Dispatcher) + Send>),
+    Watch(mpsc::UnboundedSender<SlotReport>),
 }
 
 /// What the effects act on.
@@ -32,11 +39,16 @@ pub struct Shell {
     pub writer: Batcher<Ledger>,
     pub approvals: Approvals,
     pub bus: Bus,
+    pub peers: Peers,
 }
 
 /// How soon a change in the use of slots is published, and how often every busy agent's is.
 const SLOT_NEWS_MS: i64 = 50;
 const SLOT_ROLL_CALL_MS: i64 = 1000;
+/// Other routers need it sooner, for their calls wait on it.
+const PEER_NEWS_MS: i64 = 5;
+/// A task that wakes this much too late was frozen.
+const OVERSLEPT_MS: i64 = 250;
 
 impl Engine {
     pub fn new() -> (Self, mpsc::UnboundedReceiver<Message>) {
@@ -53,6 +65,13 @@ impl Engine {
         let (sender, answer) = oneshot::channel();
         let _ = self.0.send(Message::Question(Box::new(|rules| drop(sender.send(question(rules))))));
         answer.await.ok()
+    }
+
+    /// The use of every agent's slots, and from then on its changes.
+    pub fn slot_reports(&self) -> impl Stream<Item = SlotReport> + use<> {
+        let (sender, mut reports) = mpsc::unbounded_channel();
+        let _ = self.0.send(Message::Watch(sender));
+        futures::stream::poll_fn(move |context| reports.poll_recv(context))
     }
 
     /// Reads or writes a row, however long the database is away.
@@ -80,20 +99,27 @@ impl Shell {
         mut rules: Dispatcher,
         mut messages: mpsc::UnboundedReceiver<Message>,
     ) -> anyhow::Result<()> {
-        let (mut batch, mut gates) = (Vec::new(), HashMap::new());
+        let (mut batch, mut gates, mut watchers) = (Vec::new(), HashMap::new(), Vec::new());
         let (mut news_at, mut roll_call_at) = (0, 0);
         let mut sleep = std::pin::pin!(tokio::time::sleep(Duration::ZERO));
         let mut wake_at = 0;
         loop {
+            let planned = wake_at;
             tokio::select! {
                 _ = messages.recv_many(&mut batch, 1024) => {}
                 () = &mut sleep => wake_at = i64::MAX,
             }
             let now = self.db.now();
+            if now.saturating_sub(planned) > millis(OVERSLEPT_MS) {
+                rules.handle(Event::Overslept, now);
+            }
             for message in batch.drain(..) {
                 match message {
                     Message::Event(event) => rules.handle(event, now),
                     Message::Question(question) => question(&rules),
+                    Message::Watch(watcher) => {
+                        watchers.extend(watcher.send(rules.first_slot_report()).map(|()| watcher))
+                    }
                 }
             }
             rules.handle(Event::TimePassed, now);
@@ -104,9 +130,10 @@ impl Shell {
                     roll_call_at = now + millis(SLOT_ROLL_CALL_MS);
                 }
                 if !report.agents.is_empty() {
-                    news_at = now + millis(SLOT_NEWS_MS);
+                    news_at = now + millis(if watchers.is_empty() { SLOT_NEWS_MS } else { PEER_NEWS_MS });
                     self.bus.publish(SLOTS_TOPIC, report.encode_to_vec());
                 }
+                watchers.retain(|watcher| watcher.send(report.clone()).is_ok());
             }
             let report_at = if rules.has_news_of_slots() { news_at } else { roll_call_at };
             let due = rules.next_timer().map_or(report_at, |timer| timer.min(report_at));
@@ -123,7 +150,12 @@ impl Shell {
         match effect {
             Effect::Read(key) => self.engine.clone().access(self.reader.clone(), Access::Read(key)),
             Effect::Write(key, row) => self.engine.clone().access(self.writer.clone(), Access::Write(key, row)),
-            Effect::Reply(outbox, serial, event) => outbox.put(serial, event),
+            Effect::Reply(outbox, serial, note) => outbox.put(serial, note),
+            Effect::Tell(router, notice) => {
+                if let Some(peer) = self.peers.link(&router) {
+                    peer.tell(*notice);
+                }
+            }
             Effect::Send(link, down) => drop(link.sender.send(down)),
             Effect::OpenGate(key, ask) => {
                 let (engine, call, approvals) = (self.engine.clone(), key.clone(), self.approvals.clone());

@@ -1,12 +1,13 @@
 //! Turns an envelope into a submission: checks it, gives it a key, and finds the skills that may get it.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
 use reach_auth::Caller;
 use reach_json::{Faults, Fingerprinter};
 use reach_matching::{Input, Payload, Ranking, Terms, spelled_like_a_name};
 use reach_proto::{
     Code, Error,
+    internal::{Choice, Way},
     names::Team,
     options::Options,
     trace,
@@ -15,7 +16,8 @@ use reach_proto::{
 
 use crate::{
     Router,
-    rules::{Choice, Context, Key, Record, Submission, Waiter},
+    line::new_serial,
+    rules::{Context, Key, Record, Submission},
 };
 
 const DEFAULT_HOPS: i32 = 8;
@@ -30,12 +32,7 @@ pub struct Wanted<'a> {
 
 impl Router {
     /// A submission with no choices yet. The envelope's `from` is settled.
-    pub fn submission(
-        &self,
-        caller: &Caller,
-        call: &CallRequest,
-        waiter: Waiter,
-    ) -> Result<(Key, Box<Submission>), Error> {
+    pub fn submission(&self, caller: &Caller, call: &CallRequest) -> Result<(Key, Submission), Error> {
         let (header, mut faults) = (call.reach.clone().unwrap_or_default(), Faults::default());
         let own_trace = trace::trace_id(&header.trace_id);
         let [span, parent_span] = [&header.span_id, &header.parent_span_id].map(|text| trace::span_id(text));
@@ -88,6 +85,7 @@ impl Router {
             max_duration_ms: header.max_duration_ms,
             queue_timeout_ms: header.queue_timeout_ms,
             retry_policy: header.retry_policy,
+            founder: new_serial(),
             ..Record::default()
         };
         (record.trace_id, record.parent_span_id) = match (&parent, own_trace, &caller.trace) {
@@ -101,31 +99,38 @@ impl Router {
         if let Some(parent) = &parent {
             record.hops = header.max_hops.unwrap_or(i32::MAX).min(parent.hops.saturating_sub(1));
             (record.parent_attempt, record.parent_agent) = (parent.attempt_id.clone(), parent.agent_id.clone());
+            record.parent_key.clone_from(&parent.key);
             if call.priority() == Priority::Unspecified {
                 record.priority = parent.priority;
             }
         }
-        let key = |text: &str| Key { team: caller.team.clone(), text: text.into() };
         let submission = Submission {
             record,
             payload: Payload::new(payload),
-            choices: Ok(VecDeque::new()),
+            way: Way::default(),
+            refusal: None,
             pool: call.strategy() == Strategy::Pool,
             derived_key: parent.is_some() && call.idempotency_key.is_empty(),
-            parent: parent.map(|parent| key(&parent.key)),
             private_key: false,
-            waiter,
         };
-        Ok((key(&text), Box::new(submission)))
+        Ok((Key { team: caller.team.clone(), text: text.into() }, submission))
+    }
+
+    /// Gives a submission its choices, or its refusal.
+    pub async fn choose(&self, wanted: &Wanted<'_>, submission: &mut Submission, pinned: Option<Candidate>) {
+        match self.choices(wanted, submission, pinned).await {
+            Ok(choices) => submission.way.choices = choices,
+            Err(refusal) => submission.refusal = Some(refusal),
+        }
     }
 
     /// The skills that may get a call, best first. `pinned` is one that was chosen before its payload was bound.
-    pub async fn choices(
+    async fn choices(
         &self,
         wanted: &Wanted<'_>,
         submission: &mut Submission,
         pinned: Option<Candidate>,
-    ) -> Result<VecDeque<Choice>, Error> {
+    ) -> Result<Vec<Choice>, Error> {
         if submission.record.hops < 1 {
             let message = format!(
                 "HOPS_EXCEEDED: the chain of calls has spent its hops before `{}`; look for a loop, or raise `max_hops`",
@@ -138,7 +143,7 @@ impl Router {
             (Some(route), payload) => self.named(&Wanted { intent: &route.skill, ..*wanted }, Some(payload)).await?,
             (None, payload) => self.named(wanted, Some(payload)).await?,
         };
-        let mut choices: VecDeque<_> = first.iter().map(|terms| choice(terms.name(), pinned.clone())).collect();
+        let mut choices: Vec<_> = first.iter().map(|terms| choice(terms.name(), pinned.clone())).collect();
         if first.is_none() || pinned.is_some() {
             match self.ranked(wanted, Input::Whole(&mut submission.payload)).await.and_then(Ranking::eligible) {
                 Ok(others) => choices.extend(others.into_iter().map(|route| choice(&route.skill.clone(), Some(route)))),

@@ -19,7 +19,7 @@ use crate::{
     Router,
     intake::Wanted,
     line::{Answer, Line, Prepared},
-    rules::{Key, Record, Waiter, Wish},
+    rules::{Key, Record, Wish},
 };
 
 #[tonic::async_trait]
@@ -31,14 +31,14 @@ impl DispatchService for Router {
         request: Request<Streaming<internal::DispatchRequest>>,
     ) -> Result<Response<Self::DispatchStream>, Status> {
         let this = self.clone();
-        let answers = Line::new(self.engine.clone()).serve(request.into_inner(), move |line, batch| {
+        let answers = Line::new(self).serve(request.into_inner(), move |line, batch| {
             let empty = batch.orders.is_empty();
             for order in batch.orders {
                 let wish = match (order.kind(), &order.call) {
                     (OrderKind::Cancel, Some(call)) => Wish::Cancel { by: call.from.clone(), own_only: false },
                     _ => Wish::Events,
                 };
-                line.open(order.id, wish, |waiter| this.clone().prepare(order, waiter));
+                line.open(order.id, wish, this.clone().prepare(order));
             }
             empty
         });
@@ -47,14 +47,14 @@ impl DispatchService for Router {
                 Answer::Event(event) => return frame.events.push_mut(event).encoded_len(),
                 Answer::Shape(shape) => return frame.shapes.push_mut(shape).encoded_len(),
                 Answer::Broken(status) => *broken = Some(status),
-                Answer::Nothing => {}
+                Answer::Redirect(_) | Answer::Nothing => {}
             }
             0
         });
         Ok(Response::new(kept_alive(
             frames.map(|(frame, broken)| broken.map_or(Ok(frame), Err)),
             Default::default(),
-            &self.tasks,
+            self.tasks.stopping(),
         )))
     }
 
@@ -84,22 +84,22 @@ impl DispatchService for Router {
 }
 
 impl Router {
-    async fn prepare(self, order: Order, waiter: Waiter) -> Result<Prepared, Error> {
+    async fn prepare(self, order: Order) -> Result<Prepared, Error> {
         let (kind, call, team) = (order.kind(), order.call.unwrap_or_default(), Team::stored(&order.team));
         let wanted = Wanted { team: &team, intent: &call.intent, to: &call.to, routing: call.routing.as_ref() };
         let shape_of = |skill: &str| {
             self.follower.directory().catalogue(&team).terms(skill, &call.to).map(|terms| terms.shape.clone())
         };
         match kind {
-            OrderKind::Cancel => Ok(Prepared::Ask(Key { team, text: call.idempotency_key.into() }, waiter)),
+            OrderKind::Cancel => Ok(Prepared::Ask(Key { team, text: call.idempotency_key.into() })),
             OrderKind::Call => {
-                let (key, mut submission) = self.submission(&Caller::new(team.clone(), None), &call, waiter)?;
+                let (key, mut submission) = self.submission(&Caller::new(team.clone(), None), &call)?;
                 (submission.record.lineage, submission.private_key) = (order.lineage, order.private_key);
-                submission.choices = self.choices(&wanted, &mut submission, order.route.clone()).await;
+                self.choose(&wanted, &mut submission, order.route.clone()).await;
                 let shape = shape_of(order.route.as_ref().map_or(&call.intent, |route| &route.skill));
                 Ok(match shape.filter(|shape| order.shape_id.is_some_and(|id| id != shape.id)) {
                     Some(shape) => Prepared::Shape(ShapeAnswer { id: 0, shape: Some(shape), route: order.route }),
-                    None => Prepared::Submit(key, submission),
+                    None => Prepared::Submit(key, submission.into()),
                 })
             }
             OrderKind::Describe => {

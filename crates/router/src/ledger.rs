@@ -102,10 +102,10 @@ impl Ledger {
         rows.iter().map(|row| Ok((row.message::<Record>(2)?.attempt_id, key(row)?))).collect()
     }
 
-    /// The open calls that another router wrote last, with that router's id.
-    pub async fn open_elsewhere(&self, router_id: &str) -> Result<Vec<(Key, String)>, SqlError> {
+    /// The open calls, each with the router that answers for it, but for those of the router `except`.
+    pub async fn open_calls(&self, except: &str) -> Result<Vec<(Key, String)>, SqlError> {
         let sql = "SELECT team, call_key, router_id FROM calls WHERE expires_at IS NULL AND router_id <> $1";
-        self.0.fetch(sql, values![router_id]).await?.iter().map(|row| Ok((key(row)?, row.get(2)?))).collect()
+        self.0.fetch(sql, values![except]).await?.iter().map(|row| Ok((key(row)?, row.get(2)?))).collect()
     }
 
     pub async fn of_trace(&self, team: &str, trace_id: &str, limit: i32) -> Result<Vec<(Key, Record)>, SqlError> {
@@ -170,7 +170,7 @@ mod tests {
             );
             let open = ledger.open_attempts(&(team.clone(), Name::stored("a"))).await.unwrap();
             assert_eq!(open, [("mine".to_owned(), key("k\0"))]);
-            assert_eq!(ledger.open_elsewhere("other").await.unwrap(), [(key("k\0"), String::new())]);
+            assert_eq!(ledger.open_calls("other").await.unwrap(), [(key("k\0"), String::new())]);
             ledger.forget_expired().await.unwrap();
             assert_eq!(ledger.of_trace("t", "1", 10).await.unwrap().len(), 1);
             assert_eq!(ledger.of_trace("another", "1", 10).await.unwrap().len(), 0);

@@ -13,12 +13,16 @@ mod ledger;
 mod line;
 mod meaning;
 mod outbox;
+mod peers;
 mod public;
+mod rate;
+mod relay;
 mod rules;
 mod session;
 mod settings;
 
 use std::{
+    collections::HashMap,
     ops::Deref,
     sync::Arc,
     time::{Duration, Instant},
@@ -32,6 +36,7 @@ use reach_proto::{
     Error,
     internal::{
         RenewRequest, directory_service_client::DirectoryServiceClient, dispatch_service_server::DispatchServiceServer,
+        relay_service_server::RelayServiceServer,
     },
     names::Team,
     roomy,
@@ -49,6 +54,8 @@ use crate::{
     follower::Follower,
     hearing::{Hearing, Listening},
     ledger::Ledger,
+    peers::{Dialler, Peers},
+    rate::Rates,
     rules::{Dispatcher, Event},
 };
 
@@ -57,13 +64,12 @@ const RETRY: Duration = Duration::from_millis(200);
 /// How often the ledger is searched for expired keys, and for the calls of dead routers.
 const SWEEP: Duration = Duration::from_secs(1);
 
-/// When the embedding model is loaded.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Loading {
-    /// In the background, from the start.
-    AtStart,
-    /// At the first intent that needs it.
-    OnDemand,
+/// What a router is part of.
+pub enum Role {
+    /// A hub in one process. The embedding model is loaded at the first intent that needs it.
+    Embedded,
+    /// A cluster, whose other routers reach it at this URL. The model is loaded in the background, from the start.
+    Cluster(String),
 }
 
 #[derive(Clone)]
@@ -71,12 +77,15 @@ struct Router(Arc<Parts>);
 
 struct Parts {
     id: String,
+    url: String,
     settings: Arc<Settings>,
     limits: Limits,
     engine: Engine,
     ledger: Ledger,
     follower: Follower,
     hearing: Hearing,
+    peers: Peers,
+    rates: Option<Rates>,
     embedder: Embedder,
     meaning: Meaning,
     members: Members,
@@ -98,7 +107,7 @@ impl Deref for Router {
 pub fn start(
     settings: Settings,
     limits: Limits,
-    loading: Loading,
+    role: Role,
     backing: &Backing,
     registry: Channel,
     tracker: Channel,
@@ -109,6 +118,9 @@ pub fn start(
     let directory = roomy!(client DirectoryServiceClient::new(registry.clone()));
     let router = Router(Arc::new(Parts {
         id: reach_proto::trace::new_span_id(),
+        url: if let Role::Cluster(url) = &role { url.clone() } else { String::new() },
+        rates: settings.max_calls_per_second.map(Rates::new),
+        peers: Peers::default(),
         settings: Arc::new(settings),
         limits,
         ledger: Ledger(db.clone()),
@@ -128,24 +140,37 @@ pub fn start(
         tasks.spawn(name, task);
         batcher
     });
-    let shell = Shell { engine, db, reader, writer, approvals: Approvals::new(tracker), bus: backing.bus.clone() };
+    let shell = Shell {
+        engine,
+        db,
+        reader,
+        writer,
+        approvals: Approvals::new(tracker),
+        bus: backing.bus.clone(),
+        peers: router.peers.clone(),
+    };
     tasks.spawn("calls", shell.run(Dispatcher::new(router.settings.clone(), router.id.clone()), messages));
     tasks.spawn("router", router.clone().run(readiness.clone()));
-    if loading == Loading::AtStart {
+    if let Some(rates) = router.rates.clone() {
+        tasks.spawn("rates", rates.share(backing.bus.clone(), router.id.clone()));
+    }
+    if let Role::Cluster(_) = role {
         // A failure is logged, and the next intent tries again.
         tokio::spawn(async move { embedder.load().await });
     }
     Ok(Service::new("reach-router", &readiness)
         .grpc(roomy!(server RouterServiceServer::new(router.clone())))
         .grpc(Listening(roomy!(server AgentServiceServer::new(router.clone()))))
+        .grpc(roomy!(server RelayServiceServer::new(router.clone())))
         .grpc(roomy!(server DispatchServiceServer::new(router))))
 }
 
 impl Router {
     async fn run(self, readiness: Readiness) -> anyhow::Result<()> {
         self.ledger.0.prepare(&ledger::SCHEMA).await?;
+        let mut dialler = Dialler { peers: self.peers.clone(), engine: self.engine.clone(), tasks: HashMap::new() };
         let mut warned = Instant::now();
-        while let Err(error) = async { self.renew().await.and(self.follower.advance(0).await) }.await {
+        while let Err(error) = async { self.renew(&mut dialler).await.and(self.follower.advance(0).await) }.await {
             if warned.elapsed() > 15 * RETRY {
                 tracing::warn!("the router is waiting for the registry: {}", error.message);
                 warned = Instant::now();
@@ -160,19 +185,14 @@ impl Router {
                 }
             }
         };
-        let (peers, known_peers) = tokio::sync::watch::channel(None);
         let lease = async {
             loop {
-                let renewed = self.renew().await.ok();
-                let wait = renewed.as_ref().map_or(RETRY, |(wait, _)| *wait);
-                peers.send_replace(renewed.map(|(_, peers)| peers));
-                tokio::time::sleep(wait).await;
+                tokio::time::sleep(self.renew(&mut dialler).await.unwrap_or(RETRY)).await;
             }
         };
         let sweep = async {
             loop {
-                let peers = known_peers.borrow().clone();
-                if let Err(error) = self.sweep(peers).await {
+                if let Err(error) = self.sweep().await {
                     tracing::debug!("the router's sweep failed: {error}");
                 }
                 tokio::time::sleep(SWEEP).await;
@@ -181,30 +201,28 @@ impl Router {
         tokio::select! { never = follow => never, never = lease => never, never = sweep => never }
     }
 
-    /// Renews the lease, and gives when to do so again and which other routers are alive.
-    async fn renew(&self) -> Result<(Duration, Vec<String>), Error> {
+    /// Renews the lease, learns which other routers are alive, and gives when to do so again.
+    async fn renew(&self, dialler: &mut Dialler) -> Result<Duration, Error> {
         let request = RenewRequest {
             holder_id: self.id.clone(),
             gateway: false,
             silent: self.hearing.silent(&self.follower.directory()),
+            url: self.url.clone(),
         };
-        let renewed = self.registry.clone().renew(request).await.map(tonic::Response::into_inner);
-        let Ok(mut leases) = renewed else {
-            self.engine.send(Event::RegistryAway);
-            return renewed.map(|_| Default::default()).map_err(Error::from);
-        };
+        let renewed = self.registry.clone().renew(request).await.inspect_err(|_| self.engine.send(Event::RegistryAway));
+        let mut leases = renewed?.into_inner();
         // With a database of its own, this is the only router, whatever lease its predecessor left.
-        leases.live_routers.retain(|router| *router != self.id && self.ledger.0.is_shared());
-        self.engine.send(Event::LeasesRead { reachable: leases.reachable, peers: leases.live_routers.clone() });
-        Ok((duration(leases.renew_in_ms), leases.live_routers))
+        leases.live_routers.retain(|router| router.router_id != self.id && self.ledger.0.is_shared());
+        let peers = leases.live_routers.iter().map(|router| router.router_id.clone()).collect();
+        self.engine.send(Event::LeasesRead { reachable: leases.reachable, peers });
+        dialler.follow(&leases.live_routers);
+        Ok(duration(leases.renew_in_ms))
     }
 
-    async fn sweep(&self, peers: Option<Vec<String>>) -> Result<(), Error> {
-        if let Some(peers) = peers {
-            let orphans =
-                self.ledger.open_elsewhere(&self.id).await?.into_iter().filter(|(_, router)| !peers.contains(router));
-            orphans.for_each(|(key, _)| self.engine.send(Event::Orphaned(key)));
-        }
+    async fn sweep(&self) -> Result<(), Error> {
+        // Only another router can leave a row to this one.
+        let except = if self.ledger.0.is_shared() { "" } else { &self.id };
+        self.engine.send(Event::Swept(self.ledger.open_calls(except).await?));
         Ok(self.ledger.forget_expired().await?)
     }
 

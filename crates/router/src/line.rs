@@ -1,81 +1,125 @@
-//! One client's open calls. Whatever is still open when it is dropped has hung up.
+//! One client's open calls, which it follows from router to router. Whatever is open when it is dropped has hung up.
 
 use std::{
-    collections::HashMap,
-    sync::atomic::{AtomicU64, Ordering},
+    collections::{HashMap, VecDeque},
+    sync::{
+        Arc, LazyLock,
+        atomic::{AtomicI64, Ordering},
+    },
+    time::Duration,
 };
 
 use futures::{FutureExt, Stream, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use reach_proto::{
     Error,
-    internal::ShapeAnswer,
+    internal::{Redirect, ShapeAnswer},
     v1::{CallEvent, call_event},
 };
 use tonic::Status;
 
 use crate::{
-    engine::Engine,
-    outbox::{Outbox, Unread},
+    Router,
+    outbox::{Note, Outbox, Unread},
+    peers::PeerLink,
     rules::{Event, Key, Submission, Waiter, Wish},
 };
 
 pub struct Line {
-    engine: Engine,
+    router: Router,
+    /// The client is another router, which follows redirects by itself.
+    relayed: bool,
     outbox: Outbox,
     unread: Unread,
-    /// By serial number: the client's id for a call, and its key once the rules have it.
-    open: HashMap<u64, (i64, Option<Key>)>,
-    serials: HashMap<i64, u64>,
-    /// Calls that wait for the model or the registry. They hold up no others.
-    preparing: FuturesUnordered<BoxFuture<'static, (u64, Result<Prepared, Error>)>>,
+    open: HashMap<i64, Open>,
+    /// The serial number of each of the client's ids.
+    serials: HashMap<i64, i64>,
+    /// Calls that wait for the model or the registry, or to be sent again. They hold up no others.
+    preparing: FuturesUnordered<BoxFuture<'static, (i64, Result<Prepared, Error>)>>,
+    /// Ended calls whose results had no room. Only the first is being read.
+    deferred: VecDeque<i64>,
+}
+
+struct Open {
+    id: i64,
+    wish: Wish,
+    /// Absent until it has been sent.
+    asked: Option<(Key, Option<Arc<Submission>>)>,
+    /// The peer that has its waiter.
+    at: Option<PeerLink>,
+    sends: u32,
+    /// A call that waits for a slot has no row, so a question about it goes to these routers in turn.
+    unsearched: Option<Vec<String>>,
 }
 
 /// What a request comes to.
 pub enum Prepared {
-    Submit(Key, Box<Submission>),
-    Ask(Key, Waiter),
+    Submit(Key, Arc<Submission>),
+    Ask(Key),
+    /// As [`Ask`](Self::Ask), from a router that will look further if the call is not here.
+    Search(Key),
     Shape(ShapeAnswer),
+    /// Send it again, to this router.
+    Again(String),
 }
 
 pub enum Answer {
     Event(CallEvent),
     Shape(ShapeAnswer),
+    Redirect(Box<Redirect>),
     /// The answer to an empty batch.
     Nothing,
     Broken(Status),
 }
 
+/// Routers whose views differ may send a waiter back and forth. After this many sends, each waits first.
+const QUICK_SENDS: u32 = 4;
+/// That wait, and how often a call is read whose router cannot be reached.
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// A number that no other waiter has, on any router.
+pub fn new_serial() -> i64 {
+    static SERIALS: LazyLock<AtomicI64> = LazyLock::new(|| AtomicI64::new(rand::random_range(1..1 << 62)));
+    SERIALS.fetch_add(1, Ordering::Relaxed)
+}
+
 impl Line {
-    pub fn new(engine: Engine) -> Self {
+    pub fn new(router: &Router) -> Self {
         let (outbox, unread) = Outbox::new();
         Self {
-            engine,
+            router: router.clone(),
+            relayed: false,
             outbox,
             unread,
             open: HashMap::new(),
             serials: HashMap::new(),
             preparing: FuturesUnordered::new(),
+            deferred: VecDeque::new(),
         }
     }
 
+    /// The line of another router.
+    pub fn relayed(router: &Router) -> Self {
+        let mut line = Self::new(router);
+        line.relayed = true;
+        line
+    }
+
     /// Opens a call under the client's `id`, in place of any other that has it.
-    pub fn open<F>(&mut self, id: i64, wish: Wish, prepare: impl FnOnce(Waiter) -> F)
-    where
-        F: Future<Output = Result<Prepared, Error>> + Send + 'static,
-    {
-        static SERIALS: AtomicU64 = AtomicU64::new(1);
-        let serial = SERIALS.fetch_add(1, Ordering::Relaxed);
-        let mut preparing = prepare(Waiter { outbox: self.outbox.clone(), serial, wish })
-            .map(move |prepared| (serial, prepared))
-            .boxed();
+    pub fn open(
+        &mut self,
+        id: i64,
+        wish: Wish,
+        prepare: impl Future<Output = Result<Prepared, Error>> + Send + 'static,
+    ) {
+        let serial = new_serial();
+        let mut preparing = prepare.map(move |prepared| (serial, prepared)).boxed();
         let replaced = self.serials.insert(id, serial);
-        self.open.insert(serial, (id, None));
+        self.open.insert(serial, Open { id, wish, asked: None, at: None, sends: 0, unsearched: None });
         match (&mut preparing).now_or_never() {
-            Some((_, Ok(Prepared::Submit(key, submission)))) => {
-                self.hand_over(serial, key.clone(), Event::Submitted(key, submission))
+            Some((_, prepared @ (Err(_) | Ok(Prepared::Shape(_))))) => {
+                self.preparing.push(std::future::ready((serial, prepared)).boxed());
             }
-            Some((_, Ok(Prepared::Ask(key, waiter)))) => self.hand_over(serial, key.clone(), Event::Asked(key, waiter)),
-            Some(answer) => self.preparing.push(std::future::ready(answer).boxed()),
+            Some((_, prepared)) => drop(self.prepared(serial, prepared)),
             None => self.preparing.push(preparing),
         }
         // Only now, so that a waiting call does not lose its last caller on the way.
@@ -89,31 +133,22 @@ impl Line {
     /// The next answer to an open call. It is safe to cancel.
     pub async fn next(&mut self) -> Answer {
         loop {
-            let (serial, mut answer) = tokio::select! {
+            let (serial, answer) = tokio::select! {
                 biased;
-                Some((serial, prepared)) = self.preparing.next() => (serial, match prepared {
-                    Ok(Prepared::Submit(key, submission)) => {
-                        self.hand_over(serial, key.clone(), Event::Submitted(key, submission));
-                        continue;
-                    }
-                    Ok(Prepared::Ask(key, waiter)) => {
-                        self.hand_over(serial, key.clone(), Event::Asked(key, waiter));
-                        continue;
-                    }
-                    Ok(Prepared::Shape(shape)) => Answer::Shape(shape),
-                    Err(error) => Answer::Event(CallEvent { id: 0, event: Some(call_event::Event::Error(error)) }),
-                }),
-                Some((serial, event)) = self.unread.next() => (serial, Answer::Event(event)),
+                Some((serial, prepared)) = self.preparing.next() => (serial, self.prepared(serial, prepared)),
+                Some((serial, note)) = self.unread.next() => (serial, self.noted(serial, note)),
             };
-            let Some(&(id, _)) = self.open.get(&serial) else { continue };
-            if let Answer::Event(CallEvent { id: place, .. }) | Answer::Shape(ShapeAnswer { id: place, .. }) =
-                &mut answer
-            {
-                *place = id;
+            let (Some(mut answer), Some(&Open { id, .. })) = (answer, self.open.get(&serial)) else { continue };
+            match &mut answer {
+                Answer::Event(CallEvent { id: place, .. }) | Answer::Shape(ShapeAnswer { id: place, .. }) => {
+                    *place = id
+                }
+                Answer::Redirect(redirect) => redirect.id = id,
+                Answer::Nothing | Answer::Broken(_) => {}
             }
             if !matches!(&answer, Answer::Event(event) if !event.is_last()) {
-                self.open.remove(&serial);
                 self.serials.remove(&id);
+                self.forget(serial);
             }
             return answer;
         }
@@ -141,22 +176,108 @@ impl Line {
         }
     }
 
-    fn hand_over(&mut self, serial: u64, key: Key, event: Event) {
-        if let Some((_, place)) = self.open.get_mut(&serial) {
-            *place = Some(key);
-            self.engine.send(event);
+    fn prepared(&mut self, serial: i64, prepared: Result<Prepared, Error>) -> Option<Answer> {
+        let (open, mut router) = (self.open.get_mut(&serial)?, String::new());
+        match prepared {
+            Err(error) => return Some(event(call_event::Event::Error(error))),
+            Ok(Prepared::Shape(shape)) => return Some(Answer::Shape(shape)),
+            Ok(Prepared::Submit(key, submission)) => open.asked = Some((key, Some(submission))),
+            Ok(Prepared::Search(key)) => (open.asked, open.unsearched) = (Some((key, None)), Some(Vec::new())),
+            Ok(Prepared::Ask(key)) => {
+                open.asked = Some((key, None));
+                open.unsearched = Some(self.router.peers.linked()).filter(|peers| !peers.is_empty() && !self.relayed);
+            }
+            Ok(Prepared::Again(to)) => router = to,
+        }
+        self.send(serial, &router);
+        None
+    }
+
+    fn noted(&mut self, serial: i64, note: Note) -> Option<Answer> {
+        let open = self.open.get_mut(&serial)?;
+        match note {
+            Note::Event(news) => return Some(event(news)),
+            Note::Redirect(redirect) if self.relayed => return Some(Answer::Redirect(redirect)),
+            Note::Later => {
+                if self.deferred.front() != Some(&serial) {
+                    self.deferred.push_back(serial);
+                }
+                if self.deferred.front() == Some(&serial) {
+                    self.send(serial, "");
+                }
+            }
+            Note::Redirect(redirect) if redirect.router_id.is_empty() => {
+                let next = open.unsearched.as_mut().and_then(Vec::pop);
+                open.unsearched.take_if(|_| next.is_none());
+                self.send(serial, &next.unwrap_or_default());
+            }
+            Note::Redirect(redirect) => {
+                let Redirect { router_id, way, .. } = *redirect;
+                if let (Some(way), Some((_, Some(submission)))) = (way, &mut open.asked) {
+                    let submission = Arc::make_mut(submission);
+                    (submission.way, submission.refusal, submission.pool) = (way, None, false);
+                }
+                if open.sends < QUICK_SENDS
+                    && (router_id == self.router.id || self.router.peers.link(&router_id).is_some())
+                {
+                    self.send(serial, &router_id);
+                } else {
+                    open.at = None;
+                    let again = tokio::time::sleep(PAUSE).map(move |()| (serial, Ok(Prepared::Again(router_id))));
+                    self.preparing.push(again.boxed());
+                }
+            }
+        }
+        None
+    }
+
+    /// Gives a waiter to a peer or, if there is no stream to one of that id, to this router's rules.
+    fn send(&mut self, serial: i64, router: &str) {
+        let Some(Open { wish, asked: Some((key, submission)), at, sends, unsearched, .. }) = self.open.get_mut(&serial)
+        else {
+            return;
+        };
+        let waiter = Waiter {
+            outbox: self.outbox.clone(),
+            serial,
+            wish: wish.clone(),
+            origin: submission.as_ref().map_or(0, |submission| submission.record.founder),
+            redirected: self.relayed || *sends > 0,
+            searching: unsearched.is_some(),
+        };
+        (*at, *sends) = (if router.is_empty() { None } else { self.router.peers.link(router) }, *sends + 1);
+        match (at, submission.clone()) {
+            (Some(peer), submission) => peer.open(key, submission.as_deref(), waiter),
+            (None, Some(submission)) => self.router.engine.send(Event::Submitted(key.clone(), submission, waiter)),
+            (None, None) => self.router.engine.send(Event::Asked(key.clone(), waiter)),
         }
     }
 
-    fn close(&mut self, serial: u64) {
-        if let Some((_, Some(key))) = self.open.remove(&serial) {
-            self.engine.send(Event::HungUp(key, serial));
+    fn close(&mut self, serial: i64) {
+        match self.forget(serial) {
+            Some(Open { at: Some(peer), .. }) => peer.hang_up(serial),
+            Some(Open { asked: Some((key, _)), .. }) => self.router.engine.send(Event::HungUp(key, serial)),
+            _ => {}
         }
     }
+
+    fn forget(&mut self, serial: i64) -> Option<Open> {
+        let open = self.open.remove(&serial);
+        if self.deferred.front() == Some(&serial) {
+            while self.deferred.pop_front_if(|serial| !self.open.contains_key(serial)).is_some() {}
+            self.deferred.front().copied().into_iter().for_each(|next| self.send(next, ""));
+        }
+        open
+    }
+}
+
+fn event(news: call_event::Event) -> Answer {
+    Answer::Event(CallEvent { id: 0, event: Some(news) })
 }
 
 impl Drop for Line {
     fn drop(&mut self) {
+        self.deferred.clear();
         std::mem::take(&mut self.serials).into_values().for_each(|serial| self.close(serial));
     }
 }

@@ -3,15 +3,19 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use reach_host::{BackingUrls, Limits, Listen, RegistryUrl, TrackerUrl};
-use reach_router::{Loading, Settings};
+use reach_host::{BackingUrls, Limits, RegistryUrl, Serving, TrackerUrl, Urls};
+use reach_router::{Role, Settings};
 
 /// Reach's router: agent streams, routing and the call ledger. It listens on port 8083 by default.
 #[derive(Parser)]
 #[command(version)]
 struct Args {
     #[command(flatten)]
-    listen: Listen,
+    serving: Serving,
+    /// Where the other routers reach this one [default: the address that it listens on; for 0.0.0.0, the one that the
+    /// registry sees]
+    #[arg(long, env = "REACH_ADVERTISE_URL", value_name = "URL")]
+    advertise_url: Option<Urls>,
     #[command(flatten)]
     backing: BackingUrls,
     #[command(flatten)]
@@ -25,12 +29,12 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let Args { listen, backing, registry, tracker, limits, settings } = Args::parse();
-    reach_host::run(&listen, 8083, |tasks| {
+    let Args { serving, advertise_url, backing, registry, tracker, limits, settings } = Args::parse();
+    reach_host::run(&serving, 8083, |tasks, address| {
         reach_router::start(
             settings,
             limits,
-            Loading::AtStart,
+            Role::Cluster(advertise_url.map_or_else(|| format!("http://{address}"), |url| url.to_string())),
             &backing.open(tasks)?,
             registry.connect(),
             tracker.connect(),

@@ -53,7 +53,7 @@ impl RouterService for Router {
     }
 
     async fn call(&self, request: Request<v1::CallRequest>) -> Result<Response<CallResponse>, Status> {
-        let mut line = Line::new(self.engine.clone());
+        let mut line = Line::new(self);
         self.open_call(&mut line, 0, Caller::of(&request)?, request.into_inner(), Wish::Outcome);
         Ok(Response::new(self.outcome(line).await?.into_result()?))
     }
@@ -61,13 +61,17 @@ impl RouterService for Router {
     type StreamCallStream = Answers<CallEvent>;
 
     async fn stream_call(&self, request: Request<v1::CallRequest>) -> Result<Response<Self::StreamCallStream>, Status> {
-        let mut line = Line::new(self.engine.clone());
+        let mut line = Line::new(self);
         self.open_call(&mut line, 0, Caller::of(&request)?, request.into_inner(), Wish::Events);
         let events = line.serve(futures::stream::empty(), |_, ()| false).filter_map(async |answer| match answer {
             Answer::Event(event) => Some(Ok(for_users(event))),
             _ => None,
         });
-        Ok(Response::new(kept_alive(events, CallEvent { id: 0, event: Some(Event::Keepalive(true)) }, &self.tasks)))
+        Ok(Response::new(kept_alive(
+            events,
+            CallEvent { id: 0, event: Some(Event::Keepalive(true)) },
+            self.clone().helpless(),
+        )))
     }
 
     type CallBatchStream = Answers<v1::CallBatchResponse>;
@@ -77,7 +81,7 @@ impl RouterService for Router {
         request: Request<Streaming<v1::CallBatchRequest>>,
     ) -> Result<Response<Self::CallBatchStream>, Status> {
         let (this, caller) = (self.clone(), Caller::of(&request)?);
-        let answers = Line::new(self.engine.clone()).serve(request.into_inner(), move |line, batch| {
+        let answers = Line::new(self).serve(request.into_inner(), move |line, batch| {
             let empty = batch.calls.is_empty() && batch.hang_ups.is_empty();
             for v1::BatchCall { id, call, watch } in batch.calls {
                 this.open_call(
@@ -95,14 +99,14 @@ impl RouterService for Router {
             match answer {
                 Answer::Event(event) => return frame.events.push_mut(for_users(event)).encoded_len(),
                 Answer::Broken(status) => *broken = Some(status),
-                Answer::Shape(_) | Answer::Nothing => {}
+                Answer::Shape(_) | Answer::Redirect(_) | Answer::Nothing => {}
             }
             0
         });
         Ok(Response::new(kept_alive(
             frames.map(|(frame, broken)| broken.map_or(Ok(frame), Err)),
             Default::default(),
-            &self.tasks,
+            self.tasks.stopping(),
         )))
     }
 
@@ -129,15 +133,16 @@ impl RouterService for Router {
 impl Router {
     fn open_call(&self, line: &mut Line, id: i64, caller: Caller, mut call: v1::CallRequest, wish: Wish) {
         let this = self.clone();
-        line.open(id, wish, async move |waiter| {
+        line.open(id, wish, async move {
             let name = caller.name(&call.from)?;
+            this.rates.as_ref().map_or(Ok(()), |rates| rates.admit(&caller.team, &name))?;
             this.members.enrol_soon(&caller.team, &name);
             call.from = name.to_string();
-            let (key, mut submission) = this.submission(&caller, &call, waiter)?;
+            let (key, mut submission) = this.submission(&caller, &call)?;
             let wanted =
                 Wanted { team: &caller.team, intent: &call.intent, to: &call.to, routing: call.routing.as_ref() };
-            submission.choices = this.choices(&wanted, &mut submission, None).await;
-            Ok(Prepared::Submit(key, submission))
+            this.choose(&wanted, &mut submission, None).await;
+            Ok(Prepared::Submit(key, submission.into()))
         });
     }
 
@@ -149,9 +154,16 @@ impl Router {
     }
 
     async fn ask(&self, key: &Key, wish: Wish) -> Result<CallResponse, Error> {
-        let (mut line, key) = (Line::new(self.engine.clone()), key.clone());
-        line.open(0, wish, async move |waiter| Ok(Prepared::Ask(key, waiter)));
+        let (mut line, key) = (Line::new(self), key.clone());
+        line.open(0, wish, std::future::ready(Ok(Prepared::Ask(key))));
         self.outcome(line).await
+    }
+
+    /// A stopping router sees its callers through, by way of the routers that its agents go to. This completes if there
+    /// are none.
+    async fn helpless(self) {
+        self.tasks.stopping().await;
+        self.peers.alone().await;
     }
 
     async fn outcome(&self, mut line: Line) -> Result<CallResponse, Error> {
@@ -161,7 +173,7 @@ impl Router {
                 Answer::Event(CallEvent { event: Some(Event::Error(error)), .. }) => Err(error),
                 _ => unreachable!("a waiter that follows no events gets only the last"),
             },
-            () = self.tasks.stopping() => Err(Code::Unavailable.error("the hub is stopping; send the call again under its key")),
+            () = self.clone().helpless() => Err(Code::Unavailable.error("the hub is stopping; send the call again under its key")),
         }
     }
 }

@@ -8,6 +8,7 @@ mod attempts;
 mod bidding;
 mod call;
 mod callers;
+mod peers;
 mod placing;
 mod queue;
 mod record;
@@ -19,10 +20,10 @@ use std::{
 };
 
 pub use agents::{Down, Link, Outcome, Report};
-pub use call::{Choice, Outbox, Submission, Waiter, Wish};
+pub use call::{Submission, Waiter, Wish};
 use reach_proto::{
     Error,
-    internal::AskRequest,
+    internal::{AskRequest, RowChange, SlotReport, notice::Kind as Notice},
     names::{Name, Team},
     time::Micros,
     v1,
@@ -32,11 +33,13 @@ pub use record::{Context, Key, Record, Row};
 use self::{
     agents::Agent,
     call::{Call, Input, Phase},
+    peers::Peer,
     queue::Queue,
 };
 use crate::{
     Settings,
     directory::{Directory, Update},
+    outbox::{Note, Outbox},
 };
 
 /// An agent's team and id.
@@ -45,11 +48,11 @@ pub type AgentId = (Team, Name);
 /// Something that has happened.
 pub enum Event {
     /// A caller sent an envelope.
-    Submitted(Key, Box<Submission>),
+    Submitted(Key, Arc<Submission>, Waiter),
     /// A caller asked about a key, or cancelled it.
     Asked(Key, Waiter),
     /// The waiter with this serial number has gone.
-    HungUp(Key, u64),
+    HungUp(Key, i64),
     /// An agent connected. `held` is what it says that it holds; `open` is what the ledger lately had it working on.
     Attached {
         agent: AgentId,
@@ -78,8 +81,18 @@ pub enum Event {
     },
     /// The registry cannot be reached, so no agent can join.
     RegistryAway,
-    /// An open call's router has died.
-    Orphaned(Key),
+    /// This router has been frozen or starved, and so has heard nobody.
+    Overslept,
+    /// The ledger's open calls, each with the router that answers for it.
+    Swept(Vec<(Key, String)>),
+    /// News of another router's agents or, with none, the end of the stream to it.
+    PeerReported(String, Option<SlotReport>),
+    /// Another router has written a row.
+    RowChanged(RowChange),
+    /// Another router has an offer for an agent of this one.
+    Offered(AgentId, v1::Offer),
+    /// An agent of another router has bid.
+    Bid(v1::Bid),
     /// The answer to a read, or to a write that another got ahead of.
     Found(Key, Option<Box<Row>>),
     Written(Key),
@@ -94,8 +107,10 @@ pub enum Event {
 pub enum Effect {
     Read(Key),
     Write(Key, Box<Row>),
-    Reply(Outbox, u64, v1::CallEvent),
+    Reply(Outbox, i64, Note),
     Send(Link, Down),
+    /// Tell another router, if there is a stream to it.
+    Tell(String, Box<Notice>),
     /// Ask for a call's approval, and report on it.
     OpenGate(Key, Box<AskRequest>),
     /// Stop reporting on it.
@@ -114,6 +129,8 @@ pub struct Dispatcher {
     serial: u64,
     directory: Directory,
     calls: HashMap<Key, Box<Call>>,
+    /// The nested calls in hand, by their parents, which may be elsewhere.
+    children: HashMap<Key, BTreeSet<Key>>,
     agents: HashMap<AgentId, Agent>,
     queue: Queue,
     offers: HashMap<String, Key>,
@@ -127,7 +144,7 @@ pub struct Dispatcher {
     reachable_since: Option<Micros>,
     /// Since when agents can join. No wait for an agent counts from earlier.
     joinable_since: Option<Micros>,
-    peers: Vec<String>,
+    peers: HashMap<String, Peer>,
 }
 
 impl Dispatcher {
@@ -140,6 +157,7 @@ impl Dispatcher {
             serial: 0,
             directory: Directory::default(),
             calls: HashMap::new(),
+            children: HashMap::new(),
             agents: HashMap::new(),
             queue: Queue::default(),
             offers: HashMap::new(),
@@ -149,7 +167,7 @@ impl Dispatcher {
             unreported: BTreeSet::new(),
             reachable_since: Some(0),
             joinable_since: Some(0),
-            peers: Vec::new(),
+            peers: HashMap::new(),
         }
     }
 
@@ -161,9 +179,9 @@ impl Dispatcher {
     pub fn handle(&mut self, event: Event, now: Micros) {
         self.now = now;
         match event {
-            Event::Submitted(key, submission) => match submission.parent.clone() {
-                Some(parent) => self.post(parent, Input::Child(key, submission)),
-                None => self.post(key, Input::Submitted(submission)),
+            Event::Submitted(key, submission, waiter) => match submission.record.parent(&key.team) {
+                Some(parent) => self.post(parent, Input::Child(key, submission, waiter)),
+                None => self.post(key, Input::Submitted(submission, waiter)),
             },
             Event::Asked(key, waiter) => self.post(key, Input::Asked(waiter)),
             Event::HungUp(key, serial) => self.post_if_known(key, Input::HungUp(serial)),
@@ -178,10 +196,18 @@ impl Dispatcher {
             Event::LeasesRead { reachable, peers } => {
                 self.reachable_since = reachable.then(|| self.reachable_since.unwrap_or(now));
                 self.joinable_since = reachable.then(|| self.joinable_since.unwrap_or(now));
-                self.peers = peers;
+                self.set_peers(peers);
             }
             Event::RegistryAway => self.joinable_since = None,
-            Event::Orphaned(key) => self.post(key, Input::Look),
+            Event::Overslept => {
+                self.reachable_since = self.reachable_since.and(Some(now));
+                self.joinable_since = self.joinable_since.and(Some(now));
+            }
+            Event::Swept(open) => self.swept(open),
+            Event::PeerReported(router, report) => self.peer_reported(&router, report),
+            Event::RowChanged(change) => self.row_changed(change),
+            Event::Offered(agent, offer) => self.send(&agent, Down::Offer(offer)),
+            Event::Bid(bid) => self.pass_bid(bid),
             Event::Found(key, row) => self.with_call(key, |this, call| this.found(call, row)),
             Event::Written(key) => self.with_call(key, Self::written),
             Event::Stalled(key, error) => self.with_call(key, |this, call| this.stalled(call, &error)),
@@ -210,7 +236,12 @@ impl Dispatcher {
     }
 
     fn post(&mut self, key: Key, input: Input) {
-        self.with_call(key, |_, call| call.inputs.push_back(input));
+        self.with_call(key, |this, call| {
+            if let Input::Submitted(submission, _) = &input {
+                this.note_parent(call, submission.record.parent(&call.key.team));
+            }
+            call.inputs.push_back(input);
+        });
     }
 
     fn post_if_known(&mut self, key: Key, input: Input) {
@@ -228,21 +259,34 @@ impl Dispatcher {
         {
             self.step(&mut call, input);
         }
-        match call.phase {
-            Phase::Unread | Phase::Free | Phase::Ended => self.set_timer(&mut call, None),
-            Phase::Remote if call.waiters.is_empty() => self.set_timer(&mut call, None),
-            _ => drop(self.calls.insert(key, call)),
+        if !matches!(call.phase, Phase::Unread | Phase::Free | Phase::Ended | Phase::Remote(_)) {
+            return drop(self.calls.insert(key, call));
+        }
+        self.set_timer(&mut call, None);
+        for parent in &call.parents {
+            if self.children.get_mut(parent).is_some_and(|children| children.remove(&key) && children.is_empty()) {
+                self.children.remove(parent);
+            }
+        }
+    }
+
+    /// Sees that a nested call stops with this parent.
+    fn note_parent(&mut self, call: &mut Call, parent: Option<Key>) {
+        if let Some(parent) = parent.filter(|parent| !call.parents.contains(parent)) {
+            self.children.entry(parent.clone()).or_default().insert(call.key.clone());
+            call.parents.push(parent);
         }
     }
 
     fn step(&mut self, call: &mut Call, input: Input) {
         match (&call.phase, input) {
             (Phase::Unread, input) => self.look_up(call, input),
-            (Phase::Remote, Input::Look | Input::Timer) => self.read(call),
-            (_, Input::Submitted(submission)) => self.submitted(call, *submission),
+            (_, Input::Changed(version)) if version > call.version => self.read(call),
+            (Phase::Remote(router), Input::Submitted(_, waiter)) => self.redirect(&waiter, router, None),
+            (_, Input::Submitted(submission, waiter)) => self.submitted(call, &submission, waiter),
             (_, Input::Asked(waiter)) => self.asked(call, waiter),
             (_, Input::HungUp(serial)) => self.hung_up(call, serial),
-            (_, Input::Child(child, submission)) => self.adopt_child(call, child, submission),
+            (_, Input::Child(child, submission, waiter)) => self.admit_child(call, child, submission, waiter),
             (Phase::Free | Phase::Ended, Input::ParentStopped) => {}
             (_, Input::ParentStopped) => self.cancel(call, "its parent call was stopped"),
             (_, Input::Attempt(agent, attempt_id, news)) => self.attempt_news(call, &agent, &attempt_id, news),
@@ -252,7 +296,7 @@ impl Dispatcher {
             (Phase::Queued(_), Input::Timer) => self.review_wait(call),
             (Phase::Working, Input::Timer) => self.review_attempt(call),
             (Phase::BackingOff, Input::Timer) => self.after_back_off(call),
-            (_, Input::Look | Input::Timer | Input::Bid(_) | Input::GateMoved(..)) => {}
+            (_, Input::Look | Input::Changed(_) | Input::Timer | Input::Bid(_) | Input::GateMoved(..)) => {}
         }
     }
 

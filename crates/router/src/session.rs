@@ -54,7 +54,7 @@ impl AgentService for Router {
             }
         };
         // The stream says `reconnect` by itself when the router stops.
-        Ok(Response::new(kept_alive(answers, ConnectResponse::default(), &Default::default())))
+        Ok(Response::new(kept_alive(answers, ConnectResponse::default(), std::future::pending())))
     }
 }
 

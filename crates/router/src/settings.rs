@@ -1,5 +1,7 @@
 //! The router's settings.
 
+use std::num::NonZeroU32;
+
 use clap::value_parser;
 use reach_matching::Weights;
 
@@ -26,6 +28,9 @@ pub struct Settings {
     /// The most bytes of payloads that may wait in one router. One skill may have half
     #[arg(long, env = "REACH_MAX_WAITING_BYTES", default_value_t = 1 << 30)]
     pub max_waiting_bytes: usize,
+    /// The most calls a second from one caller, across all routers. There is no limit until it is set
+    #[arg(long, env = "REACH_MAX_CALLS_PER_SECOND")]
+    pub max_calls_per_second: Option<NonZeroU32>,
     /// How free text is scored.
     #[command(flatten)]
     pub scoring: Scoring,

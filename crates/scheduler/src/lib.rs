@@ -35,9 +35,11 @@ use reach_proto::{
     },
 };
 use reach_sql::{Batcher, SqlError};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
-    dispatch::{Dispatch, Inbox},
+    dispatch::Dispatch,
+    owner::Seated,
     store::{Store, Stored, Writer},
 };
 
@@ -80,6 +82,8 @@ pub struct Upstreams {
 const SWEEP: Duration = Duration::from_millis(500);
 /// A scheduler that has not renewed its lease for this long loses its runs.
 const LEASE_MS: i64 = 3000;
+/// A run of this age may be moved to a scheduler that has fewer.
+const SETTLED_MS: i64 = 3000;
 /// Carries a run's id and who cancelled it, with a space between.
 const CANCELS_TOPIC: &str = "run-cancels";
 
@@ -103,7 +107,7 @@ struct Parts {
     store: Store,
     writer: Batcher<Writer>,
     dispatch: Dispatch,
-    seats: Mutex<HashMap<String, Inbox>>,
+    seats: Mutex<HashMap<String, Seated>>,
     shapes: Cache<Team, Shapes>,
     /// Ended runs that take several pages, by id and time of ending.
     ended: Cache<(String, Micros), Arc<Stored>>,
@@ -179,7 +183,7 @@ impl Scheduler {
         self.store.0.now()
     }
 
-    fn seats(&self) -> MutexGuard<'_, HashMap<String, Inbox>> {
+    fn seats(&self) -> MutexGuard<'_, HashMap<String, Seated>> {
         self.seats.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -209,13 +213,23 @@ impl Scheduler {
 
     async fn sweep(&self, readiness: &Readiness) -> Result<(), SqlError> {
         match self.store.0.is_shared() {
-            true => self.store.take_over(&self.id, self.now() - millis(LEASE_MS)).await?,
+            true => {
+                self.store.take_over(&self.id, self.now() - millis(LEASE_MS)).await?;
+                self.store.take_share(&self.id, self.now() - millis(SETTLED_MS)).await?;
+            }
             // With a database of its own, whoever owned a run before is gone.
             false if !readiness.get() => self.store.take_over(&self.id, Micros::MAX).await?,
             false => {}
         }
         readiness.set();
-        self.store.owned(&self.id).await?.into_iter().for_each(|owned| self.resume(owned));
+        // Listed first, so that each was this scheduler's before the table is read.
+        let at_work = |(run_id, seated): (&String, &Seated)| Some((run_id.clone(), seated.eviction.clone()?));
+        let mut taken: HashMap<_, _> = self.seats().iter().filter_map(at_work).collect();
+        for owned in self.store.owned(&self.id).await? {
+            taken.remove(&owned.run_id);
+            self.resume(owned);
+        }
+        taken.values().for_each(CancellationToken::cancel);
         self.store.forget_expired().await
     }
 

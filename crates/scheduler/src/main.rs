@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use reach_host::{BackingUrls, Limits, Listen, RegistryUrl, RouterUrl, TrackerUrl};
+use reach_host::{BackingUrls, Limits, RegistryUrl, RouterUrl, Serving, TrackerUrl};
 use reach_scheduler::{Settings, Upstreams};
 
 /// Reach's scheduler: runs of task graphs. It listens on port 8084 by default.
@@ -11,7 +11,7 @@ use reach_scheduler::{Settings, Upstreams};
 #[command(version)]
 struct Args {
     #[command(flatten)]
-    listen: Listen,
+    serving: Serving,
     #[command(flatten)]
     backing: BackingUrls,
     #[command(flatten)]
@@ -27,8 +27,8 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let Args { listen, backing, registry, tracker, router, limits, settings } = Args::parse();
-    reach_host::run(&listen, 8084, |tasks| {
+    let Args { serving, backing, registry, tracker, router, limits, settings } = Args::parse();
+    reach_host::run(&serving, 8084, |tasks, _| {
         let upstreams =
             Upstreams { registry: registry.connect(), tracker: tracker.connect(), router: router.connect() };
         Ok(reach_scheduler::start(&settings, limits, &backing.open(tasks)?, upstreams))

@@ -15,7 +15,7 @@ use reach_proto::{
     v1::{self, NodeState, RunEvent, RunState},
 };
 use tokio::sync::mpsc;
-use tokio_util::task::AbortOnDropHandle;
+use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     Scheduler,
@@ -34,6 +34,13 @@ pub struct Seat {
     number: u32,
     inbox: Inbox,
     events: mpsc::UnboundedReceiver<Event>,
+}
+
+/// How the scheduler reaches a run that has a seat.
+pub struct Seated {
+    pub inbox: Inbox,
+    /// Set once the run is stored as this scheduler's. Cancelling it has the run let go.
+    pub eviction: Option<CancellationToken>,
 }
 
 pub struct Owner {
@@ -55,7 +62,7 @@ impl Seat {
         static NUMBERS: AtomicU32 = AtomicU32::new(0);
         let (mut seats, (inbox, events)) = (scheduler.seats(), mpsc::unbounded_channel());
         (!seats.contains_key(run_id)).then(|| {
-            seats.insert(run_id.to_owned(), inbox.clone());
+            seats.insert(run_id.to_owned(), Seated { inbox: inbox.clone(), eviction: None });
             Self {
                 scheduler: scheduler.clone(),
                 run_id: run_id.to_owned(),
@@ -99,6 +106,11 @@ impl Owner {
     /// Works until the run has ended, or another scheduler has it.
     pub async fn work(mut self) {
         let (scheduler, mut events) = (self.seat.scheduler.clone(), Vec::new());
+        let eviction = CancellationToken::new();
+        if let Some(seated) = scheduler.seats().get_mut(&self.seat.run_id) {
+            seated.eviction = Some(eviction.clone());
+        }
+        let mut evicted = std::pin::pin!(eviction.cancelled());
         while !self.summary.state().has_ended() {
             self.act();
             let due =
@@ -107,6 +119,7 @@ impl Owner {
                 biased;
                 _ = self.seat.events.recv_many(&mut events, 1024) => {}
                 () = scheduler.store.0.sleep_until(due) => {}
+                () = &mut evicted => return self.moved(),
             }
             let now = scheduler.now();
             events.drain(..).chain([Event::TimePassed]).for_each(|event| self.run.handle(event, now));
@@ -114,12 +127,7 @@ impl Owner {
                 loop {
                     match self.store().await {
                         Ok(Committed::Done) => break,
-                        Ok(_) => {
-                            return tracing::warn!(
-                                run = self.summary.run_id,
-                                "another scheduler has taken the run over"
-                            );
-                        }
+                        Ok(_) => return self.moved(),
                         Err(_) => tokio::time::sleep(Duration::from_millis(250)).await,
                     }
                 }
@@ -130,6 +138,10 @@ impl Owner {
         let topic = end_topic(&self.summary.run_id);
         drop(self);
         scheduler.bus.wake(&topic);
+    }
+
+    fn moved(self) {
+        tracing::info!(run = self.summary.run_id, "another scheduler has taken the run over");
     }
 
     /// Sorts the rules' effects, and says whether something waits for a commit.

@@ -42,7 +42,7 @@ impl SchedulerService for Scheduler {
         }
         self.summary(&team, &run_id).await?;
         let keepalive = v1::RunEvent { keepalive: true, ..Default::default() };
-        Ok(Response::new(kept_alive(self.clone().watch(team, run_id, after_seq), keepalive, &self.tasks)))
+        Ok(Response::new(kept_alive(self.clone().watch(team, run_id, after_seq), keepalive, self.tasks.stopping())))
     }
 
     async fn cancel_run(&self, request: Request<v1::CancelRunRequest>) -> Result<Response<v1::Run>, Status> {

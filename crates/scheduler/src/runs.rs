@@ -114,8 +114,8 @@ impl Scheduler {
     }
 
     pub fn tell_cancelled(&self, run_id: &str, by: String) {
-        if let Some(inbox) = self.seats().get(run_id) {
-            let _ = inbox.send(Event::Cancelled(by));
+        if let Some(seated) = self.seats().get(run_id) {
+            let _ = seated.inbox.send(Event::Cancelled(by));
         }
     }
 

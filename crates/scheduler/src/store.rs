@@ -35,6 +35,8 @@ pub struct Owned {
 
 /// How many commits of events are read at a time.
 const CHUNKS: usize = 256;
+/// The most runs that move from a live scheduler at a time.
+const SHARE_STEP: i64 = 200;
 
 impl Store {
     pub async fn summary(&self, team: &Team, run_id: &str) -> Result<Option<Run>, SqlError> {
@@ -162,6 +164,23 @@ impl Store {
         let take =
             "UPDATE runs SET owner = $1 WHERE owner IS NOT NULL AND owner NOT IN (SELECT owner FROM scheduler_leases)";
         self.0.execute(take, values![owner]).await.map(drop)
+    }
+
+    /// Evens out this scheduler's share with the busiest one's. Runs newer than `born_before` stay where they are, since
+    /// most of them are about to end.
+    pub async fn take_share(&self, owner: &str, born_before: Micros) -> Result<(), SqlError> {
+        let first_new_id = format!("{:012x}", born_before / 1000);
+        let sql = "SELECT owner, COUNT(*) FROM runs WHERE owner IS NOT NULL AND run_id || '' < $1 GROUP BY owner";
+        let rows = self.0.fetch(sql, values![&*first_new_id]).await?;
+        let shares =
+            rows.iter().map(|row| Ok((row.get(1)?, row.get(0)?))).collect::<Result<Vec<(i64, &str)>, SqlError>>()?;
+        let own = shares.iter().find(|(_, holder)| *holder == owner).map_or(0, |(count, _)| *count);
+        if let Some((most, busiest)) = shares.iter().max().filter(|(most, _)| *most > own + 1) {
+            let take = "UPDATE runs SET owner = $1 WHERE owner = $2
+                AND run_id IN (SELECT run_id FROM runs WHERE owner = $2 AND run_id || '' < $3 LIMIT $4)";
+            self.0.execute(take, values![owner, *busiest, &*first_new_id, ((most - own) / 2).min(SHARE_STEP)]).await?;
+        }
+        Ok(())
     }
 
     /// Lets others take a stopping scheduler's runs at once.

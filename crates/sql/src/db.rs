@@ -19,6 +19,7 @@ use sqlx::{
 
 use crate::{
     Row, Session, SqlError, Value,
+    postgres::Link,
     session::{Held, is_one_chunk},
 };
 
@@ -45,6 +46,8 @@ impl FromStr for Database {
 
 /// How long a statement waits for a connection before the database counts as down.
 const ACQUIRE: Duration = Duration::from_secs(3);
+/// How long an idle connection has to show that it still works.
+const PING: Duration = Duration::from_secs(1);
 
 impl Database {
     /// The database of one service. Nothing is opened until it is used.
@@ -74,10 +77,21 @@ impl Database {
                 // A busy connection is known to work. One that sat idle may have outlived its server.
                 let pool = pool.before_acquire(|connection, state| {
                     Box::pin(async move {
-                        Ok(state.idle_for < Duration::from_millis(200) || connection.ping().await.is_ok())
+                        if state.idle_for >= Duration::from_millis(200) {
+                            let answer = tokio::time::timeout(PING, connection.ping()).await;
+                            // An error has the connection dropped, where `false` would wait for it to close.
+                            answer.map_err(std::io::Error::from)??;
+                        }
+                        Ok(true)
                     })
                 });
-                Pools::Postgres(pool.connect_lazy_with((**options).clone().disable_statement_logging()))
+                let pooled = options
+                    .to_url_lossy()
+                    .query_pairs()
+                    .any(|(name, value)| name == "statement-cache-capacity" && value == "0");
+                // PgBouncer refuses `extra_float_digits`, and no column is a float.
+                let options = (**options).clone().extra_float_digits(None).disable_statement_logging();
+                Pools::Postgres { pool: pool.connect_lazy_with(options), pooled }
             }
         };
         let origin = AtomicI64::new(system_time());
@@ -98,7 +112,7 @@ struct Shared {
 
 enum Pools {
     Sqlite { writer: SqlitePool, readers: SqlitePool },
-    Postgres(PgPool),
+    Postgres { pool: PgPool, pooled: bool },
 }
 
 impl Db {
@@ -117,7 +131,7 @@ impl Db {
 
     /// Whether other processes may use this database too.
     pub fn is_shared(&self) -> bool {
-        matches!(self.0.pools, Pools::Postgres(_))
+        matches!(self.0.pools, Pools::Postgres { .. })
     }
 
     /// Runs one query.
@@ -142,7 +156,7 @@ impl Db {
     pub async fn reader(&self) -> Result<Session, SqlError> {
         match &self.0.pools {
             Pools::Sqlite { readers, .. } => Ok(Session(Held::Sqlite(readers.acquire().await?))),
-            Pools::Postgres(_) => self.writer().await,
+            Pools::Postgres { .. } => self.writer().await,
         }
     }
 
@@ -150,7 +164,11 @@ impl Db {
     pub async fn begin(&self) -> Result<Session, SqlError> {
         Ok(Session(match &self.0.pools {
             Pools::Sqlite { writer, .. } => Held::SqliteTransaction(writer.begin_with("BEGIN IMMEDIATE").await?),
-            Pools::Postgres(pool) => Held::PostgresTransaction(pool.begin().await?),
+            Pools::Postgres { pool, pooled } => {
+                let mut link = Link::new(pool.acquire().await?, *pooled);
+                link.begin().await?;
+                Held::Postgres(link)
+            }
         }))
     }
 
@@ -180,7 +198,7 @@ impl Db {
     async fn writer(&self) -> Result<Session, SqlError> {
         Ok(Session(match &self.0.pools {
             Pools::Sqlite { writer, .. } => Held::Sqlite(writer.acquire().await?),
-            Pools::Postgres(pool) => Held::Postgres(pool.acquire().await?),
+            Pools::Postgres { pool, pooled } => Held::Postgres(Link::new(pool.acquire().await?, *pooled)),
         }))
     }
 }

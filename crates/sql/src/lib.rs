@@ -7,6 +7,7 @@ mod batcher;
 mod db;
 mod error;
 mod migrate;
+mod postgres;
 mod session;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;

@@ -1,11 +1,13 @@
 //! A connection or a transaction, on either database.
 
 use sqlx::{
-    Arguments, AssertSqlSafe, PgConnection, Postgres, Sqlite, SqliteConnection, Transaction, pool::PoolConnection,
-    postgres::PgArguments,
+    Arguments, AssertSqlSafe, Sqlite, SqliteConnection, Transaction, pool::PoolConnection, postgres::PgArguments,
 };
 
-use crate::{Row, SqlError, Value};
+use crate::{
+    Row, SqlError, Value,
+    postgres::{Link, Query},
+};
 
 /// Runs statements. A transaction that is dropped before [`commit`](Self::commit) is rolled back.
 pub struct Session(pub(crate) Held);
@@ -13,13 +15,12 @@ pub struct Session(pub(crate) Held);
 pub(crate) enum Held {
     Sqlite(PoolConnection<Sqlite>),
     SqliteTransaction(Transaction<'static, Sqlite>),
-    Postgres(PoolConnection<Postgres>),
-    PostgresTransaction(Transaction<'static, Postgres>),
+    Postgres(Link),
 }
 
 enum Connection<'a> {
     Sqlite(&'a mut SqliteConnection),
-    Postgres(&'a mut PgConnection),
+    Postgres(&'a mut Link),
 }
 
 /// The most rows in one SQLite statement. Smaller chunks are powers of two, so few statements need preparing.
@@ -40,7 +41,7 @@ impl Session {
     pub async fn execute(&mut self, sql: &str, values: Vec<Value>) -> Result<u64, SqlError> {
         Ok(match self.connection() {
             Connection::Sqlite(connection) => bind!(sql, values).execute(connection).await?.rows_affected(),
-            Connection::Postgres(connection) => bind!(sql, values).execute(connection).await?.rows_affected(),
+            Connection::Postgres(link) => link.run(bind!(sql, values)).await?.0,
         })
     }
 
@@ -50,8 +51,8 @@ impl Session {
             Connection::Sqlite(connection) => {
                 bind!(sql, values).fetch_all(connection).await?.into_iter().map(Row::Sqlite).collect()
             }
-            Connection::Postgres(connection) => {
-                bind!(sql, values).fetch_all(connection).await?.into_iter().map(Row::Postgres).collect()
+            Connection::Postgres(link) => {
+                link.run(bind!(sql, values)).await?.1.into_iter().map(Row::Postgres).collect()
             }
         })
     }
@@ -62,9 +63,7 @@ impl Session {
         let mut changed = 0;
         match self.connection() {
             _ if rows.is_empty() => {}
-            Connection::Postgres(connection) => {
-                changed = unnested(sql, rows)?.execute(connection).await?.rows_affected()
-            }
+            Connection::Postgres(link) => changed = link.run(unnested(sql, rows)?).await?.0,
             Connection::Sqlite(_) => {
                 for (sql, values) in chunks(sql, rows) {
                     changed += self.execute(&sql, values).await?;
@@ -79,8 +78,8 @@ impl Session {
         let mut found = Vec::new();
         match self.connection() {
             _ if rows.is_empty() => {}
-            Connection::Postgres(connection) => {
-                found.extend(unnested(sql, rows)?.fetch_all(connection).await?.into_iter().map(Row::Postgres));
+            Connection::Postgres(link) => {
+                found.extend(link.run(unnested(sql, rows)?).await?.1.into_iter().map(Row::Postgres));
             }
             Connection::Sqlite(_) => {
                 for (sql, values) in chunks(sql, rows) {
@@ -95,8 +94,8 @@ impl Session {
     pub async fn commit(self) -> Result<(), SqlError> {
         match self.0 {
             Held::SqliteTransaction(transaction) => Ok(transaction.commit().await?),
-            Held::PostgresTransaction(transaction) => Ok(transaction.commit().await?),
-            Held::Sqlite(_) | Held::Postgres(_) => Ok(()),
+            Held::Postgres(mut link) => Ok(link.commit().await?),
+            Held::Sqlite(_) => Ok(()),
         }
     }
 
@@ -105,7 +104,7 @@ impl Session {
         let script = sqlx::raw_sql(AssertSqlSafe(sql));
         match self.connection() {
             Connection::Sqlite(connection) => _ = script.execute(connection).await?,
-            Connection::Postgres(connection) => _ = script.execute(connection).await?,
+            Connection::Postgres(link) => _ = script.execute(link.bare()).await?,
         }
         Ok(())
     }
@@ -115,7 +114,6 @@ impl Session {
             Held::Sqlite(held) => Connection::Sqlite(held),
             Held::SqliteTransaction(held) => Connection::Sqlite(held),
             Held::Postgres(held) => Connection::Postgres(held),
-            Held::PostgresTransaction(held) => Connection::Postgres(held),
         }
     }
 }
@@ -136,7 +134,7 @@ fn chunks(sql: &str, rows: Vec<Vec<Value>>) -> Vec<(String, Vec<Value>)> {
 }
 
 /// On PostgreSQL each column is one array, so a statement is prepared once for any number of rows.
-fn unnested(sql: &str, rows: Vec<Vec<Value>>) -> Result<sqlx::query::Query<'static, Postgres, PgArguments>, SqlError> {
+fn unnested(sql: &str, rows: Vec<Vec<Value>>) -> Result<Query<'static>, SqlError> {
     let width = rows.first().map_or(0, Vec::len);
     let mut columns = vec![(Vec::new(), Vec::new(), Vec::new()); width];
     for row in rows {

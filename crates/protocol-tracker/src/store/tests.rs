@@ -8,7 +8,8 @@ use super::*;
 use crate::{Settings, rules::Event};
 
 async fn write(db: &Db, change: Change) -> Result<Written, Error> {
-    let settings = Arc::new(Settings { request_retention_ms: 0, max_unread_messages: 3 });
+    let settings =
+        Arc::new(Settings { request_retention_ms: 0, message_key_retention_ms: 86_400_000, max_unread_messages: 3 });
     let writer = Writer { store: Store(db.clone()), settings, bus: Bus::default() };
     writer.run(&[(Team::stored("t"), change)]).await.unwrap().remove(0)
 }

@@ -18,8 +18,6 @@ use crate::{
     rules::{self, Event},
 };
 
-const MESSAGE_KEY_MS: i64 = 86_400_000;
-
 /// One caller's write.
 pub enum Change {
     Create(Box<Draft>),
@@ -189,8 +187,13 @@ impl Work<'_> {
             receipt.id = self.post(team, &receipt.to, message.clone()).await?.to_string();
             sent.delivery = sent.delivery.max(receipt.delivery);
         }
-        let row =
-            values![team, key.clone(), self.now + millis(MESSAGE_KEY_MS), fingerprint.to_vec(), sent.encode_to_vec()];
+        let row = values![
+            team,
+            key.clone(),
+            self.now + millis(self.settings.message_key_retention_ms),
+            fingerprint.to_vec(),
+            sent.encode_to_vec()
+        ];
         self.session.execute("INSERT INTO message_keys VALUES ($1, $2, $3, $4, $5)", row).await?;
         Ok(Ok(Written { sent, ..Written::default() }))
     }
@@ -219,7 +222,9 @@ impl Work<'_> {
     async fn remove(&mut self, team: &Team, member: &str, ids: &[i64]) -> Result<u64, SqlError> {
         let sql = "DELETE FROM messages WHERE (team, member, id) IN (SELECT * FROM ({rows}) AS batch)";
         let removed = self.session.execute_rows(sql, ids.iter().map(|id| values![team, member, *id]).collect()).await?;
-        self.count(team, member, -(removed as i64)).await.map(|()| removed)
+        self.count(team, member, -(removed as i64)).await?;
+        let forget = "DELETE FROM inboxes WHERE team = $1 AND member = $2 AND unread = 0";
+        self.session.execute(forget, values![team, member]).await.map(|_| removed)
     }
 
     async fn count(&mut self, team: &Team, member: &str, more: i64) -> Result<(), SqlError> {

@@ -9,6 +9,7 @@ pub struct Lease {
     pub gateway: bool,
     pub since: Micros,
     pub renewed_at: Micros,
+    pub url: String,
 }
 
 /// The hub's leases at one moment.

@@ -101,6 +101,7 @@ fn an_outage_of_routers_or_gateways_restarts_the_window() {
     for (name, now, leases, lost) in cases {
         let lease = |(gateway, since, until): (bool, i64, i64)| Lease {
             holder_id: String::new(),
+            url: String::new(),
             gateway,
             since: since * SECOND,
             renewed_at: until * SECOND,

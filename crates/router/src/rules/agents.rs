@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use reach_proto::{
     Error,
-    internal::{Presence, SlotReport, SlotUse},
+    internal::{Presence, SlotReport},
     v1::{self, Stop, StopReason},
 };
 use tokio::sync::mpsc::UnboundedSender;
@@ -12,6 +12,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::{
     AgentId, Dispatcher, Effect, Key,
     call::{Call, Input, News},
+    peers::{Room, Taker},
 };
 
 /// One stream of an agent. What waits in it is bounded by the agent's slots and offers.
@@ -59,7 +60,7 @@ pub enum Outcome {
 #[derive(Default)]
 pub struct Agent {
     link: Option<Link>,
-    epoch: i64,
+    pub epoch: i64,
     concurrency: usize,
     slots: BTreeMap<String, Slot>,
     /// How many slots are in each [`Use`].
@@ -93,6 +94,10 @@ impl Agent {
         self.link.is_some()
     }
 
+    pub fn connection(&self) -> Option<i64> {
+        self.link.as_ref().map(|link| link.connection)
+    }
+
     pub fn holds(&self, attempt_id: &str) -> bool {
         self.slots.contains_key(attempt_id)
     }
@@ -101,21 +106,18 @@ impl Agent {
         self.slots.get(attempt_id).is_some_and(|slot| slot.state == Use::Lent)
     }
 
-    /// Whether it can take calls at all. A draining agent still takes those of its own handlers, or they would never end.
-    pub fn is_open_to(&self, own_id: &str, parent_agent: &str) -> bool {
-        let willing = |link: &Link| !link.draining || (parent_agent == own_id && !self.told_drained);
-        self.link.as_ref().is_some_and(willing) && self.count(Use::Stuck) < self.concurrency
-    }
-
-    /// A lent slot is kept for nested calls. One that is in such a slot takes no other.
-    pub fn has_room(&self, nested: bool) -> bool {
-        let lent = self.count(Use::Lent);
-        self.in_use() - if nested { lent } else { lent.min(self.nested.len()) } < self.concurrency
-    }
-
-    /// Sorts the least loaded first.
-    pub fn load(&self) -> (u64, u64) {
-        ((self.in_use() as u64) * 1_000_000 / self.concurrency.max(1) as u64, self.last_claim)
+    pub fn as_taker(&self) -> Taker {
+        let (in_use, lent) = (self.in_use(), self.count(Use::Lent));
+        let link = self.link.as_ref().filter(|_| self.count(Use::Stuck) < self.concurrency);
+        let room = Room {
+            open: link.is_some_and(|link| !link.draining),
+            open_to_own: link.is_some_and(|link| !link.draining || !self.told_drained),
+            in_use,
+            // A lent slot is kept for nested calls. One that is in such a slot takes no other.
+            free: self.concurrency.saturating_sub(in_use - lent.min(self.nested.len())),
+            free_for_nested: self.concurrency.saturating_sub(in_use - lent),
+        };
+        Taker { room, remote: false, load: (in_use * 1_000_000 / self.concurrency.max(1), self.last_claim) }
     }
 
     fn in_use(&self) -> usize {
@@ -221,23 +223,23 @@ impl Dispatcher {
             }
             self.letters.push_back((key, Input::Attempt(id.1.clone(), attempt_id, News::Reported(report))));
         }
-        self.letters.extend(
-            bids.into_iter().filter_map(|bid| Some((self.offers.get(&bid.offer_id)?.clone(), Input::Bid(bid)))),
-        );
+        bids.into_iter().for_each(|bid| self.pass_bid(bid));
         self.stirred.insert(id.clone());
     }
 
     /// Applies the directory's word on an agent.
     pub(super) fn review(&mut self, id: &AgentId) {
-        let Some(agent) = self.agents.get_mut(id) else { return };
+        // A peer's report on it may have come first.
+        let Some(agent) = self.agents.get_mut(id) else { return self.feed(id) };
         let entry =
             self.directory.entry(&id.0, &id.1).filter(|entry| entry.presence.is_live() && entry.epoch == agent.epoch);
-        if entry.is_none() {
+        if entry.is_none_or(|entry| self.peers.contains_key(&entry.router_id)) {
             (agent.counts, agent.nested) = Default::default();
-            let lost = |(attempt_id, slot): (String, Slot)| {
-                Some((slot.key?, Input::Attempt(id.1.clone(), attempt_id, News::AgentLost)))
+            let gone = |(attempt_id, slot): (String, Slot)| {
+                let news = if entry.is_some() { News::AgentMoved } else { News::AgentLost };
+                Some((slot.key?, Input::Attempt(id.1.clone(), attempt_id, news)))
             };
-            self.letters.extend(std::mem::take(&mut agent.slots).into_iter().filter_map(lost));
+            self.letters.extend(std::mem::take(&mut agent.slots).into_iter().filter_map(gone));
         }
         if let Some(link) = agent.link.take_if(|link| entry.is_none_or(|entry| entry.connection != link.connection)) {
             let farewell = self.farewell(id, &link);
@@ -284,6 +286,17 @@ impl Dispatcher {
         self.stirred.insert(id.clone());
     }
 
+    /// Another router has written the row of an attempt that goes on. If its result was handed in here, that was in
+    /// vain, and the agent is made to hand it in again.
+    pub(super) fn recall(&mut self, id: &AgentId, attempt_id: &str) {
+        let Some(agent) = self.agents.get_mut(id) else { return };
+        if let Some(Slot { key, state: Use::Returned }) = agent.slots.get(attempt_id) {
+            agent.set(attempt_id, key.clone(), Use::Working);
+            self.effects.extend(agent.link.take().map(|link| Effect::Send(link, Down::Reconnect)));
+            self.stirred.insert(id.clone());
+        }
+    }
+
     pub(super) fn send(&mut self, id: &AgentId, down: Down) {
         let link = self.agents.get(id).and_then(|agent| agent.link.clone());
         self.effects.extend(link.map(|link| Effect::Send(link, down)));
@@ -307,15 +320,23 @@ impl Dispatcher {
         !self.unreported.is_empty()
     }
 
-    /// The agents whose use of slots has changed, and with `all` every busy one too.
-    pub fn slot_report(&mut self, all: bool) -> SlotReport {
+    /// The agents whose use of slots has changed, and for a roll call every busy one too.
+    pub fn slot_report(&mut self, roll_call: bool) -> SlotReport {
         let mut ids = std::mem::take(&mut self.unreported);
-        ids.extend(self.agents.iter().filter(|(_, agent)| all && agent.in_use() > 0).map(|(id, _)| id.clone()));
-        let used = |id: AgentId| {
-            let (in_use, stuck) =
-                self.agents.get(&id).map_or((0, 0), |agent| (agent.in_use(), agent.count(Use::Stuck)));
-            SlotUse { team: id.0.to_string(), agent_id: id.1.to_string(), in_use: in_use as i32, stuck: stuck as i32 }
+        ids.extend(self.agents.iter().filter(|(_, agent)| roll_call && agent.in_use() > 0).map(|(id, _)| id.clone()));
+        SlotReport { roll_call, ..self.report_on(ids.iter()) }
+    }
+
+    /// Every agent, for a router that knows of none yet.
+    pub fn first_slot_report(&self) -> SlotReport {
+        self.report_on(self.agents.keys())
+    }
+
+    fn report_on<'a>(&self, ids: impl Iterator<Item = &'a AgentId>) -> SlotReport {
+        let used = |id| match self.agents.get(id) {
+            Some(agent) => agent.as_taker().room.report(id, agent.count(Use::Stuck)),
+            None => Room::default().report(id, 0),
         };
-        SlotReport { agents: ids.into_iter().map(used).collect() }
+        SlotReport { agents: ids.map(used).collect(), roll_call: false }
     }
 }

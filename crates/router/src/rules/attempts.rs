@@ -3,6 +3,7 @@
 use reach_json::clip;
 use reach_proto::{
     Code, Error, Json,
+    internal::Declined,
     names::Name,
     time::millis,
     v1::{self, CallState, Delivery, Failure, call_event::Event},
@@ -10,6 +11,7 @@ use reach_proto::{
 
 use super::{
     Context, Dispatcher, Down, Outcome, Report,
+    agents::Agent,
     call::{Attempt, Call, News, Phase},
     callers::{no_call, started},
 };
@@ -20,11 +22,13 @@ const MAX_MESSAGE_BYTES: usize = 16 << 10;
 const HAND_IN_MS: i64 = 1000;
 
 impl Dispatcher {
-    /// Sends a claimed attempt, if its agent has a stream. Sending it twice is safe.
+    /// Sends a claimed attempt, on the stream for which its row was written. Sending it twice there is safe. On a later
+    /// stream it would not be: the agent may have finished it in between, for another router.
     pub(super) fn deliver(&mut self, call: &mut Call) {
         let Some(attempt) = &mut call.attempt else { return };
         let (id, record) = ((call.key.team.clone(), attempt.agent.clone()), &call.record);
-        if self.agents.get(&id).is_some_and(|agent| agent.is_connected() && agent.holds(&attempt.id)) {
+        let expects = |agent: &Agent| agent.connection() == Some(record.connection) && agent.holds(&attempt.id);
+        if !attempt.held && self.agents.get(&id).is_some_and(expects) {
             let filled = self
                 .directory
                 .skill_of(&id, &record.skill)
@@ -62,12 +66,25 @@ impl Dispatcher {
             agent,
             id,
             sent: true,
+            held: false,
             started: false,
             silent_since: self.now,
             grace_until: grace_until.unwrap_or(0),
         });
         call.phase = Phase::Working;
-        if grace_until.is_some() { self.arm(call) } else { self.agent_lost(call) }
+        if grace_until.is_some() { self.take_over(call) } else { self.agent_lost(call) }
+    }
+
+    /// Writes the row for the agent's present stream, if that is here. This fences off the router that had it before.
+    fn take_over(&mut self, call: &mut Call) {
+        let id = (call.key.team.clone(), Name::stored(&call.record.agent_id));
+        match self.agents.get(&id).filter(|agent| agent.epoch == call.record.epoch).and_then(Agent::connection) {
+            Some(connection) if connection > call.record.connection => {
+                call.record.connection = connection;
+                self.store(call);
+            }
+            _ => self.deliver(call),
+        }
     }
 
     /// Gives up the call's slot, now that its row has moved on.
@@ -79,15 +96,23 @@ impl Dispatcher {
 
     pub(super) fn attempt_news(&mut self, call: &mut Call, agent: &Name, attempt_id: &str, news: News) {
         let Some(attempt) = call.attempt.as_mut().filter(|attempt| attempt.id == attempt_id) else {
+            let same_process =
+                self.directory.entry(&call.key.team, agent).is_some_and(|entry| entry.epoch == call.record.epoch);
+            if call.record.state() == CallState::Running && call.record.attempt_id == attempt_id && same_process {
+                // It goes on, and another router has it.
+                return self.recall(&(call.key.team.clone(), agent.clone()), attempt_id);
+            }
             let held = !matches!(news, News::Reattached { held: false });
             return self.release(&(call.key.team.clone(), agent.clone()), attempt_id, held);
         };
         attempt.silent_since = self.now;
         match news {
             News::AgentLost => self.agent_lost(call),
+            News::AgentMoved => self.read(call),
             News::Reattached { held } => {
                 attempt.grace_until = attempt.grace_until.min(self.now + millis(HAND_IN_MS));
-                if held { self.arm(call) } else { self.deliver(call) }
+                attempt.held = held;
+                self.take_over(call);
             }
             News::Reported(report) => {
                 let declined = matches!(report, Report::Returned(Outcome::Declined(_)));
@@ -119,7 +144,11 @@ impl Dispatcher {
             }
             Outcome::Refused(error) => self.end(call, Err(error)),
             Outcome::Declined(reason) => {
-                call.declined.push((skill, agent.clone(), clip(&reason, 500).into_owned()));
+                call.declined.push(Declined {
+                    skill,
+                    agent: agent.to_string(),
+                    reason: clip(&reason, 500).into_owned(),
+                });
                 self.undo_attempt(call);
             }
             Outcome::Failed(Failure { message, permanent, cause_code, .. }) => {
@@ -221,7 +250,8 @@ impl Dispatcher {
         let Some(attempt) = &call.attempt else { return (i64::MAX, i64::MAX) };
         let agent = self.agents.get(&(call.key.team.clone(), attempt.agent.clone()));
         // An agent that cannot be heard is not silent: it either comes back or is lost.
-        let audible = agent.is_some_and(|agent| agent.is_connected() && !agent.has_lent(&attempt.id));
+        let audible = agent
+            .is_some_and(|agent| agent.connection() == Some(call.record.connection) && !agent.has_lent(&attempt.id));
         let since = self.reachable_since.filter(|_| audible).map_or(self.now, |since| since.max(attempt.silent_since));
         (since + millis(call.record.silence_ms()), call.record.deadline.unwrap_or(i64::MAX).max(attempt.grace_until))
     }

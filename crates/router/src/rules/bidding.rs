@@ -2,14 +2,14 @@
 
 use reach_proto::{
     Json,
-    names::Name,
+    internal::{Choice, Declined, RelayedOffer, notice::Kind as Notice},
     time::millis,
     v1::{Bid, Offer},
 };
 
 use super::{
-    Choice, Dispatcher, Down,
-    call::{Call, Phase},
+    Dispatcher, Down, Effect,
+    call::{Call, Input, Phase},
 };
 
 const MAX_SKILLS: usize = 5;
@@ -37,8 +37,9 @@ impl Dispatcher {
         for choice in call.choices.clone().into_iter().take(MAX_SKILLS) {
             call.record.skill.clone_from(&choice.skill);
             let mut takers = self.takers(call);
-            takers.sort_by_key(|id| self.agents[id].load());
-            for id in takers.into_iter().take(MAX_BIDDERS - bidders.len()) {
+            takers.sort_by_key(|(_, taker)| taker.load);
+            for (agent, taker) in takers.into_iter().take(MAX_BIDDERS - bidders.len()) {
+                let id = (call.key.team.clone(), agent);
                 let filled =
                     self.directory.skill_of(&id, &choice.skill).and_then(|skill| call.payload.for_skill(skill).ok());
                 let offer = Offer {
@@ -51,7 +52,14 @@ impl Dispatcher {
                 self.offers.insert(offer.offer_id.clone(), call.key.clone());
                 let choice = Choice { agent: id.1.to_string(), ..choice.clone() };
                 bidders.push(Bidder { offer_id: offer.offer_id.clone(), choice, answered: false, value: -1.0 });
-                self.send(&id, Down::Offer(offer));
+                match self.directory.entry(&id.0, &id.1).filter(|_| taker.remote) {
+                    Some(entry) => {
+                        let offer =
+                            RelayedOffer { team: id.0.to_string(), agent_id: id.1.to_string(), offer: Some(offer) };
+                        self.effects.push(Effect::Tell(entry.router_id.clone(), Box::new(Notice::Offer(offer))));
+                    }
+                    None => self.send(&id, Down::Offer(offer)),
+                }
             }
         }
         if bidders.is_empty() {
@@ -59,6 +67,16 @@ impl Dispatcher {
         }
         call.phase = Phase::Bidding(Box::new(Auction(bidders)));
         self.set_timer(call, Some(self.now + millis(self.settings.bid_window_ms)));
+    }
+
+    /// Passes a bid to its call, or to the router whose id its offer's starts with.
+    pub(super) fn pass_bid(&mut self, bid: Bid) {
+        let router = bid.offer_id.split('-').next().unwrap_or_default();
+        if let Some(key) = self.offers.get(&bid.offer_id) {
+            self.letters.push_back((key.clone(), Input::Bid(bid)));
+        } else if self.peers.contains_key(router) {
+            self.effects.push(Effect::Tell(router.to_owned(), Box::new(Notice::Bid(bid))));
+        }
     }
 
     pub(super) fn bid(&mut self, call: &mut Call, bid: &Bid) {
@@ -69,11 +87,8 @@ impl Dispatcher {
         };
         (bidder.answered, bidder.value) = (true, if bid.value.is_nan() { 0.0 } else { bid.value.clamp(0.0, 1.0) });
         if bid.declined {
-            call.declined.push((
-                bidder.choice.skill.clone(),
-                Name::stored(&bidder.choice.agent),
-                "it did not bid".into(),
-            ));
+            let Choice { skill, agent, .. } = bidder.choice.clone();
+            call.declined.push(Declined { skill, agent, reason: "it did not bid".into() });
         }
         if auction.0.iter().all(|bidder| bidder.answered) {
             self.close_bidding(call);

@@ -1,20 +1,18 @@
 //! One call in memory, and what can happen to it.
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    sync::Arc,
-};
+use std::{collections::VecDeque, sync::Arc};
 
 use reach_matching::Payload;
 use reach_proto::{
     Error,
+    internal::{Choice, Declined, Way},
     names::Name,
     time::Micros,
-    v1::{self, Candidate},
+    v1,
 };
 
 use super::{Key, Record, Report, bidding::Auction, queue::Place};
-pub use crate::outbox::Outbox;
+use crate::outbox::Outbox;
 
 pub struct Call {
     pub key: Key,
@@ -26,14 +24,14 @@ pub struct Call {
     pub result: Arc<str>,
     /// Where it may go, best first.
     pub choices: VecDeque<Choice>,
-    /// Who has declined it: a skill, an agent, and the reason.
-    pub declined: Vec<(String, Name, String)>,
+    pub declined: Vec<Declined>,
     /// The agent whose attempt went silent.
     pub avoided: Option<Name>,
     pub waiters: Vec<Waiter>,
-    /// The serial number of the waiter that began it.
-    pub founder: u64,
-    pub children: BTreeSet<Key>,
+    /// Another router chose this one for it, so it stays if an agent here has room.
+    pub sent_here: bool,
+    /// The calls whose handlers have made it.
+    pub parents: Vec<Key>,
     pub inputs: VecDeque<Input>,
     pub timer: Option<Micros>,
     pub attempt: Option<Attempt>,
@@ -53,8 +51,8 @@ pub enum Phase {
     Queued(Place),
     Working,
     BackingOff,
-    /// Another router has it.
-    Remote,
+    /// This other router has it.
+    Remote(String),
     Ended,
 }
 
@@ -71,6 +69,8 @@ pub struct Attempt {
     pub id: String,
     /// Whether the agent may have it.
     pub sent: bool,
+    /// Whether the agent has said so, on its present stream.
+    pub held: bool,
     pub started: bool,
     /// When its silence began to count.
     pub silent_since: Micros,
@@ -79,13 +79,15 @@ pub struct Attempt {
 }
 
 pub enum Input {
-    Submitted(Box<Submission>),
+    Submitted(Arc<Submission>, Waiter),
     Asked(Waiter),
-    HungUp(u64),
+    HungUp(i64),
     /// Load the call, if it is not in hand.
     Look,
+    /// Another router has written this version of its row.
+    Changed(i64),
     /// A nested call, which goes by its parent so that a stopped handler starts nothing.
-    Child(Key, Box<Submission>),
+    Child(Key, Arc<Submission>, Waiter),
     ParentStopped,
     Attempt(Name, String, News),
     Bid(v1::Bid),
@@ -101,37 +103,36 @@ pub enum News {
         held: bool,
     },
     AgentLost,
+    /// Its agent has connected to another router.
+    AgentMoved,
 }
 
 /// A checked envelope.
+#[derive(Clone)]
 pub struct Submission {
     pub record: Record,
     pub payload: Payload,
-    /// A refusal here counts only if the key has no call yet.
-    pub choices: Result<VecDeque<Choice>, Error>,
+    pub way: Way,
+    /// It counts only if the key has no call yet.
+    pub refusal: Option<Error>,
     pub pool: bool,
-    pub parent: Option<Key>,
     /// The key was made from its parent's.
     pub derived_key: bool,
     /// Nobody else uses the key, so there is no conflict to look for.
     pub private_key: bool,
-    pub waiter: Waiter,
-}
-
-/// A skill that may get a call.
-#[derive(Clone, Debug)]
-pub struct Choice {
-    pub skill: String,
-    pub route: Option<Candidate>,
-    /// The only agent that may, if any.
-    pub agent: String,
 }
 
 /// Somebody who wants to hear of a call.
 pub struct Waiter {
     pub outbox: Outbox,
-    pub serial: u64,
+    pub serial: i64,
     pub wish: Wish,
+    /// For a caller: the `founder` of its submission.
+    pub origin: i64,
+    /// It has been to a router before.
+    pub redirected: bool,
+    /// It will ask other routers, if no call has the key here.
+    pub searching: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -161,13 +162,29 @@ impl Call {
             declined: Vec::new(),
             avoided: None,
             waiters: Vec::new(),
-            founder: 0,
-            children: BTreeSet::new(),
+            sent_here: false,
+            parents: Vec::new(),
             inputs: VecDeque::new(),
             timer: None,
             attempt: None,
             counted: None,
         }
+    }
+
+    /// What another router needs to go on placing it.
+    pub fn way(&self) -> Way {
+        Way {
+            choices: self.choices.iter().cloned().collect(),
+            declined: self.declined.clone(),
+            avoided: self.avoided.as_deref().unwrap_or_default().to_owned(),
+            approvals: self.record.approvals.clone(),
+            created_at: self.record.created_at,
+        }
+    }
+
+    pub fn follow(&mut self, way: Way) {
+        (self.choices, self.declined) = (way.choices.into(), way.declined);
+        self.avoided = (!way.avoided.is_empty()).then(|| Name::stored(&way.avoided));
     }
 
     pub fn has_callers(&self) -> bool {

@@ -15,6 +15,7 @@ use reach_proto::{
 use super::{
     AgentId, Dispatcher, Effect, Key,
     call::{Attempt, Call, Gate, Phase},
+    peers::Taker,
     queue::{Lane, Place},
 };
 use crate::directory::Directory;
@@ -28,16 +29,20 @@ impl Dispatcher {
         }
         if call.choices.is_empty() {
             let reasons: Vec<_> =
-                call.declined.iter().map(|(_, agent, reason)| format!("`{agent}`: {reason}")).collect();
+                call.declined.iter().map(|declined| format!("`{}`: {}", declined.agent, declined.reason)).collect();
             let error = Code::NoRoute
                 .error(format!("every agent that fits declined the call; {}", clip(&reasons.join("; "), 2000)));
             return self.give_up(
                 call,
-                error.with("declined", call.declined.iter().map(|(_, agent, _)| &**agent).collect::<Vec<_>>()),
+                error.with("declined", call.declined.iter().map(|declined| &*declined.agent).collect::<Vec<_>>()),
             );
         }
-        if self.claim_at_once(call) {
-            return;
+        if let Some((agent, taker)) = self.free_taker(call) {
+            return self.give_to(call, &agent, taker);
+        }
+        let (takers, missing_approval) = (self.takers(call), self.missing_approval(call));
+        if let Some(agent) = all_remote(&takers).filter(|_| missing_approval.is_none()) {
+            return self.hand_over(call, agent);
         }
         let (team, skill, bytes) = (call.key.team.clone(), call.record.skill.clone(), call.payload.text().len());
         if call.record.attempts == 0
@@ -47,7 +52,7 @@ impl Dispatcher {
         }
         self.queue.count(&team, &skill, bytes);
         call.counted = Some(skill.clone());
-        if let Some((terms, approver)) = self.missing_approval(call) {
+        if let Some((terms, approver)) = missing_approval {
             return self.open_gate(call, &terms, &approver);
         }
         self.serial += 1;
@@ -55,7 +60,7 @@ impl Dispatcher {
             lane: Lane { skill, to: call.target().to_owned(), parent_agent: call.record.parent_agent.clone() },
             turn: (call.record.priority().rank(), call.record.created_at, self.serial),
             since: self.now,
-            unserved_since: self.takers(call).is_empty().then_some(self.now),
+            unserved_since: takers.is_empty().then_some(self.now),
         };
         self.queue.push(&call.key, &place);
         self.announce(call, || Event::Waiting(place.reason()));
@@ -63,13 +68,18 @@ impl Dispatcher {
         self.review_wait(call);
     }
 
-    /// Claims the least loaded free agent of the call's first choice, if it needs no approval.
-    pub(super) fn claim_at_once(&mut self, call: &mut Call) -> bool {
+    /// The least loaded free agent of the call's first choice, if it needs no approval.
+    pub(super) fn free_taker(&self, call: &mut Call) -> Option<(Name, Taker)> {
         if let Some(choice) = call.choices.front() {
             (call.record.skill, call.record.route) = (choice.skill.clone(), choice.route.clone());
         }
-        let free = self.missing_approval(call).is_none().then(|| self.free_taker(call)).flatten();
-        free.map(|agent| self.claim(call, &agent)).is_some()
+        let takers = self.missing_approval(call).is_none().then(|| self.takers(call))?;
+        let free = takers.into_iter().filter(|(_, taker)| taker.room.has_slot(&call.record.parent_agent));
+        free.min_by_key(|(_, taker)| (call.sent_here && taker.remote, taker.load))
+    }
+
+    pub(super) fn give_to(&mut self, call: &mut Call, agent: &Name, taker: Taker) {
+        if taker.remote { self.hand_over(call, agent) } else { self.claim(call, agent) }
     }
 
     /// Takes a call out of whatever it waits in.
@@ -95,14 +105,12 @@ impl Dispatcher {
     /// Gives an agent's free slots to the calls that are first in line.
     pub(super) fn feed(&mut self, id: &AgentId) {
         loop {
-            let (Some(agent), team) = (self.agents.get(id), &id.0) else { return };
+            let (Some(taker), team) = (self.taker(id), &id.0) else { return };
             let mut first = None;
             for (lane, calls) in self.queue.lanes(team) {
                 let offered =
                     self.directory.skill_of(id, &lane.skill).is_some() && (lane.to.is_empty() || lane.to == *id.1);
-                if !offered
-                    || !agent.is_open_to(&id.1, &lane.parent_agent)
-                    || !agent.has_room(!lane.parent_agent.is_empty())
+                if !offered || !taker.room.admits(&id.1, &lane.parent_agent) || !taker.room.has_slot(&lane.parent_agent)
                 {
                     continue;
                 }
@@ -115,14 +123,18 @@ impl Dispatcher {
             self.with_call(key.clone(), |this, call| match this.missing_approval(call) {
                 // The skill has become gated while the call waited.
                 Some(_) => this.place(call),
-                None => this.claim(call, &id.1),
+                None => this.give_to(call, &id.1, taker),
             });
         }
     }
 
     /// Ends a wait that nobody can serve, once it has lasted for `queue_timeout_ms`.
     pub(super) fn review_wait(&mut self, call: &mut Call) {
-        let served = !self.takers(call).is_empty();
+        let takers = self.takers(call);
+        if let Some(agent) = all_remote(&takers) {
+            return self.hand_over(call, agent);
+        }
+        let served = !takers.is_empty();
         if !served && (call.avoided.take().is_some() || self.all_declined(call)) {
             return self.place(call);
         }
@@ -161,33 +173,27 @@ impl Dispatcher {
                 && payload.as_mut().is_none_or(|payload| payload.for_skill(&offer.skill).is_ok())
         });
         let load =
-            |agent: &Name| self.agents.get(&(team.clone(), agent.clone())).map_or((u64::MAX, 0), |agent| agent.load());
+            |agent: &Name| self.taker(&(team.clone(), agent.clone())).map_or((usize::MAX, 0), |taker| taker.load);
         fitting.map(|offer| offer.agent.clone()).min_by_key(load)
     }
 
     /// The connected agents that would take a call, given a free slot.
-    pub(super) fn takers(&self, call: &mut Call) -> Vec<AgentId> {
+    pub(super) fn takers(&self, call: &mut Call) -> Vec<(Name, Taker)> {
         let team = call.key.team.clone();
         let offers = self.directory.catalogue(&team).pool(&call.record.skill).map_or(&[][..], |pool| &pool.offers);
-        let takes = |id: &AgentId| {
-            self.agents.get(id).is_some_and(|agent| agent.is_open_to(&id.1, &call.record.parent_agent))
-                && (call.target().is_empty() || call.target() == &*id.1)
-                && suits(&self.directory, call, id)
+        let taker = |id: AgentId| {
+            let taker = self.taker(&id).filter(|taker| taker.room.admits(&id.1, &call.record.parent_agent))?;
+            let allowed = call.target().is_empty() || call.target() == &*id.1;
+            (allowed && suits(&self.directory, call, &id)).then_some((id.1, taker))
         };
-        offers.iter().map(|offer| (team.clone(), offer.agent.clone())).filter(takes).collect()
-    }
-
-    fn free_taker(&self, call: &mut Call) -> Option<Name> {
-        let nested = !call.record.parent_agent.is_empty();
-        let free = self.takers(call).into_iter().filter(|id| self.agents[id].has_room(nested));
-        free.min_by_key(|id| self.agents[id].load()).map(|(_, agent)| agent)
+        offers.iter().map(|offer| (team.clone(), offer.agent.clone())).filter_map(taker).collect()
     }
 
     /// Whether somebody has declined the call's first choice, and nobody else is there to take it.
     fn all_declined(&self, call: &mut Call) -> bool {
         let Some(choice) = call.choices.front() else { return false };
         call.record.skill.clone_from(&choice.skill);
-        call.declined.iter().any(|(skill, ..)| *skill == choice.skill) && self.takers(call).is_empty()
+        call.declined.iter().any(|declined| declined.skill == choice.skill) && self.takers(call).is_empty()
     }
 
     fn claim(&mut self, call: &mut Call, agent: &Name) {
@@ -200,7 +206,8 @@ impl Dispatcher {
         record.set_delivery(terms.map(|terms| terms.delivery).unwrap_or_default());
         record.set_state(CallState::Running);
         record.deadline.get_or_insert(self.now + millis(record.duration_ms()));
-        record.epoch = self.directory.entry(&id.0, agent).map_or(0, |entry| entry.epoch);
+        (record.epoch, record.connection) =
+            self.directory.entry(&id.0, agent).map_or((0, 0), |entry| (entry.epoch, entry.connection));
         (record.attempt_id, record.agent_id, record.attempts) =
             (attempt_id.clone(), agent.to_string(), record.attempts + 1);
         self.occupy(&id, &attempt_id, call);
@@ -209,6 +216,7 @@ impl Dispatcher {
             agent: id.1,
             id: attempt_id,
             sent: false,
+            held: false,
             started: false,
             silent_since: self.now,
             grace_until: 0,
@@ -298,9 +306,15 @@ impl Gate {
     }
 }
 
+/// The least loaded of some agents, if none of them is on this router.
+fn all_remote(takers: &[(Name, Taker)]) -> Option<&Name> {
+    let (agent, taker) = takers.iter().min_by_key(|(_, taker)| (taker.remote, taker.load))?;
+    taker.remote.then_some(agent)
+}
+
 /// Whether an agent's own schema takes the call's payload, and nothing speaks against that agent.
 fn suits(directory: &Directory, call: &mut Call, id: &AgentId) -> bool {
     call.avoided.as_ref() != Some(&id.1)
-        && !call.declined.iter().any(|(skill, agent, _)| *skill == call.record.skill && *agent == id.1)
+        && !call.declined.iter().any(|declined| declined.skill == call.record.skill && declined.agent == *id.1)
         && directory.skill_of(id, &call.record.skill).is_some_and(|skill| call.payload.for_skill(skill).is_ok())
 }

@@ -6,6 +6,7 @@ use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use prost::Message;
 use reach_proto::{
     Code, Error, Json,
+    internal::Way,
     names::Team,
     time::{Micros, millis},
     v1::{Backoff, CallResponse, CallState, Candidate, Delivery, Priority, RetryPolicy},
@@ -87,6 +88,7 @@ pub struct Record {
     pub agent_id: String,
     #[prost(int64, tag = "25")]
     pub epoch: i64,
+    /// The router that answers for it while it is open.
     #[prost(string, tag = "26")]
     pub router_id: String,
     #[prost(int64, tag = "27")]
@@ -109,11 +111,27 @@ pub struct Record {
     /// Each approval that it has, as `approver/skill`.
     #[prost(string, repeated, tag = "34")]
     pub approvals: Vec<String>,
+    /// Names the submission that began it. Every other is a duplicate.
+    #[prost(sfixed64, tag = "35")]
+    pub founder: i64,
+    /// For a nested call: the key of the call whose handler made it.
+    #[prost(string, tag = "36")]
+    pub parent_key: String,
+    /// The stream of its agent that its router had when it wrote the row.
+    #[prost(int64, tag = "37")]
+    pub connection: i64,
+    /// Set while it is being handed to another router.
+    #[prost(message, optional, tag = "38")]
+    pub way: Option<Way>,
 }
 
 const MAX_BACK_OFF_MS: f64 = 60_000.0;
 
 impl Record {
+    pub fn parent(&self, team: &Team) -> Option<Key> {
+        (!self.parent_key.is_empty()).then(|| Key { team: team.clone(), text: self.parent_key.as_str().into() })
+    }
+
     pub fn silence_ms(&self) -> i64 {
         self.timeout_ms.unwrap_or(30_000)
     }

@@ -3,46 +3,51 @@
 use reach_matching::Payload;
 use reach_proto::{
     Code, Error,
+    internal::{Choice, Way},
     names::Name,
     time::millis,
     v1::{CallState, Delivery, call_event::Event},
 };
 
 use super::{
-    Choice, Dispatcher, Effect, Record, Row,
+    Dispatcher, Effect, Record, Row,
     call::{Call, Input, Phase},
     callers::no_call,
 };
 
-/// How often a call that another router has is read again.
-const REMOTE_POLL_MS: i64 = 200;
-
 impl Dispatcher {
     /// The first input of a key. A call that can start at once is claimed unread: the claim fails if the key is taken.
     pub(super) fn look_up(&mut self, call: &mut Call, input: Input) {
-        let mut claimed = false;
-        if let Input::Submitted(submission) = &input
-            && submission.choices.is_ok()
+        let mut free = None;
+        if let Input::Submitted(submission, waiter) = &input
+            && submission.refusal.is_none()
             && !submission.pool
         {
-            self.begin(call, submission, 0);
-            claimed = self.claim_at_once(call);
+            self.begin(call, submission, waiter, 0);
+            // One that was sent here may have a row that says so, and must not be sent on unread.
+            free = self.free_taker(call).filter(|(_, taker)| !(taker.remote && waiter.redirected));
         }
         call.inputs.push_front(input);
-        if !claimed {
-            self.read(call);
+        match free {
+            Some((agent, taker)) => self.give_to(call, &agent, taker),
+            None => self.read(call),
         }
     }
 
     pub(super) fn read(&mut self, call: &mut Call) {
+        self.stop_waiting(call);
         call.phase = Phase::Reading;
         self.effects.push(Effect::Read(call.key.clone()));
     }
 
     pub(super) fn store(&mut self, call: &mut Call) {
+        self.store_for(call, self.router_id.clone());
+    }
+
+    /// Writes the row, with the router that is to answer for it.
+    pub(super) fn store_for(&mut self, call: &mut Call, router: String) {
         self.stop_waiting(call);
-        call.phase = Phase::Writing;
-        call.record.router_id.clone_from(&self.router_id);
+        (call.phase, call.record.router_id) = (Phase::Writing, router);
         let body = if call.record.expires_at.is_some() { call.result.clone() } else { call.payload.shared() };
         let row = Row { version: call.version + 1, record: call.record.clone(), body };
         self.effects.push(Effect::Write(call.key.clone(), Box::new(row)));
@@ -82,6 +87,17 @@ impl Dispatcher {
 
     pub(super) fn written(&mut self, call: &mut Call) {
         call.version += 1;
+        if let Some(way) = call.record.way.take() {
+            let router = call.record.router_id.clone();
+            // One that never reached a handler goes on only when its callers arrive.
+            if call.record.attempts > 0 {
+                self.tell_of_row(call, Some(&router));
+            }
+            return self.leave(call, router, Some(way));
+        }
+        if call.record.was_stopped() {
+            self.tell_of_row(call, None);
+        }
         self.settle(call);
     }
 
@@ -91,27 +107,28 @@ impl Dispatcher {
             record = Record::default();
         }
         let choice = Choice { skill: record.skill.clone(), route: record.route.clone(), agent: record.to.clone() };
-        (call.choices, call.founder, call.version) = ([choice].into(), 0, version);
+        call.sent_here = record.way.is_some();
+        call.follow(record.way.take().unwrap_or_else(|| Way { choices: vec![choice], ..Way::default() }));
         match record.expires_at {
             Some(_) => call.result = body,
             None => call.payload = Payload::new(&body),
         }
-        call.record = record;
-        self.let_go(call);
-        let holder = match call.record.state() {
-            CallState::Running => {
-                self.directory.entry(&call.key.team, &call.record.agent_id).map(|entry| &entry.router_id)
+        (call.record, call.version) = (record, version);
+        let running = call.record.state() == CallState::Running;
+        match call.attempt.take_if(|attempt| running && attempt.id == call.record.attempt_id) {
+            Some(attempt) => self.recall(&(call.key.team.clone(), attempt.agent), &attempt.id),
+            None => self.let_go(call),
+        }
+        // Whoever waited did so on another call, or on this one before another router had it.
+        let keeper = self.keeper(&call.key.team, &call.record);
+        self.leave(call, keeper.clone().unwrap_or_else(|| self.router_id.clone()), None);
+        match keeper {
+            Some(keeper) if call.record.router_id == self.router_id => self.tell_of_row(call, Some(&keeper)),
+            Some(_) => {}
+            None => {
+                self.note_parent(call, call.record.parent(&call.key.team));
+                if running { self.resume_attempt(call, Name::stored(&call.record.agent_id)) } else { self.settle(call) }
             }
-            CallState::Waiting => Some(&call.record.router_id),
-            _ => None,
-        };
-        if holder.is_some_and(|holder| self.peers.contains(holder)) {
-            call.phase = Phase::Remote;
-            self.set_timer(call, Some(self.now + millis(REMOTE_POLL_MS)));
-        } else if call.record.state() == CallState::Running {
-            self.resume_attempt(call, Name::stored(&call.record.agent_id));
-        } else {
-            self.settle(call);
         }
     }
 
@@ -119,10 +136,9 @@ impl Dispatcher {
     pub(super) fn stalled(&mut self, call: &mut Call, error: &Error) {
         for input in std::mem::take(&mut call.inputs) {
             match input {
-                Input::Submitted(submission) | Input::Child(_, submission) => {
-                    self.reply(&submission.waiter, Event::Error(error.clone()))
+                Input::Submitted(_, waiter) | Input::Child(.., waiter) | Input::Asked(waiter) => {
+                    self.reply(&waiter, Event::Error(error.clone()));
                 }
-                Input::Asked(waiter) => self.reply(&waiter, Event::Error(error.clone())),
                 other => call.inputs.push_back(other),
             }
         }
@@ -152,9 +168,8 @@ impl Dispatcher {
                 call.phase = Phase::Ended;
                 std::mem::take(&mut call.waiters).iter().for_each(|waiter| self.answer(call, waiter));
                 if call.record.was_stopped() {
-                    self.letters.extend(
-                        std::mem::take(&mut call.children).into_iter().map(|child| (child, Input::ParentStopped)),
-                    );
+                    let children = self.children.get(&call.key).into_iter().flatten();
+                    self.letters.extend(children.map(|child| (child.clone(), Input::ParentStopped)));
                 }
             }
         }

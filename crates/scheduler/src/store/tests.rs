@@ -56,6 +56,9 @@ async fn a_run_has_one_log_and_one_owner_and_goes_when_its_time_has_passed() {
         store.take_over("new", i64::MAX).await.unwrap();
         assert_eq!(store.owned("new").await.unwrap()[0].cancelled_by.as_deref(), Some("ana"));
 
+        assert_eq!(writer.run(&[commit("a", 3, "too late")]).await.unwrap(), [Committed::Overtaken]);
+
+        let writer = Writer { owner: "new".into(), ..writer };
         let ended = Run { run_id: "a".into(), finished_at: Some(timestamp(1)), ..Default::default() };
         writer.run(&[Commit { summary: Some(ended.clone()), ..commit("a", 3, "") }]).await.unwrap();
         assert_eq!(store.list(&team, "z", 0, 10).await.unwrap(), [ended]);

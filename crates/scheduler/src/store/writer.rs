@@ -42,7 +42,7 @@ pub struct Creation {
 #[derive(Debug, PartialEq)]
 pub enum Committed {
     Done,
-    /// Somebody else has written these events' numbers.
+    /// Somebody else owns the run, or has written these events' numbers.
     Overtaken,
     /// The key has a run already, with this fingerprint.
     Duplicate(Box<Run>, Vec<u8>),
@@ -97,10 +97,12 @@ impl Batch for Writer {
             .iter()
             .zip(&tried)
             .filter(|(_, tried)| **tried)
-            .map(|(commit, _)| values![&*commit.run_id, commit.first_seq, &commit.events[..]]);
-        let appended = ids(session
-            .fetch_rows("INSERT INTO run_events {rows} ON CONFLICT DO NOTHING RETURNING run_id", chunks.collect())
-            .await?)?;
+            .map(|(commit, _)| values![&*commit.run_id, commit.first_seq, &commit.events[..], &*self.owner]);
+        let sql = "WITH chunk (run_id, first_seq, events, writer) AS ({rows})
+            INSERT INTO run_events SELECT run_id, first_seq, events FROM chunk
+            WHERE writer = COALESCE((SELECT owner FROM runs WHERE runs.run_id = chunk.run_id), writer)
+            ON CONFLICT DO NOTHING RETURNING run_id";
+        let appended = ids(session.fetch_rows(sql, chunks.collect()).await?)?;
 
         let (mut outcomes, mut stored, mut states) = (Vec::new(), Vec::new(), Vec::new());
         for (commit, tried) in commits.iter().zip(tried) {

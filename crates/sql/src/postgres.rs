@@ -1,0 +1,92 @@
+//! One connection to PostgreSQL, which may stall, and may be a pooler's.
+
+use std::{io::ErrorKind, time::Duration};
+
+use futures::TryStreamExt;
+use sqlx::{
+    Either, Executor, PgConnection, Postgres,
+    pool::PoolConnection,
+    postgres::{PgArguments, PgRow},
+};
+
+pub(crate) type Query<'a> = sqlx::query::Query<'a, Postgres, PgArguments>;
+
+/// A server that says nothing for this long has gone, as in a failover that closes no connections.
+const SILENCE: Duration = Duration::from_secs(30);
+/// The timeout frees the locks of a replica that froze halfway.
+const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'";
+
+pub(crate) struct Link {
+    connection: PoolConnection<Postgres>,
+    /// A pooler may give the two round trips of a statement to different servers, unless they are in a transaction.
+    pooled: bool,
+    in_transaction: bool,
+}
+
+impl Link {
+    pub fn new(connection: PoolConnection<Postgres>, pooled: bool) -> Self {
+        Self { connection, pooled, in_transaction: false }
+    }
+
+    pub async fn begin(&mut self) -> sqlx::Result<()> {
+        self.in_transaction = true;
+        self.command(BEGIN).await
+    }
+
+    pub async fn commit(&mut self) -> sqlx::Result<()> {
+        if self.in_transaction {
+            self.command("COMMIT").await?;
+            self.in_transaction = false;
+        }
+        Ok(())
+    }
+
+    /// Gives how many rows a statement changed, and those that it returned.
+    pub async fn run(&mut self, query: Query<'_>) -> sqlx::Result<(u64, Vec<PgRow>)> {
+        let wrapped = self.pooled && !self.in_transaction;
+        if wrapped {
+            self.begin().await?;
+        }
+        let (mut changed, mut rows, mut answers) = (0, Vec::new(), self.connection.fetch_many(query));
+        loop {
+            match tokio::time::timeout(SILENCE, answers.try_next()).await {
+                Ok(answer) => match answer? {
+                    Some(Either::Left(done)) => changed += done.rows_affected(),
+                    Some(Either::Right(row)) => rows.push(row),
+                    None => break drop(answers),
+                },
+                Err(_) => {
+                    drop(answers);
+                    self.connection.close_on_drop();
+                    return Err(silent());
+                }
+            }
+        }
+        if wrapped {
+            self.commit().await?;
+        }
+        Ok((changed, rows))
+    }
+
+    /// For what may take any time.
+    pub fn bare(&mut self) -> &mut PgConnection {
+        &mut self.connection
+    }
+
+    async fn command(&mut self, sql: &'static str) -> sqlx::Result<()> {
+        tokio::time::timeout(SILENCE, self.connection.execute(sql)).await.map_err(|_| silent())?.map(drop)
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        // Closing rolls back, whatever state the connection is in.
+        if self.in_transaction {
+            self.connection.close_on_drop();
+        }
+    }
+}
+
+fn silent() -> sqlx::Error {
+    std::io::Error::new(ErrorKind::TimedOut, format!("no answer for {} s", SILENCE.as_secs())).into()
+}
