@@ -2,7 +2,7 @@
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: help run build test test-slow lint fmt bench tools
+.PHONY: help run build test test-slow chaos lint fmt bench tools
 
 # Runs what follows with the installed tools on PATH.
 TOOLS := . scripts/env &&
@@ -24,10 +24,12 @@ test: build tools ## Run the tests, with a PostgreSQL and a Redis of their own
 	scripts/with-services pytest
 	scripts/with-services npm --prefix sdk/node test
 
-# The Go client's test also needs the Debian packages that examples/go-client/README.md lists.
-test-slow: build tools ## Run the long tests: packages, large inputs, and the API's fuzzing
-	scripts/install-tools go
+test-slow: build tools ## Run the long tests: packages, proxies, outages, large inputs, and the API's fuzzing
+	scripts/install-tools go go-grpc pgbouncer nginx
 	scripts/with-services pytest -m slow
+
+chaos: build tools ## Check the hub's promises under faults, on 20 seeds. ARGS picks, as in ARGS="--seeds 3,7 --jobs 2"
+	$(TOOLS) PYTHONPATH=tests python -m chaos $(ARGS)
 
 lint: tools ## Check formatting, lints and types
 	cargo fmt --all --check

@@ -4,7 +4,9 @@ import json
 
 import pytest
 
+from agent_reach import _proto as pb
 from harness import Fail, Skill, background, refused, wait_for
+from system.rpc import Connection, batch, outcomes
 from system.support import BASICS, MIB, echo, get_call, hold, names_all, node, on_both_stores, own_hub, pluck
 
 
@@ -33,6 +35,21 @@ def test_six_mib_are_carried_and_seventeen_refused_beside_a_slow_call(lead, join
     assert (get_call(lead, "k")["error"]["code"], len(worker.ran("large"))) == ("LIMIT_EXCEEDED", 1)
     attempt.release()
     assert (slow.result()["attempts"], len(worker.welcomes)) == (1, 1)
+
+
+def test_so_they_are_on_a_grpc_stream_that_the_slow_call_shares(lead, join, own):
+    worker, six = join("w", {"echo": echo, "large": large, "hold": hold}), "x" * 6 * MIB
+    stream = own(Connection(lead)).open(pb.CALL_BATCH)
+    stream.send(batch({1: ("hold", "slow")}))
+    attempt, answers = worker.started(), outcomes(stream)
+    stream.send(batch({2: ("echo", six)}))
+    assert next(answers).response.result.text == json.dumps(six)
+    for call in [("echo", "x" * 17 * MIB), ("large", 17 * MIB)]:
+        stream.send(batch({3: call}))
+        assert next(answers).error.code == "LIMIT_EXCEEDED"
+    attempt.release()
+    slow = next(answers)
+    assert (slow.id, slow.response.result.text, len(worker.attempts)) == (1, '"slow"', 3)
 
 
 def test_a_result_that_the_agent_holds_back_as_too_large_is_not_retried(lead, join):

@@ -1,10 +1,12 @@
 """Starting a hub: its folder, its address, its settings and the order of its services."""
 
 import re
+import subprocess
 
 import pytest
 
-from harness import SERVICES, Client, Cluster, RawAgent, wait_for
+from harness import ROOT, SERVICES, Client, Cluster, RawAgent, new_database, psql, wait_for
+from system.measuring import connections
 from system.support import BASICS, names_all, node, own_hub, resending
 
 ANY_PORT = ["--listen", "127.0.0.1:0"]
@@ -71,3 +73,37 @@ def test_dev_uses_postgres_and_redis_when_it_is_given_them(hub, lead, reach, own
     assert resending(lead.inbox)[0]["content"] == "kept in PostgreSQL"
     own(RawAgent(lead, "w", BASICS))
     assert lead.run([node("a")])["state"] == "SUCCEEDED"
+
+
+class Unawaited(Cluster):
+    """Its processes have started, and may not be ready."""
+
+    def _wait_until_ready(self):
+        pass
+
+    def await_the_living(self):
+        self.processes = {name: process for name, process in self.processes.items() if process.running}
+        super()._wait_until_ready()
+
+
+def test_replicas_that_start_together_migrate_once_though_one_is_killed_halfway(own):
+    database = own(new_database())
+    # A name that is taken and not committed holds up the router's migration after it has made its first table.
+    obstacle = own(subprocess.Popen(["psql", "--no-psqlrc", "--quiet", database], stdin=subprocess.PIPE, text=True))
+    print("BEGIN; CREATE TABLE calls_by_trace ();", file=obstacle.stdin, flush=True)
+    sessions = "SELECT client_port FROM pg_stat_activity WHERE datname = current_database() AND "
+    wait_for(lambda: psql(sessions + "state = 'idle in transaction' AND query LIKE 'CREATE%'", database))
+
+    hub = own(Unawaited(replicas=3, database_url=database))
+    port = int(wait_for(lambda: psql(sessions + "wait_event = 'transactionid'", database)))
+    [victim] = [name for name in hub.processes if port in connections(hub.processes[name])]
+    hub.kill(victim)
+    obstacle.stdin.close()
+    hub.await_the_living()
+
+    assert (victim.startswith("router"), len(hub.processes)) == (True, 3 * len(SERVICES) - 1)
+    applied = psql("SELECT count(*) FROM reach_migrations", database)
+    assert int(applied) == len(list(ROOT.glob("crates/*/migrations/*.sql")))
+    lead = hub.client()
+    own(RawAgent(lead, "w", BASICS))
+    assert resending(lead.run, [node("a")], idempotency_key="k")["state"] == "SUCCEEDED"

@@ -1,0 +1,59 @@
+"""An agent that does what each payload says, and logs the start and the end of every handler.
+
+A payload has a `name`, which stands for the call in every log. It may have `ms` of work, a number of attempts that
+`fail` or `hang`, `permanent` for a failure with no retry, `children` to call, and a value that it is `given` to return.
+"""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+from chaos.journal import Journal
+from chaos.work import FOR_EVER_MS, OPTIONS, SKILLS
+
+from agent_reach import AgentNode, PermanentError, ReachError
+
+
+async def handle(payload, context):
+    attempt = {"name": payload["name"], "attempt": context.attempt}
+    log("start", **attempt, key=context.idempotency_key, delivery=context.skill)
+    how = "cancelled"
+    try:
+        await asyncio.sleep((FOR_EVER_MS if context.attempt <= payload.get("hang", 0) else payload.get("ms", 0)) / 1000)
+        for skill, child in payload.get("children", []):
+            await call_child(context, skill, child)
+        if payload.get("permanent"):
+            raise PermanentError("as the payload says")
+        if context.attempt <= payload.get("fail", 0):
+            raise RuntimeError("as the payload says")
+        how = "returned"
+        return attempt | {"pid": os.getpid(), "given": payload.get("given")}
+    except (PermanentError, ReachError):
+        how = "failed for good"
+        raise
+    except RuntimeError:
+        how = "failed"
+        raise
+    finally:
+        log("end", **attempt, how=how)
+
+
+async def call_child(context, skill, child):
+    try:
+        log("outcome", name=child["name"], via="parent", outcome=await context.call(skill, child, **OPTIONS))
+    except ReachError as error:
+        # The error of a cancelled handler may be the SDK's own, and says nothing of the child.
+        if not context.cancelled:
+            log("outcome", name=child["name"], via="parent", outcome=error.code, message=error.message)
+        raise
+
+
+if __name__ == "__main__":
+    folder, name, transport, address = sys.argv[1:]
+    log = Journal(Path(folder), name)
+    patient = {"connect_timeout_ms": None, "resend_for_ms": FOR_EVER_MS}
+    node = AgentNode(name, address, max_task_concurrency=16, transport=transport, **patient)
+    for skill in SKILLS:
+        node.skill(skill, handle, delivery=skill)
+    node.run()

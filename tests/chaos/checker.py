@@ -1,0 +1,138 @@
+"""The hub's promises, as rules over a `History`. Each rule yields a line for every breach.
+
+An outcome is a handler's result, which is an object that names its attempt and process, or else an error's code.
+"""
+
+from collections import Counter
+
+from chaos.attempts import Attempts
+
+
+def all_work_ends(history):
+    done = history.by_name("done").keys() | history.by_name("error").keys()
+    for kind in ["call", "run", "request", "message"]:
+        if not history[kind]:
+            yield f"no {kind} was made"
+        yield from (f"{each.name}: the {kind} never ended" for each in history[kind] if each.name not in done)
+    yield from (f"{each.name}: {each.error}" for each in history["error"])
+    if not history["finished"]:
+        yield "the clients did not finish"
+
+
+def no_process_dies(history):
+    return (f"{each.name} {each.how}" for each in history["died"])
+
+
+def nothing_acknowledged_is_lost(history):
+    """What a client was told is what the audit reads after the last fault."""
+    done = history.by_name("done")
+    for event, fields in [("outcome", ["outcome"]), ("ran", ["state", "nodes"]), ("standing", ["answer"])]:
+        for name, seen in history.by_name(event).items():
+            told, audited = ([getattr(each, field) for field in fields] for each in (seen[0], seen[-1]))
+            if name in done and (seen[-1].via != "audit" or told != audited):
+                yield f"{name}: {told} was acknowledged, and is now {audited if seen[-1].via == 'audit' else 'unread'}"
+    sent, received = history.by_name("message"), {each.id for each in history["received"]}
+    for name, accepted in history.by_name("accepted").items():
+        if name in sent and accepted[0].id not in received:
+            yield f"{name}: the message was acknowledged, and never arrived"
+
+
+def one_outcome_a_key(history):
+    for name, seen in outcomes(history).items():
+        if any(outcome != seen[0] for outcome in seen):
+            yield f"{name}: has the outcomes {seen}"
+    for event, field in [("accepted", "id"), ("start", "key")]:
+        for name, events in history.by_name(event).items():
+            if len(values := {getattr(each, field) for each in events}) > 1:
+                yield f"{name}: has more than one {field}: {sorted(values)}"
+
+
+def outcomes_are_earned(history):
+    """A result is that of the last attempt, and an error has its cause in the logs."""
+    attempts = Attempts(history)
+    for name, seen in outcomes(history).items():
+        if not attempts.explain(name, seen[0]):
+            yield f"{name}: nothing explains the outcome {seen[0]}"
+
+
+def no_attempt_outside_the_table(history):
+    return (f"{name}: {what}" for name, cause, what in Attempts(history).repeats() if cause is None)
+
+
+def one_answer_a_request(history):
+    answers, standings, accepted = (history.by_name(event) for event in ["answer", "standing", "accepted"])
+    notices = Counter(each.req_id for each in history["received"] if each.type == "vote_response")
+    for name in history.by_name("request").keys() & history.by_name("done").keys():
+        won, seen = [each.answer for each in answers[name] if each.won], [each.answer for each in standings[name]]
+        if len(won) != 1 or any(answer != won[0] for answer in seen):
+            yield f"{name}: the answers {won} were accepted, and {seen} were seen to stand"
+        elif (told := notices[accepted[name][0].id]) != (won[0][0] != "cancelled"):
+            yield f"{name}: ended as {won[0]}, and its asker got {told} responses"
+
+
+def messages_in_order_and_once(history):
+    """The reader acknowledges all that it has read before it reads again, so nothing may come twice."""
+    sent, accepted = history.by_name("message"), history.by_name("accepted")
+    named = [each for each in history["received"] if each.inbox == "judge"]
+    for name, times in Counter(each.content["name"] for each in named).items():
+        if times > 1:
+            yield f"{name}: arrived {times} times"
+    latest = None
+    for name in (each.content["name"] for each in named if each.type == "message"):
+        if latest and accepted[name] and accepted[name][0].t < latest.t:
+            yield f"{name}: arrived after {latest.name}, which was sent after it was acknowledged"
+        if not latest or sent[name][0].t > latest.t:
+            latest = sent[name][0]
+
+
+def runs_give_the_right_outputs(history):
+    """Each node's output is that of its own call, made with its parents' outputs."""
+    ran = history.by_name("ran")
+    for run in (run for run in history["run"] if ran[run.name]):
+        state, nodes = ran[run.name][0].state, ran[run.name][0].nodes
+        unknown = nodes["last"] == "OUTCOME_UNKNOWN"
+        if state != ("FAILED" if unknown else "SUCCEEDED"):
+            yield f"{run.name}: ended as {state}, with {nodes}"
+            continue
+        for id, parents in run.parents.items():
+            if unknown and id == "last":
+                continue
+            given = [nodes[parent] for parent in parents] or None
+            wanted = [(name, given) for name in (run.items if id == "each" else [f"{run.name}/{id}"])]
+            if [(output["name"], output["given"]) for output in results(nodes[id])] != wanted:
+                yield f"{run.name}: `{id}` gave {nodes[id]}, and should have {wanted}"
+
+
+RULES = [
+    all_work_ends,
+    no_process_dies,
+    nothing_acknowledged_is_lost,
+    one_outcome_a_key,
+    outcomes_are_earned,
+    no_attempt_outside_the_table,
+    one_answer_a_request,
+    messages_in_order_and_once,
+    runs_give_the_right_outputs,
+]
+
+
+def check(history):
+    """The breaches of each rule that has any."""
+    return {rule.__name__: breaches for rule in RULES if (breaches := list(rule(history)))}
+
+
+def results(output):
+    """What the calls of a node returned."""
+    return output.get("results", [output]) if isinstance(output, dict) else []
+
+
+def outcomes(history):
+    """Every outcome that a client, a parent handler or a run was given, by the call's name."""
+    seen = {name: [each.outcome for each in events] for name, events in history.by_name("outcome").items()}
+    for run in history["ran"]:
+        for id, output in run.nodes.items():
+            for result in results(output) if id != "approval" else []:
+                seen.setdefault(result["name"], []).append(result)
+            if output == "OUTCOME_UNKNOWN":
+                seen.setdefault(f"{run.name}/{id}", []).append(output)
+    return seen

@@ -1,0 +1,62 @@
+"""One seed, from an empty database to the checker's verdict."""
+
+import signal
+from collections import Counter
+from dataclasses import dataclass
+
+from chaos.attempts import Attempts
+from chaos.checker import check, outcomes
+from chaos.faults import Striker
+from chaos.journal import History
+from chaos.load import SETTLE_S
+from chaos.plan import CLIENTS
+from chaos.stage import Stage
+
+from harness import psql
+
+WORK = {"call": "calls", "run": "runs", "request": "requests", "message": "messages", "start": "attempts"}
+
+
+@dataclass
+class Report:
+    breaches: dict
+    faults: Counter
+    work: Counter
+    outcomes: Counter
+    # Why handlers started again.
+    repeats: Counter
+    # From the healing of the last fault to the end of all work.
+    settled_s: float
+
+    @classmethod
+    def of(cls, history):
+        healed = max(each.t for each in history["call"][:1] + history["fault"])
+        return cls(
+            check(history),
+            Counter(f"{fault.action} {fault.subject}" for fault in history["fault"]),
+            Counter({title: len(history[event]) for event, title in WORK.items()}),
+            Counter("succeeded" if isinstance(seen[0], dict) else seen[0] for seen in outcomes(history).values()),
+            Counter(cause or "unexplained" for _, cause, _ in Attempts(history).repeats()),
+            max([0, *(each.t - healed for each in history["done"])]),
+        )
+
+
+def run(seed, logs, disturb):
+    """Puts a stage under load for as long as `disturb(striker)` takes, and checks the journals in the folder `logs`."""
+    with Stage(logs) as stage:
+        try:
+            stage.start_agents()
+            doors = [f"{transport}={stage.links[name].address}" for name, transport in CLIENTS.items()]
+            clients = stage.run_module("clients", "load", seed, *doors)
+            clients.wait_for_output("under way")
+            striker = Striker(stage)
+            disturb(striker)
+            striker.note_exits("clients")
+            clients.signal(signal.SIGTERM)
+            clients.wait(3 * SETTLE_S)
+            striker.note_exits(*stage.programs.keys() - {"clients"})
+            ledger = "SELECT encode(call_key, 'escape'), version, agent_id, router_id, expires_at FROM calls"
+            (logs / "ledger.txt").write_text(psql(ledger, stage.database_url))
+        finally:
+            stage.save_output()
+    return Report.of(History.read(logs))

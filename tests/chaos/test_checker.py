@@ -1,0 +1,192 @@
+"""The checker passes a history in which every promise is kept, and each of its rules can fail."""
+
+import pytest
+from chaos.checker import RULES, check
+from chaos.journal import History, Journal
+from chaos.plan import DRAIN_S, LOST_S
+
+AGENT, OTHER = 11, 12
+
+
+def event(t, event, name=None, **fields):
+    return {"t": t, "at": str(t), "event": event, "name": name, "pid": 1} | fields
+
+
+def result(name, attempt=1, pid=AGENT, given=None):
+    return {"name": name, "attempt": attempt, "pid": pid, "given": given}
+
+
+def attempt(t, name, number=1, how="returned", delivery="at_least_once", pid=AGENT, seconds=0.1):
+    """A handler's start and, unless `how` is `None`, its end."""
+    start = event(t, "start", name, attempt=number, key=name, delivery=delivery, pid=pid)
+    return [start, *([event(t + seconds, "end", name, attempt=number, how=how, pid=pid)] if how else [])]
+
+
+def call(name, outcome):
+    """A call that is sent at 1 s with a timeout of 2 s, ends at 50 s, and is audited."""
+    told = [event(t, "outcome", name, via=via, outcome=outcome) for t, via in [(50, "call"), (90, "audit")]]
+    return [event(1, "call", name, timeout_ms=2000), *told, event(51, "done", name)]
+
+
+def fault(since, action, seconds=1, subject="agent", victim=AGENT):
+    return event(since + seconds, "fault", action=action, subject=subject, victim=victim, since=since)
+
+
+def message(t, name):
+    return [
+        event(t, "message", name),
+        event(t + 1, "accepted", name, id=name),
+        event(t + 1, "done", name),
+        event(t + 10, "received", name, inbox="judge", id=name, type="message", req_id="", content={"name": name}),
+    ]
+
+
+FIRST = result("r/first")
+NODES = {"first": FIRST, "last": result("r/last", given=[FIRST])}
+YES, NO = ["approved", {"by": 0}], ["rejected", {"by": 1}]
+SOUND = [
+    *call("c", result("c")),
+    *attempt(2, "c"),
+    event(1, "run", "r", parents={"first": [], "last": ["first"]}, items=[]),
+    event(2, "accepted", "r", id="run-1"),
+    *attempt(3, "r/first"),
+    *attempt(4, "r/last"),
+    *(event(t, "ran", "r", via=via, state="SUCCEEDED", nodes=NODES) for t, via in [(5, "wait"), (90, "audit")]),
+    event(6, "done", "r"),
+    event(1, "request", "q"),
+    event(2, "accepted", "q", id="vote_1"),
+    event(3, "answer", "q", answer=YES, won=True),
+    event(4, "answer", "q", answer=NO, won=False),
+    *(event(t, "standing", "q", via=via, answer=YES) for t, via in [(4, "answer"), (90, "audit")]),
+    event(5, "received", "q", inbox="lead", id="n", type="vote_response", req_id="vote_1", content={}),
+    event(6, "done", "q"),
+    *message(1, "m1"),
+    *message(3, "m2"),
+    event(99, "finished"),
+]
+
+
+def fits(line, pattern):
+    return pattern.items() <= line.items()
+
+
+def without(**pattern):
+    return [line for line in SOUND if not fits(line, pattern)]
+
+
+def changed(changes, **pattern):
+    return [line | changes if fits(line, pattern) else line for line in SOUND]
+
+
+def repeated(changes, **pattern):
+    return SOUND + [line | changes for line in SOUND if fits(line, pattern)]
+
+
+BREACHES = {
+    "all_work_ends": {
+        "a run hangs": without(event="done", name="r"),
+        "a call hangs": without(event="done", name="c"),
+        "a client gets an error": [*SOUND, event(7, "error", "q", error="NotFoundError()")],
+        "no request is made": without(name="q"),
+        "the clients hang": without(event="finished"),
+    },
+    "no_process_dies": {"a router exits": [*SOUND, event(7, "died", "router", how="exited with 1")]},
+    "nothing_acknowledged_is_lost": {
+        "an outcome": changed({"outcome": "NOT_FOUND"}, name="c", via="audit"),
+        "a run": changed({"state": "RUNNING"}, name="r", via="audit"),
+        "an answer": changed({"answer": ["pending", None]}, name="q", via="audit"),
+        "a message": without(event="received", name="m1"),
+        "the audit": without(name="c", via="audit"),
+    },
+    "one_outcome_a_key": {
+        "a duplicate gets another": repeated({"t": 60, "outcome": result("c", pid=OTHER)}, name="c", via="call"),
+        "a key makes two runs": repeated({"id": "run-2"}, event="accepted", name="r"),
+        "a node changes its key": repeated({"key": "other"}, event="start", name="r/first"),
+    },
+    "outcomes_are_earned": {
+        "no handler returned it": without(event="end", name="c"),
+        "it is a replaced attempt's": [*SOUND, fault(3, "kill"), *attempt(5, "c", 2, pid=OTHER)],
+        "nobody cancelled": changed({"outcome": "CANCELLED"}, event="outcome"),
+        "no handler failed": changed({"outcome": "HANDLER_FAILED"}, event="outcome"),
+        "unknown, with no agent lost": [
+            *SOUND,
+            *call("x", "OUTCOME_UNKNOWN"),
+            *attempt(2, "x", delivery="at_most_once"),
+        ],
+        "unknown, where a retry was due": [*SOUND, *call("x", "OUTCOME_UNKNOWN"), *attempt(2, "x"), fault(2, "kill")],
+        "an error that no fault excuses": changed({"outcome": "AGENT_UNREACHABLE"}, event="outcome"),
+    },
+    "no_attempt_outside_the_table": {
+        "an attempt starts twice": repeated({"t": 3}, event="start", name="c"),
+        "an attempt is skipped": [*SOUND, *call("x", result("x", 2)), *attempt(2, "x", 2)],
+    },
+    "one_answer_a_request": {
+        "two win": changed({"won": True}, event="answer"),
+        "none wins": changed({"won": False}, event="answer"),
+        "the loser's stands": changed({"answer": NO}, event="standing"),
+        "the asker is told twice": repeated({}, type="vote_response"),
+        "the asker is not told": without(type="vote_response"),
+    },
+    "messages_in_order_and_once": {
+        "one overtakes": changed({"t": 20}, event="received", name="m1"),
+        "one comes twice": repeated({"t": 20}, event="received", name="m2"),
+    },
+    "runs_give_the_right_outputs": {
+        "it fails": changed({"state": "FAILED"}, event="ran"),
+        "a node misses its input": changed({"nodes": NODES | {"last": result("r/last")}}, event="ran"),
+        "a node has another's output": changed({"nodes": NODES | {"last": FIRST}}, event="ran"),
+    },
+}
+
+
+def test_a_sound_history_passes():
+    assert check(History(SOUND)) == {}
+
+
+def test_every_rule_has_breaches_to_find():
+    assert list(BREACHES) == [rule.__name__ for rule in RULES]
+
+
+@pytest.mark.parametrize(("rule", "case"), [(rule, case) for rule, cases in BREACHES.items() for case in cases])
+def test_a_breach_is_found(rule, case):
+    assert rule in check(History(BREACHES[rule][case]))
+
+
+REPEATABLE = {"at_least_once", "idempotent"}
+# How a first attempt goes from 2 s on, the faults, and the deliveries that may start a second one at 20 s.
+SECOND_ATTEMPTS = {
+    "it returned": ({}, [], set()),
+    "it failed": ({"how": "failed"}, [], REPEATABLE),
+    "it failed for good": ({"how": "failed for good"}, [], set()),
+    "it is silent": ({"how": None}, [], {"idempotent"}),
+    "its agent is killed": ({"how": None}, [fault(3, "kill")], REPEATABLE),
+    "its agent is paused past the timeout": ({}, [fault(2, "pause", LOST_S + 1)], REPEATABLE),
+    "its agent is paused briefly": ({}, [fault(2, "pause", LOST_S - 1)], {"idempotent"}),
+    "its agent drains": ({}, [fault(2, "term")], set()),
+    "its agent gives up its drain": ({}, [fault(-11, "term", DRAIN_S)], REPEATABLE),
+    "its agent is killed later": ({}, [fault(21, "kill")], set()),
+    "another agent is killed": ({}, [fault(2, "kill", victim=OTHER)], set()),
+    "a router is killed": ({}, [fault(2, "kill", subject="router", victim=5)], set()),
+    "the database crashes": ({}, [fault(2, "crash", 10, subject="postgres", victim=None)], set()),
+}
+
+
+@pytest.mark.parametrize("delivery", [*sorted(REPEATABLE), "at_most_once"])
+@pytest.mark.parametrize("case", SECOND_ATTEMPTS)
+def test_a_second_attempt_passes_only_where_the_table_allows_it(case, delivery):
+    first, faults, allowed = SECOND_ATTEMPTS[case]
+    attempts = attempt(2, "x", delivery=delivery, **first) + attempt(20, "x", 2, delivery=delivery, pid=13)
+    breaches = check(History([*SOUND, *call("x", result("x", 2, 13)), *attempts, *faults]))
+    assert list(breaches) == ([] if delivery in allowed else ["no_attempt_outside_the_table"])
+
+
+def test_messages_that_were_sent_at_once_may_come_in_either_order():
+    assert check(History([*without(name="m2"), *message(0.5, "m2")[:3], message(5, "m2")[3]])) == {}
+
+
+def test_journals_are_merged_by_time_without_their_unfinished_lines(tmp_path):
+    for number, journal in enumerate("aba"):
+        Journal(tmp_path, journal)("start", name=number)
+    with (tmp_path / "b.jsonl").open("a") as file:
+        file.write('{"event": "sta')
+    assert [each.name for each in History.read(tmp_path)["start"]] == [0, 1, 2]

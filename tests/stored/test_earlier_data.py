@@ -1,0 +1,95 @@
+"""This version opens the data of each earlier one, and finishes its work. `make.py` says what the folders hold."""
+
+import json
+from pathlib import Path
+
+import pytest
+from stored.archives import EXACT, KEPT, unpack
+from stored.tables import layout
+
+from harness import RawAgent, Skill, refused
+from system.support import STORES, asked, echo, get_call, pluck, states
+
+FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
+
+
+def cut(answer, stored):
+    """`answer` without the fields that came after `stored` was written."""
+    if isinstance(stored, dict) and isinstance(answer, dict):
+        return {key: cut(answer[key], stored[key]) for key in answer if key in stored}
+    if isinstance(stored, list) and isinstance(answer, list) and len(answer) == len(stored):
+        return list(map(cut, answer, stored))
+    return answer
+
+
+def come_back(lead, hello):
+    """The worker's process, which has lived through the upgrade. Now each of its handlers returns at once."""
+    return RawAgent(lead, "worker", dict.fromkeys(pluck(hello["card"]["skills"], "name"), echo), hello=hello)
+
+
+def check_keys(lead):
+    again = lead.call("echo", EXACT, key="succeeded")
+    assert (again["deduplicated"], json.dumps(again["result"])) == (True, json.dumps(EXACT))
+    assert lead.call("once", 1, key="once")["deduplicated"]
+    refused("KEY_CONFLICT", lead.call, "once", 2, key="once")
+    refused("HANDLER_FAILED", lead.call, "give_up", key="failed")
+    refused("CANCELLED", lead.call, "echo", key="cancelled")
+
+    absent = lead.named("absent")
+    before = absent.inbox()
+    lead.named("ana").ask("budget", "absent", {"euros": 40}, idempotency_key="pending")
+    lead.send("absent", EXACT, idempotency_key="sent")
+    lead.send("absent", "new")
+    assert [(after := absent.inbox())[:-1], after[-1]["content"]] == [before, "new"]
+
+
+def finish_calls(lead):
+    ended = [get_call(lead, key, wait_ms=25_000) for key in ["kept", "lost", "unknown"]]
+    assert [(call["result"], call["attempts"]) for call in ended] == [("kept", 1), ("lost", 2), (None, 1)]
+    assert ended[2]["error"]["code"] == "OUTCOME_UNKNOWN"
+    assert lead.call("gated", 4, key="approved")["result"] == 4
+    assert lead.call("shout", {"text": "hi"})["result"] == {"text": "hi", "times": 2}
+
+
+def finish_runs(lead, runs):
+    lead.respond(asked(lead), "approve", n=1)
+    for name in ["working", "waiting"]:
+        assert lead.ended(runs[name])["nodes"]["c"]["output"] == {"a": EXACT, "b": {"n": 1}}
+    lead.post(f"/v1/runs/{runs['failed']}/retry")
+    assert states(lead.ended(runs["failed"])) == dict.fromkeys("abc", "SUCCEEDED")
+    for run_id in runs.values():
+        with lead.events(f"/v1/runs/{run_id}/events") as stream:
+            numbers = pluck(stream, "seq")
+        assert numbers == list(range(1, max(numbers) + 1))
+
+
+def finish_request(lead):
+    absent = lead.named("absent")
+    request = absent.respond(asked(absent), "approve")
+    answer = lead.named("ana").inbox()[-1]
+    assert (answer["type"], answer["req_id"]) == ("budget_response", request["req_id"])
+    ids = pluck(absent.inbox(), "id")
+    assert (absent.post("/v1/inbox/ack", ids=ids)["acknowledged"], absent.inbox()) == (len(ids), [])
+
+
+@pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+def test_everything_is_there_and_unfinished_work_finishes(start_hub, own, folder):
+    hub = start_hub(**KEPT)
+    notes, fresh = json.loads((folder / f"{STORES[type(hub)]}.json").read_bytes()), layout(hub)
+    hub.kill()
+    unpack(hub, folder)
+    hub.start()
+    assert layout(hub) == fresh, "a released migration has been edited; add a new one instead"
+    for name, team, path, stored in notes["answers"]:
+        assert cut(hub.client(name, team).get(path), stored) == stored, path
+
+    lead = hub.client()
+    worker = own(come_back(lead, notes["hello"]))
+    own(RawAgent(lead, "doomed", {"work": echo, "work_once": Skill(echo, delivery="at_most_once")}))
+    check_keys(lead)
+    finish_calls(lead)
+    finish_runs(lead, notes["runs"])
+    finish_request(lead)
+    assert sorted(attempt.id for attempt in worker.ran("hold")) == sorted(notes["held"])
+    # Only each run's last node has run `echo`. No call or node that had ended has run again.
+    assert (len(worker.ran("echo")), len(worker.ran("give_up")), worker.ran("once")) == (3, 1, [])

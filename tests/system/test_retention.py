@@ -1,0 +1,106 @@
+"""Retention keeps the tables from growing."""
+
+from stored.tables import sql, tables
+
+from harness import Skill, background, refused, wait_for
+from system.support import (
+    BASICS,
+    approval,
+    asked,
+    cancel,
+    echo,
+    get_request,
+    node,
+    on_both_stores,
+    pluck,
+    relay,
+)
+
+BRIEF = {f"{what}_retention_ms": 2000 for what in ["card", "request", "message_key", "key", "at_most_once", "run"]}
+SKILLS = BASICS | {
+    "relay": relay,
+    "once": Skill(echo, delivery="at_most_once"),
+    "gated": Skill(echo, requires_approval="lead"),
+}
+
+
+def sizes(hub):
+    """A function that counts the rows of each table, with one query a database."""
+    queries = {}
+    for name, database in tables(hub).items():
+        queries.setdefault(database, []).append(f"SELECT '{name}', count(*) FROM {name}")
+
+    def count():
+        rows = [row.split("|") for database in queries for row in sql(database, " UNION ALL ".join(queries[database]))]
+        return {name: int(number) for name, number in rows}
+
+    return count
+
+
+def acknowledge(*members):
+    for member in members:
+        member.post("/v1/inbox/ack", ids=pluck(member.inbox(), "id"))
+
+
+def calls(lead):
+    lead.call("relay", {"intent": "once"})
+    refused("HANDLER_FAILED", lead.call, "give_up")
+    cancel(lead, "never sent")
+    gated = background(lead.call, "gated")
+    lead.respond(asked(lead), "reject")
+    refused("REJECTED", gated.result)
+
+
+def runs(lead):
+    lead.run([node("a", for_each="input", data_mapping={"n": "item"}), node("b", "a", intent="give_up")], input=[1, 2])
+    run_id = lead.submit([approval("ok")], idempotency_key="k")
+    request = asked(lead)
+    lead.post(f"/v1/runs/{run_id}/cancel")
+    assert get_request(lead, request, wait_ms=25_000)["status"] == "cancelled"
+
+
+def requests(lead, ana):
+    lead.respond(ana.ask("plan", "lead", "a plan", idempotency_key="k"), "approve")
+    assert get_request(ana, ana.ask("review", "lead", expires_in_ms=1), wait_ms=25_000)["status"] == "expired"
+    lead.send("ana", "hello", idempotency_key="k")
+    ana.send("*", "hello")
+
+
+@on_both_stores(**BRIEF, return_window_ms=1)
+def test_every_table_goes_back_to_its_empty_size(hub, lead, join):
+    count, ana = sizes(hub), lead.named("ana")
+    # The router and the gateway each have one, from their first renewal.
+    before = wait_for(count, lambda rows: rows["registry_leases"] == 2)
+    worker = join("w", SKILLS)
+    join("removed")
+    lead.delete("/v1/agents/removed")
+    calls(lead)
+    runs(lead)
+    requests(lead, ana)
+    acknowledge(lead, ana, worker.client)
+    worker.leave()
+
+    # Whoever has called in stays a member. `lead` needs no row.
+    wait_for(count, lambda rows: rows == before | {"members": 2})
+    assert pluck(lead.get("/v1/members")["members"], "name") == ["ana", "lead", "w"]
+
+
+@on_both_stores(**BRIEF)
+def test_what_has_not_ended_outlives_every_retention(lead, join):
+    worker, ana = join("w", BASICS), lead.named("ana")
+    call = background(lead.call, "hold", 1, key="open")
+    held = worker.started()
+    run_id = lead.submit([node("a", payload={"n": 2}), approval("ok", "a"), node("b", "ok", data_mapping={"n": "a.n"})])
+    request = asked(lead)
+    ana.send("w", "unread")
+
+    later = lead.run([node("a")])["run_id"]
+    answered = lead.respond(ana.ask("plan", "lead", "a plan"), "approve")["req_id"]
+    lead.call("echo", key="ended")
+    for path in [f"/v1/runs/{later}", f"/v1/requests/{answered}", "/v1/calls/ended"]:
+        wait_for(lambda path=path: lead.http.get(path).status_code == 404)
+
+    held.release()
+    lead.respond(request, "approve")
+    assert (call.result()["result"], lead.ended(run_id)["nodes"]["b"]["output"]) == (1, {"n": 2})
+    assert pluck(worker.client.inbox(), "content") == ["unread"]
