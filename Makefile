@@ -2,7 +2,7 @@
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: help run build test test-slow chaos lint fmt bench tools
+.PHONY: help run build test test-slow test-k8s chaos lint fmt bench tools
 
 # Runs what follows with the installed tools on PATH.
 TOOLS := . scripts/env &&
@@ -28,12 +28,16 @@ test-slow: build tools ## Run the long tests: packages, proxies, outages, large 
 	scripts/install-tools go go-grpc pgbouncer nginx
 	scripts/with-services pytest -m slow
 
+test-k8s: tools ## Deploy to the cluster of KUBECONFIG, and scale and restart each service under load. See docs/operations.md
+	$(TOOLS) pytest -m k8s tests/k8s
+
 chaos: build tools ## Check the hub's promises under faults, on 20 seeds. ARGS picks, as in ARGS="--seeds 3,7 --jobs 2"
 	$(TOOLS) PYTHONPATH=tests python -m chaos $(ARGS)
 
 lint: tools ## Check formatting, lints and types
 	cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- -D warnings
+	$(TOOLS) cargo deny --locked check licenses bans
 	$(TOOLS) buf lint proto && buf format --diff --exit-code proto
 	$(TOOLS) ruff check . && ruff format --check .
 	$(TOOLS) mypy --strict sdk/python/src sdk/python/generate.py
@@ -50,7 +54,7 @@ bench: ## Measure a release build on each store. ARGS picks what, as in ARGS="ca
 	scripts/with-services target/release/reach-bench $(ARGS)
 
 tools: $(PYTHON_ENV) $(NODE_MODULES)
-	scripts/install-tools initdb redis-server buf grpcurl protoc
+	scripts/install-tools initdb redis-server buf grpcurl protoc kubectl promtool cargo-deny docker-compose
 	npm --prefix sdk/node run --silent build
 
 $(PYTHON_ENV): tests/requirements.txt sdk/python/pyproject.toml

@@ -30,9 +30,10 @@ def refused(code, function, /, *args, **kwargs):
 class Client:
     """Methods return the answer's JSON, or raise `HubError`. `http` is the `httpx.Client` underneath."""
 
-    def __init__(self, url, name="lead", team="default"):
-        self.url, self.name, self.team = url, name, team
+    def __init__(self, url, name="lead", team="default", token=None):
+        self.url, self.name, self.team, self.token = url, name, team, token
         self.headers = {"reach-as": quote(name), "reach-team": quote(team)}
+        self.headers |= {"authorization": f"Bearer {token}"} if token else {}
         # No connection is kept, so that none is stale after a restart. Plain HTTP needs no certificates loaded.
         limits = httpx.Limits(max_connections=None, max_keepalive_connections=0)
         self.http = httpx.Client(
@@ -41,11 +42,11 @@ class Client:
 
     def named(self, name):
         """Another member of the same team."""
-        return Client(self.url, name, self.team)
+        return Client(self.url, name, self.team, self.token)
 
     def via(self, url):
         """The same member at another address, such as a proxy's."""
-        return Client(url, self.name, self.team)
+        return Client(url, self.name, self.team, self.token)
 
     def get(self, path, /, **query):
         return answer(self.http.get(path, params=query))

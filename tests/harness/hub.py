@@ -18,11 +18,12 @@ class Hub(contextlib.ExitStack):
     """A running hub at `url`. Closing it leaves nothing behind.
 
     A setting is a `REACH_*` variable in lower case and without the prefix: `Embedded(heartbeat_interval_ms=100)`.
+    One in upper case is a variable as it stands.
     """
 
     def __init__(self, **settings):
         super().__init__()
-        self.env = {f"REACH_{name.upper()}": value for name, value in settings.items()}
+        self.env = {name if name.isupper() else f"REACH_{name.upper()}": value for name, value in settings.items()}
         self.processes, self.urls = {}, {}
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
@@ -31,8 +32,8 @@ class Hub(contextlib.ExitStack):
             self._wait_until_ready()
             on_failure.pop_all()
 
-    def client(self, name="lead", team="default"):
-        return self.enter_context(Client(self.url, name, team))
+    def client(self, name="lead", team="default", token=None):
+        return self.enter_context(Client(self.url, name, team, token))
 
     def kill(self, *names):
         """`kill -9` of the named services, or of all."""

@@ -22,7 +22,7 @@ def binary(name):
 
 def environment(**variables):
     """This process's environment without any settings of Reach's, and with `variables`. `reach` is on its PATH."""
-    own = ("REACH_", "DATABASE_URL", "REDIS_URL")
+    own = ("REACH_", "OTEL_", "DATABASE_URL", "REDIS_URL")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(own)}
     kept["PATH"] = os.pathsep.join([str(Path(binary("reach")).parent), kept["PATH"]])
     return kept | {name: str(value) for name, value in variables.items()}
@@ -47,7 +47,8 @@ class Process:
 
     def __init__(self, *command, env=None, cwd=None):
         self.command = [str(part) for part in command]
-        self._options = {"env": environment(**(env or {})), "cwd": cwd, "start_new_session": True}
+        self.env = environment(**(env or {}))
+        self._options = {"env": self.env, "cwd": cwd, "start_new_session": True}
         self._folder = tempfile.TemporaryDirectory(prefix="reach-log-")
         self._out, self._err = Path(self._folder.name, "out"), Path(self._folder.name, "err")
         self.start()

@@ -13,7 +13,7 @@ ANY_PORT = ["--listen", "127.0.0.1:0"]
 
 
 def address(process):
-    return wait_for(lambda: re.search(r"listening on (http://\S+)", process.stderr))[1]
+    return wait_for(lambda: re.search(r"listening on (http://[\d.:]+)", process.stderr))[1]
 
 
 def test_a_second_hub_on_one_data_folder_refuses(hub, lead, reach):

@@ -11,7 +11,7 @@ use reach_proto::{Code, Error};
 pub struct Doorkeeper {
     /// Host names that are this server's, besides `localhost` and loopback addresses.
     pub hosts: Vec<String>,
-    /// The server is meant to be reached from other machines. With no `hosts` listed, any `Host` will then do.
+    /// The server checks tokens, or is meant to be reached from other machines. With no `hosts` listed, any `Host` will then do.
     pub open: bool,
 }
 

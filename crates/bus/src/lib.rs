@@ -106,6 +106,11 @@ impl Subscription {
     }
 }
 
+/// Like [`Subscription::woken_within`], for whichever of several is woken first.
+pub async fn any_woken(subscriptions: &mut [Subscription], re_read: Duration) {
+    futures::future::select_all(subscriptions.iter_mut().map(|each| Box::pin(each.woken_within(re_read)))).await;
+}
+
 impl Drop for Subscription {
     fn drop(&mut self) {
         let mut topics = self.topics.lock();

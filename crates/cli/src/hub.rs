@@ -9,7 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, bail};
-use reach_host::{Backing, Limits, Listen, Readiness, Tasks};
+use reach_host::{Backing, Limits, Listen, Readiness, Tasks, Tls};
 use reach_router::Role;
 use reach_sql::Database;
 use tokio::task::JoinHandle;
@@ -46,6 +46,7 @@ pub struct Settings {
 pub struct Hub {
     /// Where programs on this machine find it.
     pub url: String,
+    pub keys: Option<reach_auth::Keys>,
     pub readiness: Readiness,
     pub serving: JoinHandle<anyhow::Result<()>>,
 }
@@ -54,29 +55,31 @@ pub struct Hub {
 const DRAIN: Duration = Duration::from_secs(3);
 
 /// `reach dev`.
-pub async fn serve(settings: Settings) -> Outcome {
+pub async fn serve(settings: Settings, tls: &Tls) -> Outcome {
     let tasks = Tasks::default();
     tasks.stop_on(reach_host::termination()?, Duration::ZERO);
-    Ok(start(settings, &tasks).await?.serving.await.context("the hub failed")??)
+    Ok(start(settings, tls, &tasks).await?.serving.await.context("the hub failed")??)
 }
 
-pub async fn start(settings: Settings, tasks: &Tasks) -> anyhow::Result<Hub> {
+pub async fn start(settings: Settings, tls: &Tls, tasks: &Tasks) -> anyhow::Result<Hub> {
     let Settings { listen, data_dir, database_url, redis_url, limits, .. } = settings;
-    let listener = listen.bind(8080).await?;
+    let listener = listen.bind(8080, tls).await?;
+    let keys = listener.keys.clone();
     let (database, lock) = match database_url.filter(|url| !url.is_empty()) {
         Some(url) => (url.parse()?, None),
         None => (Database::Sqlite(data_dir.clone()), Some(lock(&data_dir)?)),
     };
     let backing = Backing::new(database, redis_url.as_deref().filter(|url| !url.is_empty()), tasks)?;
-    let registry = reach_registry::start(settings.registry, &backing)?.into_channel(tasks);
-    let tracker =
-        reach_protocol_tracker::start(settings.tracker, limits, &backing, registry.clone()).into_channel(tasks);
+    let registry = reach_registry::start(settings.registry, &backing)?.into_channel(tasks, keys.as_ref());
+    let tracker = reach_protocol_tracker::start(settings.tracker, limits, &backing, registry.clone())
+        .into_channel(tasks, keys.as_ref());
     let router =
         reach_router::start(settings.router, limits, Role::Embedded, &backing, registry.clone(), tracker.clone())?;
-    let router = router.into_channel(tasks);
+    let router = router.into_channel(tasks, keys.as_ref());
     let upstreams =
         reach_scheduler::Upstreams { registry: registry.clone(), tracker: tracker.clone(), router: router.clone() };
-    let scheduler = reach_scheduler::start(&settings.scheduler, limits, &backing, upstreams).into_channel(tasks);
+    let scheduler =
+        reach_scheduler::start(&settings.scheduler, limits, &backing, upstreams).into_channel(tasks, keys.as_ref());
     let gateway = reach_gateway::start(reach_gateway::Upstreams { registry, tracker, router, scheduler }, tasks);
 
     let loopback = SocketAddr::from((Ipv4Addr::LOCALHOST, listener.address.port()));
@@ -86,7 +89,7 @@ pub async fn start(settings: Settings, tasks: &Tasks) -> anyhow::Result<Hub> {
         let _lock = lock;
         listener.serve(gateway.named("reach"), DRAIN, &tasks).await
     });
-    Ok(Hub { url, readiness, serving })
+    Ok(Hub { url, keys, readiness, serving })
 }
 
 /// Takes a data folder for as long as the file is open. The kernel frees it however the process ends.

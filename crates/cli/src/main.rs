@@ -13,6 +13,7 @@ mod process;
 mod requests;
 mod runs;
 mod terminal;
+mod token;
 mod trace;
 mod up;
 
@@ -49,22 +50,33 @@ struct Global {
     /// The name to act under, on a hub without tokens
     #[arg(long = "as", global = true, id = "as", value_name = "NAME", default_value = "lead")]
     name: String,
-    /// The team to act in, on a hub without tokens
+    /// The team to act in, on a hub without tokens; or that of a new token
     #[arg(long, global = true, id = "in_team", value_name = "TEAM", env = "REACH_TEAM")]
     team: Option<String>,
     /// Print only what the HTTP route returns
     #[arg(long, global = true)]
     json: bool,
+    /// How log lines are written
+    #[arg(long, global = true, env = "REACH_LOG_FORMAT", default_value = "text", ignore_case = true)]
+    log_format: reach_telemetry::LogFormat,
 }
 
 #[derive(Subcommand)]
 enum Command {
     /// Run the whole hub in one process
-    Dev(hub::Settings),
+    Dev {
+        #[command(flatten)]
+        tls: reach_host::Tls,
+        #[command(flatten)]
+        settings: hub::Settings,
+    },
     /// Serve a card whose skills are commands
     Agent {
         /// The card, as YAML or JSON
         card: PathBuf,
+        /// Serve /metrics and /readyz on this port
+        #[arg(long, env = "REACH_METRICS_PORT", value_name = "PORT")]
+        metrics_port: Option<u16>,
     },
     /// Run a hub and the agents of a team file
     Up(up::Args),
@@ -100,6 +112,9 @@ enum Command {
     },
     /// Measure routing on a catalogue of skills. Needs no hub
     Eval(eval::Args),
+    /// Make a token. Needs no hub
+    #[command(subcommand)]
+    Token(token::Action),
 }
 
 impl Global {
@@ -107,6 +122,9 @@ impl Global {
         let mut config = Config::new("");
         (config.name, config.url) = (self.name.clone(), self.url.clone());
         config.token = self.token.clone().filter(|token| !token.is_empty());
+        if let Some(grant) = config.token.as_deref().and_then(reach_auth::Grant::claimed_by) {
+            config.name = grant.name_for(Some(&self.name)).to_owned();
+        }
         config.team = self.team.clone().filter(|team| !team.is_empty());
         config
     }
@@ -117,20 +135,30 @@ impl Global {
 }
 
 fn main() -> ExitCode {
-    let Args { command, global } = Args::parse();
-    reach_host::log_to_stderr(match command {
-        Command::Dev(_) => "info,sqlx=error",
-        _ => "warn,sqlx=error,reach=info,reach_router=warn,reach_scheduler=warn,reach_registry=warn",
-    });
+    let Args { command, global } = reach_host::settings();
+    let logs = match command {
+        Command::Dev { .. } => reach_host::SERVER_LOGS,
+        _ => {
+            "warn,sqlx=error,reach=info,reach_router=warn,reach_scheduler=warn,reach_registry=warn,reach_protocol_tracker=warn"
+        }
+    };
+    reach_telemetry::log_to_stderr(logs, global.log_format);
     reach_host::block_on(run(command, &global))
         .map_or_else(|problem| problem.report(global.output()), |()| ExitCode::SUCCESS)
 }
 
 async fn run(command: Command, global: &Global) -> Outcome {
     let (client, output) = (|| Client::new(global.config()), global.output());
+    if matches!(command, Command::Dev { .. } | Command::Up(_) | Command::Agent { .. }) {
+        reach_telemetry::spans::start("reach")?;
+    }
     match command {
-        Command::Dev(settings) => hub::serve(settings).await,
-        Command::Agent { card } => command_agent::serve(&card, global.config()).await,
+        Command::Dev { tls, settings } => hub::serve(settings, &tls).await,
+        Command::Agent { card, metrics_port } => {
+            let mut config = global.config();
+            config.metrics_port = metrics_port;
+            command_agent::serve(&card, config).await
+        }
         Command::Up(args) => up::run(args, global.config(), output).await,
         Command::Spawn(args) => up::spawn(args, &client()?, output).await,
         Command::Agents(args) => agents::run(args, &client()?, output).await,
@@ -140,10 +168,11 @@ async fn run(command: Command, global: &Global) -> Outcome {
         Command::Check { file } => check::run(&file, output),
         Command::Run(args) => runs::submit(args, &client()?, output).await,
         Command::Runs(args) => runs::run(args, &client()?, output).await,
-        Command::Requests(args) => requests::run(args, &global.name, &client()?, output).await,
+        Command::Requests(args) => requests::run(args, &global.config().name, &client()?, output).await,
         Command::Send(args) => messages::send(args, &client()?, output).await,
         Command::Inbox(args) => messages::inbox(args, &client()?, output).await,
         Command::Trace { id } => trace::run(id, &client()?, output).await,
         Command::Eval(args) => eval::run(args, output).await,
+        Command::Token(action) => token::run(action, global.config().team.as_deref(), output),
     }
 }

@@ -21,6 +21,8 @@ impl Program {
         let mut command = Command::new(if name.contains('/') { self.folder.join(name) } else { name.into() });
         command.args(&self.words[1..]).current_dir(&self.folder).stdin(Stdio::null()).process_group(0);
         command.env("REACH_URL", &config.url).env_remove("REACH_AGENT_ID").env_remove("REACH_ROLE");
+        command.env_remove("REACH_AUTH_SECRET").env_remove("REACH_AUTH_SECOND_SECRET");
+        command.envs(config.token.iter().map(|token| ("REACH_TOKEN", token)));
         command.envs(config.team.iter().map(|team| ("REACH_TEAM", team)));
         command
     }

@@ -125,10 +125,10 @@ pub fn between(from: Option<Timestamp>, to: Option<Timestamp>) -> String {
     from.zip(to).map(|(from, to)| span(micros(to) - micros(from))).unwrap_or_default()
 }
 
-/// Reads an argument such as `30s`, `5m` or `1h 30m`.
+/// Reads an argument such as `30s`, `1h 30m` or `7d`.
 pub fn duration(text: &str) -> Result<Duration, &'static str> {
-    let read = text.parse::<jiff::SignedDuration>().ok().and_then(|signed| signed.try_into().ok());
-    read.ok_or("give a number and its unit, such as 500ms, 30s, 5m or 2h")
+    let span = text.parse::<jiff::Span>().and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
+    span.and_then(Duration::try_from).map_err(|_| "give a number and its unit, such as 500ms, 30s, 5m, 2h or 7d")
 }
 
 /// A duration for a field that ends in `_ms`.

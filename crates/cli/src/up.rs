@@ -10,6 +10,7 @@ use std::{
 };
 
 use anyhow::{Context, anyhow};
+use reach_auth::{Grant, Role};
 use reach_host::{Tasks, termination};
 use reach_sdk::{Client, Code, Config, v1};
 use serde_json::json;
@@ -30,6 +31,8 @@ use crate::{
 const SETTLING: Duration = Duration::from_secs(5);
 /// How long the team gets to join, before a graph is run without it.
 const JOINING: Duration = Duration::from_secs(60);
+/// How long the token of a team's own agents lasts: a year.
+const CREW_TOKEN_LIFE: Duration = Duration::from_secs(365 * 86_400);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -76,8 +79,14 @@ pub async fn run(args: Args, mut config: Config, output: Output) -> Outcome {
     let (team, graph) = (files::team(&args.team)?, args.run.as_deref().map(files::graph).transpose()?);
     let input = files::json_argument("--input", args.input.as_deref())?;
     let (signal, tasks) = (termination()?, Tasks::default());
-    let hub = hub::start(args.hub, &tasks).await?;
+    let hub = hub::start(args.hub, &Default::default(), &tasks).await?;
     config.url = hub.url;
+    if let Some(keys) = &hub.keys {
+        // Nothing says which ids the team's commands take, so they share a token for any.
+        let team = config.team.clone().unwrap_or_else(|| "default".into());
+        let grant = Grant { name: String::new(), prefix: true, team, role: Role::Agent, groups: Vec::new() };
+        config.token = Some(keys.token(&grant, CREW_TOKEN_LIFE));
+    }
     let (client, crew) = (Client::new(config.clone())?, Arc::new(Crew::new(config, output.json)));
     let has_graph = graph.is_some();
     let work = async {

@@ -10,7 +10,7 @@ use axum::{
 };
 use futures::{StreamExt, TryStreamExt, future::ready, stream};
 use prost_reflect::DynamicMessage;
-use reach_host::{error_body, error_response, is_grpc, kept_alive};
+use reach_host::{Rpc, error_body, error_response, is_grpc, kept_alive};
 use reach_proto::{Code, Error, json, routes::Route};
 use tonic::Status;
 
@@ -24,11 +24,17 @@ pub async fn serve(State(gateway): State<Gateway>, request: Request) -> Response
     if is_grpc(&request.headers) {
         return Status::unimplemented("the gateway serves only the package reach.v1").into_http();
     }
-    answer(&gateway, &request, body).await.unwrap_or_else(|error| error_response(&request.headers, error))
+    let refuse = |error| error_response(&request.headers, error);
+    match request::route(&request) {
+        Ok(route) => {
+            let response = answer(&gateway, route, &request, body).await.unwrap_or_else(refuse);
+            (axum::Extension(Rpc::of(&route.rpc)), response).into_response()
+        }
+        Err(error) => refuse(error),
+    }
 }
 
-async fn answer(gateway: &Gateway, request: &Parts, body: Body) -> Result<Response, Error> {
-    let route = request::route(request)?;
+async fn answer(gateway: &Gateway, route: &'static Route, request: &Parts, body: Body) -> Result<Response, Error> {
     let message = request::message(route, request, body).await?;
     let upstream = gateway.upstream(route.rpc.parent_service().full_name()).clone();
     let answers = upstream.call(&route.rpc, &request.headers, stream::once(ready(message))).await?;

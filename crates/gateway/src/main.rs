@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use reach_gateway::Upstreams;
-use reach_host::{RegistryUrl, RouterUrl, SchedulerUrl, Serving, TrackerUrl};
+use reach_host::{RegistryUrl, RouterUrl, SchedulerUrl, Serving, Tls, TrackerUrl};
 
 /// Reach's gateway: the hub's one address, for gRPC, HTTP and WebSocket. It listens on port 8080 by default.
 #[derive(Parser)]
@@ -12,6 +12,8 @@ use reach_host::{RegistryUrl, RouterUrl, SchedulerUrl, Serving, TrackerUrl};
 struct Args {
     #[command(flatten)]
     serving: Serving,
+    #[command(flatten)]
+    tls: Tls,
     #[command(flatten)]
     registry: RegistryUrl,
     #[command(flatten)]
@@ -23,14 +25,15 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let args = Args::parse();
-    reach_host::run(&args.serving, 8080, |tasks, _| {
+    let mut args: Args = reach_host::settings();
+    args.serving.tls = args.tls;
+    reach_host::run("reach-gateway", &args.serving, 8080, |host| {
         let upstreams = Upstreams {
-            registry: args.registry.connect(),
-            tracker: args.tracker.connect(),
-            router: args.router.connect(),
-            scheduler: args.scheduler.connect(),
+            registry: args.registry.connect(host.keys),
+            tracker: args.tracker.connect(host.keys),
+            router: args.router.connect(host.keys),
+            scheduler: args.scheduler.connect(host.keys),
         };
-        Ok(reach_gateway::start(upstreams, tasks))
+        Ok(reach_gateway::start(upstreams, host.tasks))
     })
 }

@@ -4,9 +4,11 @@ use axum::http::{HeaderMap, HeaderValue, uri::PathAndQuery};
 use futures::Stream;
 use prost::Message;
 use prost_reflect::{DynamicMessage, MessageDescriptor, MethodDescriptor};
-use reach_auth::{NAME_HEADER, TEAM_HEADER, VIA_HEADER};
 use reach_host::Channel;
-use reach_proto::{Code, Error};
+use reach_proto::{
+    Code, Error,
+    headers::{NAME, TEAM, TRACE, VIA},
+};
 use tonic::{
     Status, Streaming,
     client::Grpc,
@@ -14,7 +16,7 @@ use tonic::{
 };
 
 /// The headers of an HTTP request that say who calls, and in which trace.
-const CALLER_HEADERS: [&str; 5] = [NAME_HEADER, TEAM_HEADER, "authorization", "traceparent", "tracestate"];
+const CALLER_HEADERS: [&str; 5] = [NAME, TEAM, "authorization", TRACE, "tracestate"];
 
 /// One public gRPC service, and the way to it.
 #[derive(Clone)]
@@ -39,7 +41,7 @@ impl Upstream {
         for name in CALLER_HEADERS {
             headers.get(name).and_then(|value| passed.insert(name, value.clone()));
         }
-        passed.insert(VIA_HEADER, HeaderValue::from_static("1"));
+        passed.insert(VIA, HeaderValue::from_static("1"));
         let path = PathAndQuery::try_from(format!("/{}/{}", self.service, method.name())).expect("names are ASCII");
         let mut client = reach_proto::roomy!(client Grpc::new(self.channel.clone()));
         client.ready().await.map_err(|status| self.error(status))?;

@@ -4,9 +4,10 @@
 use std::{fmt, str::FromStr, sync::Arc};
 
 use http::{HeaderValue, Request, Response, Uri};
+use reach_auth::Keys;
 use reach_proto::WHOLE_ERRORS;
 use tonic::{Status, body::Body};
-use tower::util::BoxCloneSyncService;
+use tower::{Service, ServiceExt, util::BoxCloneSyncService};
 
 use crate::balancer::Balancer;
 
@@ -37,9 +38,9 @@ impl fmt::Display for Urls {
 
 impl Urls {
     /// A channel that connects at its first use, and again whenever it must, so services can start in any order.
-    pub fn connect(&self) -> Channel {
+    pub fn connect(&self, keys: Option<&Keys>) -> Channel {
         let balancer = Arc::new(Balancer::new(self.0.clone()));
-        Channel::new(tower::service_fn(move |request| balancer.clone().send(want_whole_errors(request))))
+        vouching(tower::service_fn(move |request| balancer.clone().send(want_whole_errors(request))), keys)
     }
 }
 
@@ -55,8 +56,8 @@ macro_rules! service_url {
 
         impl $type {
             /// See [`Urls::connect`].
-            pub fn connect(&self) -> Channel {
-                self.$field.connect()
+            pub fn connect(&self, keys: Option<&Keys>) -> Channel {
+                self.$field.connect(keys)
             }
         }
     };
@@ -70,4 +71,18 @@ service_url!(SchedulerUrl, scheduler_url, "REACH_SCHEDULER_URL", "http://127.0.0
 fn want_whole_errors(mut request: Request<Body>) -> Request<Body> {
     request.headers_mut().insert(WHOLE_ERRORS, HeaderValue::from_static("1"));
     request
+}
+
+/// Gives each request to the internal package a service's token. Any other goes with its own caller's, or with none.
+pub(crate) fn vouching<S>(service: S, keys: Option<&Keys>) -> Channel
+where
+    S: Service<Request<Body>, Response = Response<Body>, Error = Status, Future: Send> + Clone + Send + Sync + 'static,
+{
+    let keys = keys.cloned();
+    Channel::new(service.map_request(move |mut request: Request<Body>| {
+        if let Some(keys) = keys.as_ref().filter(|_| request.uri().path().starts_with("/reach.internal.")) {
+            keys.vouch(request.headers_mut());
+        }
+        request
+    }))
 }

@@ -1,6 +1,7 @@
 //! The registry's word on who a name is, for the other services.
 
 use moka::sync::Cache;
+use reach_auth::Caller;
 use reach_proto::{
     Code, Error,
     internal::{ResolveRequest, ResolvedMember, directory_service_client::DirectoryServiceClient},
@@ -60,9 +61,12 @@ impl Members {
         self.ask(team, "*", false).await
     }
 
-    /// Whether a caller is an operator, which is any name that has no card.
-    pub async fn is_operator(&self, team: &Team, name: &Name) -> Result<bool, Error> {
-        Ok(self.ask(team, name, true).await?.iter().all(|member| !member.presence().has_card()))
+    /// Whether a caller is an operator: by its token, or else because its name has no card.
+    pub async fn is_operator(&self, caller: &Caller, name: &Name) -> Result<bool, Error> {
+        Ok(match caller.is_operator() {
+            Some(known) => known,
+            None => self.ask(&caller.team, name, true).await?.iter().all(|member| !member.presence().has_card()),
+        })
     }
 
     fn is_new(&self, team: &Team, name: &Name) -> bool {

@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use axum::{
     extract::{Request, State},
     http::{HeaderMap, StatusCode, header},
-    middleware::{Next, from_fn_with_state},
+    middleware::{Next, from_fn, from_fn_with_state},
     response::{IntoResponse, Response},
 };
 use hyper_util::{
@@ -14,66 +14,54 @@ use hyper_util::{
     server::{conn::auto, graceful::GracefulShutdown},
     service::TowerToHyperService,
 };
-use reach_auth::Doorkeeper;
-use reach_proto::{Error, MAX_HEADER_BYTES, WHOLE_ERRORS, json};
-use tokio::net::TcpListener;
+use reach_auth::{Doorkeeper, Keys, Secrets};
+use reach_proto::{Code, Error, MAX_HEADER_BYTES, WHOLE_ERRORS, json};
+use tokio::{net::TcpListener, time::timeout};
+use tokio_rustls::TlsAcceptor;
+use tokio_util::either::Either;
 use tonic::Status;
 use tower::Layer;
 
-use crate::{Service, Tasks};
+use crate::{Service, Tasks, Tls, guard::guarded, observer::observe};
 
 /// HTTP/2's flow-control window for one stream. The default of 64 KiB would stall every large payload.
 pub(crate) const WINDOW_BYTES: u32 = 2 << 20;
 /// Many gRPC libraries refuse more than 8 KiB of trailers.
 const STOCK_STATUS_BYTES: usize = 7000;
+/// How long a client has to set TLS up.
+const HANDSHAKE: Duration = Duration::from_secs(10);
 
 /// Where a server listens, and who may reach it.
-#[derive(Clone, Debug, Default, clap::Args)]
+#[derive(Clone, clap::Args)]
 pub struct Listen {
     /// The address to listen on, as HOST:PORT. Port 0 takes a free one [default: 127.0.0.1 and this program's own port]
     #[arg(long, env = "REACH_LISTEN", value_name = "ADDR")]
     pub listen: Option<String>,
-    /// Listen beyond loopback, although anyone who can connect may then act under any name
+    /// Listen beyond loopback without tokens, although anyone who can connect may then act under any name
     #[arg(long, env = "REACH_INSECURE", value_parser = clap::builder::BoolishValueParser::new())]
     pub insecure: bool,
     /// Host names by which this server is reached, besides localhost, with commas
     #[arg(long, env = "REACH_ALLOWED_HOSTS", value_delimiter = ',', value_name = "NAMES")]
     pub allowed_hosts: Vec<String>,
-}
-
-/// Where a service of a cluster listens, and how it stops.
-#[derive(Clone, Debug, clap::Args)]
-#[command(about = None, long_about = None)]
-pub struct Serving {
-    /// Where it listens.
     #[command(flatten)]
-    pub listen: Listen,
-    /// After SIGTERM, how long it says that it is not ready and still takes requests
-    #[arg(long, env = "REACH_STOP_DELAY_MS", default_value_t = 750)]
-    pub stop_delay_ms: u64,
-    /// After that, how long the requests in flight have to end
-    #[arg(long, env = "REACH_DRAIN_MS", default_value_t = 26_000)]
-    pub drain_ms: u64,
+    secrets: Secrets,
 }
 
 impl Listen {
     /// Opens the port.
-    pub async fn bind(&self, default_port: u16) -> anyhow::Result<Listener> {
-        // Someone who sets a signing key expects tokens to be checked, and must not get an open hub.
-        ensure!(
-            std::env::var_os("REACH_AUTH_SECRET").is_none_or(|secret| secret.is_empty()),
-            "REACH_AUTH_SECRET is set, but this version of Reach does not check tokens"
-        );
+    pub async fn bind(&self, default_port: u16, tls: &Tls) -> anyhow::Result<Listener> {
+        let (keys, tls) = (self.secrets.keys()?, tls.acceptor()?);
+        let open = self.insecure || keys.is_some();
         let asked = self.listen.clone().unwrap_or_else(|| format!("127.0.0.1:{default_port}"));
         let cannot = || format!("cannot listen on {asked}; choose another address with --listen or REACH_LISTEN");
         let addresses: Vec<_> = tokio::net::lookup_host(&asked).await.with_context(cannot)?.collect();
         ensure!(
-            self.insecure || addresses.iter().all(|address| address.ip().is_loopback()),
-            "{asked} is not a loopback address, and callers are not checked; set REACH_INSECURE=1 to allow that"
+            open || addresses.iter().all(|address| address.ip().is_loopback()),
+            "{asked} is not a loopback address, and callers are not checked; set REACH_AUTH_SECRET, or else REACH_INSECURE=1"
         );
         let socket = TcpListener::bind(addresses.as_slice()).await.with_context(cannot)?;
-        let doorkeeper = Doorkeeper { hosts: self.allowed_hosts.clone(), open: self.insecure };
-        Ok(Listener { address: socket.local_addr()?, socket, doorkeeper })
+        let doorkeeper = Doorkeeper { hosts: self.allowed_hosts.clone(), open };
+        Ok(Listener { address: socket.local_addr()?, keys, socket, doorkeeper, tls })
     }
 }
 
@@ -81,7 +69,10 @@ impl Listen {
 pub struct Listener {
     /// Where it is.
     pub address: SocketAddr,
+    /// What it checks tokens with, if it does.
+    pub keys: Option<Keys>,
     socket: TcpListener,
+    tls: Option<TlsAcceptor>,
     doorkeeper: Doorkeeper,
 }
 
@@ -89,8 +80,10 @@ impl Listener {
     /// Serves until `tasks` are asked to stop, gives the requests in flight `drain` to end, and closes the tasks.
     /// Each request has the [`SocketAddr`] of its source as an extension.
     pub async fn serve(self, service: Service, drain: Duration, tasks: &Tasks) -> anyhow::Result<()> {
-        tracing::info!("{} is listening on http://{}", service.name, self.address);
-        let app = service.into_router(tasks)?.layer(from_fn_with_state(self.doorkeeper, front_door));
+        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        tracing::info!("{} is listening on {scheme}://{}", service.name, self.address);
+        let app = guarded(service.into_router(tasks)?, self.keys.as_ref());
+        let app = app.layer(from_fn_with_state(self.doorkeeper, front_door)).layer(from_fn(observe));
         let mut builder = auto::Builder::new(TokioExecutor::new());
         (builder.http2())
             .timer(TokioTimer::new())
@@ -110,8 +103,14 @@ impl Listener {
             match accepted.and_then(|(stream, source)| stream.set_nodelay(true).map(|()| (stream, source))) {
                 Ok((stream, source)) => {
                     let app = TowerToHyperService::new(axum::Extension(source).layer(app.clone()));
-                    let connection = builder.serve_connection_with_upgrades(TokioIo::new(stream), app);
-                    tokio::spawn(connections.watch(connection.into_owned()));
+                    let (builder, watcher, tls) = (builder.clone(), connections.watcher(), self.tls.clone());
+                    tokio::spawn(async move {
+                        let stream = match tls {
+                            Some(tls) => Either::Left(timeout(HANDSHAKE, tls.accept(stream)).await.ok()?.ok()?),
+                            None => Either::Right(stream),
+                        };
+                        watcher.watch(builder.serve_connection_with_upgrades(TokioIo::new(stream), app)).await.ok()
+                    });
                 }
                 Err(error) => {
                     // Most often the process is out of file descriptors, which takes a moment to change.
@@ -121,7 +120,7 @@ impl Listener {
             }
         }
         drop(self.socket);
-        let _ = tokio::time::timeout(drain, connections.shutdown()).await;
+        let _ = timeout(drain, connections.shutdown()).await;
         tasks.close().await
     }
 }
@@ -133,7 +132,9 @@ pub fn error_response(request: &HeaderMap, error: Error) -> Response {
     }
     let status = StatusCode::from_u16(error.kind().http()).unwrap_or(StatusCode::BAD_GATEWAY);
     let retry_after = error.detail("retry_after_ms").as_u64().map(|ms| [(header::RETRY_AFTER, ms.div_ceil(1000))]);
-    (status, retry_after, [(header::CONTENT_TYPE, "application/json")], error_body(&error) + "\n").into_response()
+    let challenge = (error.kind() == Code::Unauthenticated).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+    let kind = [(header::CONTENT_TYPE, "application/json")];
+    (status, retry_after, challenge, kind, axum::Extension(error.kind()), error_body(&error) + "\n").into_response()
 }
 
 /// An error as HTTP, server-sent events and WebSocket frames carry it.

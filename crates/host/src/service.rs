@@ -10,13 +10,15 @@ use axum::{
     response::IntoResponse,
     routing::get,
 };
+use reach_auth::Keys;
 use reach_proto::{Code, DESCRIPTORS};
+use reach_telemetry::metrics::{self, UNLABELLED};
 use tokio::sync::watch;
 use tonic::{Status, body::Body, server::NamedService, service::Routes};
 use tonic_health::ServingStatus;
 use tower::ServiceExt;
 
-use crate::{Channel, Tasks, error_response};
+use crate::{Channel, Tasks, channel::vouching, error_response, guard::guarded};
 
 /// Whether a service has finished starting. Until then, its requests wait briefly and then get `UNAVAILABLE`.
 #[derive(Clone, Default)]
@@ -96,15 +98,16 @@ impl Service {
     }
 
     /// A channel to this service within the process.
-    pub fn into_channel(self, tasks: &Tasks) -> Channel {
-        let router =
-            ServiceExt::<http::Request<Body>>::map_response(self.with_health(tasks), |answer| answer.map(Body::new));
-        Channel::new(ServiceExt::<http::Request<Body>>::map_err(router, |never: Infallible| -> Status {
-            match never {}
-        }))
+    pub fn into_channel(self, tasks: &Tasks, keys: Option<&Keys>) -> Channel {
+        let router = guarded(self.with_health(tasks), keys);
+        let router = ServiceExt::<http::Request<Body>>::map_response(router, |answer| answer.map(Body::new));
+        vouching(
+            ServiceExt::<http::Request<Body>>::map_err(router, |never: Infallible| -> Status { match never {} }),
+            keys,
+        )
     }
 
-    /// The routes, with health and reflection.
+    /// The routes, with health, reflection and metrics.
     pub(crate) fn into_router(self, tasks: &Tasks) -> anyhow::Result<Router> {
         let reflection = || {
             let builder = tonic_reflection::server::Builder::configure()
@@ -117,7 +120,13 @@ impl Service {
         let reflection = Routes::from(Router::new())
             .add_service(reflection().build_v1()?)
             .add_service(reflection().build_v1alpha()?);
-        Ok(self.with_health(tasks).merge(reflection.into_axum_router()))
+        let ready = metrics::gauge("reach_ready", "Whether the process serves", &[]).with_label_values(UNLABELLED);
+        let (readiness, leaving) = (self.readiness.clone(), tasks.leaving());
+        let scrape = move || {
+            ready.set((readiness.get() && !leaving.is_cancelled()).into());
+            std::future::ready(([(http::header::CONTENT_TYPE, metrics::TEXT_FORMAT)], metrics::text()))
+        };
+        Ok(self.with_health(tasks).route("/metrics", get(scrape)).merge(reflection.into_axum_router()))
     }
 
     fn with_health(self, tasks: &Tasks) -> Router {

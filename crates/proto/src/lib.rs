@@ -2,6 +2,7 @@
 
 mod batching;
 pub mod error;
+pub mod headers;
 pub mod json;
 pub mod names;
 pub mod options;

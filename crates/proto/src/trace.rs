@@ -10,10 +10,20 @@ pub struct TraceParent {
 }
 
 impl TraceParent {
-    /// Reads a header. As the standard asks, a malformed one is the same as none.
-    pub fn parse(header: &str) -> Option<Self> {
-        let mut parts = header.split('-').skip(1);
+    /// Reads it from a request. As the standard asks, a malformed header is the same as none.
+    pub fn of(headers: &http::HeaderMap) -> Option<Self> {
+        let mut parts = headers.get(crate::headers::TRACE)?.to_str().ok()?.split('-').skip(1);
         Some(Self { trace_id: hex_id(parts.next()?, 32)?, span_id: span_id(parts.next()?)? })
+    }
+
+    /// The header's value.
+    pub fn header(&self) -> String {
+        format!("00-{}-{}-01", self.trace_id, self.span_id)
+    }
+
+    /// Puts it in a request.
+    pub fn set(&self, headers: &mut http::HeaderMap) {
+        headers.insert(crate::headers::TRACE, crate::headers::value(&self.header()));
     }
 }
 
@@ -22,9 +32,10 @@ pub fn trace_id(text: &str) -> Option<String> {
     hex_id(text, 32).or_else(|| hex_id(text, 16).map(|short| format!("{short:0>32}")))
 }
 
-/// A new trace id. It starts with the time, which keeps an index of them compact.
+/// A new trace id. It starts with the time, which keeps an index of them compact. Samplers read the second half,
+/// which is random.
 pub fn new_trace_id() -> String {
-    uuid::Uuid::now_v7().simple().to_string()
+    format!("{:016x}{:016x}", uuid::Uuid::now_v7().as_u64_pair().0, rand::random::<u64>())
 }
 
 /// A new span id.

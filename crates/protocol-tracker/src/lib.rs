@@ -7,6 +7,7 @@ mod internal;
 mod public;
 mod rules;
 mod store;
+mod telemetry;
 mod wording;
 
 use std::{sync::Arc, time::Duration};

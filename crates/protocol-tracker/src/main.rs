@@ -22,13 +22,13 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let args = Args::parse();
-    reach_host::run(&args.serving, 8082, |tasks, _| {
+    let args: Args = reach_host::settings();
+    reach_host::run("reach-protocol-tracker", &args.serving, 8082, |host| {
         Ok(reach_protocol_tracker::start(
             args.settings,
             args.limits,
-            &args.backing.open(tasks)?,
-            args.registry.connect(),
+            &args.backing.open(host.tasks)?,
+            args.registry.connect(host.keys),
         ))
     })
 }

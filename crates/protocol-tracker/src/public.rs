@@ -29,7 +29,7 @@ impl ProtocolTrackerService for Tracker {
         let key = self.key(&asked.idempotency_key)?;
         let payload = self.limits.value("the payload", &asked.payload)?;
         match asked.r#type.to_ascii_lowercase().as_str() {
-            "shutdown" if &*name != LEAD && !self.members.is_operator(&team, &name).await? => {
+            "shutdown" if &*name != LEAD && !self.members.is_operator(&caller, &name).await? => {
                 return Err(Code::PermissionDenied.error("only `lead` or an operator may ask for a shutdown").into());
             }
             "shutdown" => (asked.r#type, asked.bound) = ("shutdown".into(), true),
@@ -51,11 +51,14 @@ impl ProtocolTrackerService for Tracker {
 
     async fn list_requests(&self, request: Request<v1::ListRequestsRequest>) -> Answer<v1::ListRequestsResponse> {
         let (caller, asked) = (Caller::of(&request)?, request.into_inner());
-        let (team, _) = self.admit(&caller, "").await?;
+        let (team, name) = self.admit(&caller, "").await?;
         let (order, start) = if asked.newest_first { (Order::Newest, i64::MAX) } else { (Order::Oldest, 0) };
         let (size, cursor) = (paging::page_size(asked.page_size)?, cursor(&asked.page_token, start)?);
         let trace_id = reach_proto::trace::trace_id(&asked.trace_id).unwrap_or(asked.trace_id.clone());
-        let filter = Filter { trace_id, ..filter(&asked.to, &asked.from, &asked.r#type, asked.status()) };
+        let filter = Filter {
+            trace_id,
+            ..filter(addressees(&caller, &name, &asked.to), &asked.from, &asked.r#type, asked.status())
+        };
         let page = self.list(&team, &filter, order, cursor, size).await?;
         Ok(Response::new(v1::ListRequestsResponse { next_page_token: token(&page), requests: page.items }))
     }
@@ -64,8 +67,8 @@ impl ProtocolTrackerService for Tracker {
 
     async fn watch_requests(&self, request: Request<v1::WatchRequestsRequest>) -> Answer<Self::WatchRequestsStream> {
         let (caller, asked) = (Caller::of(&request)?, request.into_inner());
-        let (team, _) = self.admit(&caller, "").await?;
-        let filter = filter(&asked.to, &asked.from, &asked.r#type, asked.status());
+        let (team, name) = self.admit(&caller, "").await?;
+        let filter = filter(addressees(&caller, &name, &asked.to), &asked.from, &asked.r#type, asked.status());
         let (this, mut feed) = (self.clone(), self.bus.subscribe(&store::feed_topic(&team)));
         let answers = async_stream::try_stream! {
             let (mut revision, mut first) = (asked.after_revision, true);
@@ -106,7 +109,14 @@ impl ProtocolTrackerService for Tracker {
         let payload = self.limits.value("the payload", &asked.payload)?.to_owned();
         // A successor under the same name must not answer for the process that was asked.
         self.settle_bound(Some((&team, &by))).await?;
-        Ok(Response::new(self.apply(&team, &asked.req_id, Event::Responded { by, status, payload }).await?))
+        Ok(Response::new(
+            self.apply(
+                &team,
+                &asked.req_id,
+                Event::Responded { addresses: caller.addresses(&by), by, status, payload },
+            )
+            .await?,
+        ))
     }
 
     async fn cancel_request(&self, request: Request<v1::CancelRequestRequest>) -> Answer<v1::Request> {
@@ -116,9 +126,12 @@ impl ProtocolTrackerService for Tracker {
     }
 
     async fn get_pending(&self, request: Request<v1::GetPendingRequest>) -> Answer<v1::GetPendingResponse> {
-        let (team, name) = self.admit(&Caller::of(&request)?, &request.get_ref().from).await?;
-        let requests =
-            self.list(&team, &filter(&name, "", "", RequestStatus::Pending), Order::Oldest, 0, 1000).await?.items;
+        let caller = Caller::of(&request)?;
+        let (team, name) = self.admit(&caller, &request.get_ref().from).await?;
+        let requests = self
+            .list(&team, &filter(caller.addresses(&name), "", "", RequestStatus::Pending), Order::Oldest, 0, 1000)
+            .await?
+            .items;
         Ok(Response::new(v1::GetPendingResponse { block: wording::pending_block(&requests), requests }))
     }
 
@@ -160,16 +173,16 @@ impl ProtocolTrackerService for Tracker {
         let (caller, asked) = (Caller::of(&request)?, request.into_inner());
         let (team, name) = self.admit(&caller, &asked.from).await?;
         let (size, after) = (paging::page_size(asked.page_size)?, cursor(&asked.page_token, 0)?);
-        let (mut arrived, deadline) =
-            (self.bus.subscribe(&inbox_topic(&team, &name)), Instant::now() + paging::wait(asked.wait_ms)?);
+        let (names, deadline) = (caller.addresses(&name), Instant::now() + paging::wait(asked.wait_ms)?);
+        let mut arrivals: Vec<_> = names.iter().map(|name| self.bus.subscribe(&inbox_topic(&team, name))).collect();
         let page = loop {
             self.settle_bound(Some((&team, &name))).await?;
-            let page = self.store.inbox(&team, &name, after, size).await.map_err(Error::from)?;
+            let page = self.store.inbox(&team, &names, after, size).await.map_err(Error::from)?;
             if !page.items.is_empty() || Instant::now() >= deadline {
                 break page;
             }
             tokio::select! {
-                () = arrived.woken() => {}
+                () = reach_bus::any_woken(&mut arrivals, reach_bus::RE_READ) => {}
                 () = tokio::time::sleep_until(deadline) => break page,
                 () = self.tasks.stopping() => break page,
             }
@@ -181,16 +194,20 @@ impl ProtocolTrackerService for Tracker {
         let (caller, asked) = (Caller::of(&request)?, request.into_inner());
         let (team, member) = self.admit(&caller, &asked.from).await?;
         let ids = asked.ids.iter().filter_map(|id| id.parse().ok()).collect();
-        let acknowledged = self.write(&team, Change::Acknowledge { member, ids }).await?.acknowledged;
+        let acknowledged =
+            self.write(&team, Change::Acknowledge { members: caller.addresses(&member), ids }).await?.acknowledged;
         Ok(Response::new(v1::AckMessagesResponse { acknowledged: acknowledged as i32 }))
     }
 }
 
 impl Tracker {
-    /// The caller's team and name, once it is a member.
+    /// The caller's team and name, once it and its groups are members.
     async fn admit(&self, caller: &Caller, from: &str) -> Result<(Team, Name), Error> {
         let name = caller.name(from)?;
-        self.members.enrol(&caller.team, &name).await.map(|()| (caller.team.clone(), name))
+        for address in caller.addresses(&name) {
+            self.members.enrol(&caller.team, &address).await?;
+        }
+        Ok((caller.team.clone(), name))
     }
 
     /// A user's key as it is stored, apart from the hub's own.
@@ -206,8 +223,8 @@ impl Tracker {
         cursor: i64,
         size: usize,
     ) -> Result<Page<v1::Request>, Error> {
-        if !filter.to.is_empty() {
-            self.settle_bound(Some((team, &filter.to))).await?;
+        if let Some(name) = filter.to.first() {
+            self.settle_bound(Some((team, name))).await?;
         }
         let mut page = self.store.list(team, filter, order, cursor, size).await?;
         for request in std::mem::take(&mut page.items) {
@@ -219,9 +236,22 @@ impl Tracker {
     }
 }
 
-fn filter(to: &str, from: &str, kind: &str, status: RequestStatus) -> Filter {
-    let member = |name: &str| Name::member(name).map_or_else(|_| name.to_owned(), |name| name.to_string());
-    Filter { to: member(to), from: member(from), kind: kind.to_owned(), status, trace_id: String::new() }
+/// A name to look for. One that is not valid finds nothing.
+fn member(text: &str) -> Name {
+    Name::member(text).unwrap_or_else(|_| Name::stored(text))
+}
+
+/// Whom a filter's `to` stands for. The caller's own name also stands for its groups.
+fn addressees(caller: &Caller, name: &Name, to: &str) -> Vec<Name> {
+    match member(to) {
+        to if to.is_empty() => Vec::new(),
+        to if to == *name => caller.addresses(name),
+        to => vec![to],
+    }
+}
+
+fn filter(to: Vec<Name>, from: &str, kind: &str, status: RequestStatus) -> Filter {
+    Filter { to, from: member(from).to_string(), kind: kind.to_owned(), status, trace_id: String::new() }
 }
 
 fn cursor(token: &str, start: i64) -> Result<i64, Error> {

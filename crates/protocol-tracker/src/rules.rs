@@ -14,6 +14,8 @@ pub enum Event {
     /// `status` is approved or rejected.
     Responded {
         by: Name,
+        /// Its name, and its groups.
+        addresses: Vec<Name>,
         status: RequestStatus,
         payload: String,
     },
@@ -32,7 +34,7 @@ pub fn step(request: &mut Request, event: &Event, now: Micros) -> Result<(), Err
         end(request, Expired, "", "nobody answered in time", request.expires_at.map_or(now, micros));
     }
     match (request.status(), event) {
-        (_, Event::Responded { by, .. }) if **by != request.to => {
+        (_, Event::Responded { addresses, .. }) if addresses.iter().all(|name| **name != request.to) => {
             return Err(denied(request, format!("only `{}` may answer this request", request.to)));
         }
         (_, Event::Responded { by, .. }) if **by == request.from => {
@@ -41,7 +43,7 @@ pub fn step(request: &mut Request, event: &Event, now: Micros) -> Result<(), Err
         (_, Event::Withdrawn { by }) if *by != request.from => {
             return Err(denied(request, format!("only `{}` may cancel this request", request.from)));
         }
-        (Pending, Event::Responded { by, status, payload }) => {
+        (Pending, Event::Responded { by, status, payload, .. }) => {
             let tree = Tree::new(payload);
             let reason = tree.get("reason").unwrap_or(&tree).as_str().unwrap_or_default();
             end(request, *status, by, &reach_json::clip(&reason, 4096), now);
@@ -50,8 +52,8 @@ pub fn step(request: &mut Request, event: &Event, now: Micros) -> Result<(), Err
         (Pending, Event::Withdrawn { by }) => end(request, Cancelled, by, "", now),
         (Pending, Event::ProcessLeft(reason)) => end(request, Expired, "", reason, now),
         // A caller whose reply was lost sends the same again. That must succeed, and tell nobody twice.
-        (standing, Event::Responded { status, payload, .. })
-            if standing == *status && same_answer(request, payload) => {}
+        (standing, Event::Responded { by, status, payload, .. })
+            if standing == *status && **by == request.decided_by && same_answer(request, payload) => {}
         (Cancelled, Event::Withdrawn { .. }) | (_, Event::ProcessLeft(_) | Event::TimePassed) => {}
         (_, Event::Responded { .. } | Event::Withdrawn { .. }) => return Err(already_resolved(request)),
     }
@@ -102,7 +104,7 @@ mod tests {
     }
 
     fn answer(by: &str, status: RequestStatus, payload: &str) -> Event {
-        Event::Responded { by: Name::stored(by), status, payload: payload.into() }
+        Event::Responded { by: Name::stored(by), addresses: vec![Name::stored(by)], status, payload: payload.into() }
     }
 
     fn events() -> Vec<Event> {

@@ -15,10 +15,10 @@ pub const SCHEMA: Schema = Schema { service: "tracker", migrations: &[include_st
 #[derive(Clone)]
 pub struct Store(pub Db);
 
-/// Which requests to give. Text that is empty matches all.
+/// Which requests to give. What is empty matches all.
 #[derive(Clone, Default)]
 pub struct Filter {
-    pub to: String,
+    pub to: Vec<Name>,
     pub from: String,
     pub kind: String,
     pub trace_id: String,
@@ -82,12 +82,7 @@ impl Store {
         };
         let (mut from, mut values) =
             (format!("requests WHERE team = $1 AND {column} {past} $2"), values![team, cursor]);
-        let texts = [
-            ("addressee", &filter.to),
-            ("asker", &filter.from),
-            ("type", &filter.kind),
-            ("trace_id", &filter.trace_id),
-        ];
+        let texts = [("asker", &filter.from), ("type", &filter.kind), ("trace_id", &filter.trace_id)];
         let texts =
             texts.into_iter().filter(|(_, text)| !text.is_empty()).map(|(name, text)| (name, storable(text).into()));
         let status =
@@ -96,23 +91,28 @@ impl Store {
             values.push(value);
             from += &format!(" AND {name} = ${}", values.len());
         }
+        if !filter.to.is_empty() {
+            from += &format!(" AND addressee {}", one_of(&filter.to, &mut values));
+        }
         let from = format!("{from} ORDER BY {column} {direction}");
         self.page(&format!("{column}, record"), &from, values, size, |row| row.message(1)).await
     }
 
-    /// A page of a member's messages, each with the present state of its request.
+    /// A page of some members' messages, each with the present state of its request.
     pub async fn inbox(
         &self,
         team: &Team,
-        member: &Name,
+        members: &[Name],
         after: i64,
         size: usize,
     ) -> Result<Page<InboxMessage>, SqlError> {
         let columns = "id, record, (SELECT status FROM requests AS r WHERE r.team = $1 AND r.req_id = messages.req_id)";
-        let from = "messages WHERE team = $1 AND member = $2 AND id > $3 ORDER BY id";
+        let mut values = values![team, after];
+        let from =
+            format!("messages WHERE team = $1 AND member {} AND id > $2 ORDER BY id", one_of(members, &mut values));
         let message =
             |row: &Row| Ok(InboxMessage { status: row.get::<Option<i64>>(2)?.unwrap_or(0) as i32, ..row.message(1)? });
-        self.page(columns, from, values![team, member, after], size, message).await
+        self.page(columns, &from, values, size, message).await
     }
 
     /// The pending requests that are bound to a process: of one member, or of all.
@@ -183,6 +183,13 @@ impl Store {
             more: sizes.len() > count && !rows.is_empty(),
         })
     }
+}
+
+/// The test for a column that holds one of `names`, which are added to `values`.
+fn one_of(names: &[Name], values: &mut Vec<Value>) -> String {
+    let places: Vec<_> = (1..=names.len()).map(|place| format!("${}", values.len() + place)).collect();
+    values.extend(names.iter().map(|name| storable(name).into()));
+    format!("IN ({})", places.join(", "))
 }
 
 /// Text to look up. PostgreSQL refuses NUL, and no stored name holds one.

@@ -168,6 +168,7 @@ impl Registry {
         for write in writes.collect::<Vec<_>>() {
             let (Write { team, agent, .. }, written) = write.await;
             if let Written::Changed { .. } = written? {
+                self.lost.inc();
                 tracing::warn!(%team, %agent, "agent lost: it has gone unheard past its timeout");
             }
         }

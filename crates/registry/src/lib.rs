@@ -25,6 +25,7 @@ use reach_proto::{
     v1::registry_service_server::RegistryServiceServer,
 };
 use reach_sql::Batcher;
+use reach_telemetry::metrics;
 pub use settings::Settings;
 
 use crate::{slots::Slots, store::Store};
@@ -42,6 +43,7 @@ struct Registry {
     enrolled: Cache<(Team, Name), ()>,
     bus: Bus,
     tasks: Tasks,
+    lost: metrics::IntCounter,
 }
 
 /// Starts the registry. It becomes ready once its database is.
@@ -52,7 +54,10 @@ pub fn start(settings: Settings, backing: &Backing) -> anyhow::Result<Service> {
     let (bus, tasks, readiness) = (backing.bus.clone(), backing.tasks.clone(), Readiness::default());
     let (writer, writes) =
         Batcher::new(store::Writer { store: store.clone(), settings: settings.clone(), bus: bus.clone() });
+    let lost = metrics::counter("reach_agents_lost_total", "Agents that went unheard past their timeout", &[])
+        .with_label_values(metrics::UNLABELLED);
     let registry = Registry {
+        lost,
         settings,
         store,
         writer,

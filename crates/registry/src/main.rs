@@ -18,6 +18,8 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let args = Args::parse();
-    reach_host::run(&args.serving, 8081, |tasks, _| reach_registry::start(args.settings, &args.backing.open(tasks)?))
+    let args: Args = reach_host::settings();
+    reach_host::run("reach-registry", &args.serving, 8081, |host| {
+        reach_registry::start(args.settings, &args.backing.open(host.tasks)?)
+    })
 }

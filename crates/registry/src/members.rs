@@ -23,17 +23,20 @@ impl Registry {
 
     /// The caller's team, once the caller is a member.
     pub async fn called_in(&self, caller: Caller) -> Result<Team, Error> {
-        self.enrol(&caller.team, &caller.name("")?).await.map(|()| caller.team)
+        for name in caller.addresses(&caller.name("")?) {
+            self.enrol(&caller.team, &name).await?;
+        }
+        Ok(caller.team)
     }
 
     /// Refuses an agent. `deed` completes "only an operator may".
-    pub async fn require_operator(&self, team: &Team, name: &Name, deed: &str) -> Result<(), Error> {
-        match self.store.get(team, name).await?.and_then(|record| record.card) {
-            Some(_) => {
-                Err(Code::PermissionDenied.error(format!("only an operator may {deed}, and `{name}` is an agent")))
-            }
-            None => Ok(()),
-        }
+    pub async fn require_operator(&self, caller: &Caller, name: &Name, deed: &str) -> Result<(), Error> {
+        let is_operator = match caller.is_operator() {
+            Some(known) => known,
+            None => self.store.get(&caller.team, name).await?.is_none_or(|record| record.card.is_none()),
+        };
+        let refusal = || Code::PermissionDenied.error(format!("only an operator may {deed}, and `{name}` is an agent"));
+        is_operator.then_some(()).ok_or_else(refusal)
     }
 
     /// One member, or `NOT_FOUND` with the nearest name.

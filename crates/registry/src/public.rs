@@ -56,7 +56,7 @@ impl RegistryService for Registry {
     async fn remove_agent(&self, request: Request<v1::RemoveAgentRequest>) -> Result<Response<v1::Agent>, Status> {
         let (caller, id) = (Caller::of(&request)?, request.into_inner().agent_id);
         let (team, by, mut removed) = (&caller.team, caller.name("")?, None);
-        self.require_operator(team, &by, "remove an agent").await?;
+        self.require_operator(&caller, &by, "remove an agent").await?;
         if let Ok(agent) = id.parse() {
             let event = Event::Removed { by: by.to_string() };
             let written = self.writer.run(Write { team: team.clone(), agent, event }).await;
@@ -83,7 +83,7 @@ impl RegistryService for Registry {
 
     async fn add_member(&self, request: Request<v1::AddMemberRequest>) -> Result<Response<v1::Member>, Status> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        self.require_operator(&caller.team, &caller.name(&request.from)?, "add a member").await?;
+        self.require_operator(&caller, &caller.name(&request.from)?, "add a member").await?;
         let name = Name::member(&request.name).map_err(|bad| Code::InvalidArgument.error(format!("`name`: {bad}")))?;
         if name.is_reserved() {
             return Err(Code::InvalidArgument.error(format!("`{name}` is a name that only the hub may use")).into());

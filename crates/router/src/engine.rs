@@ -79,7 +79,12 @@ impl Engine {
         batcher.clone().submit(access, move |access, accessed| {
             let key = access.key().clone();
             match accessed {
-                Ok(Accessed::Written) => self.send(Event::Written(key)),
+                Ok(Accessed::Written) => {
+                    self.send(Event::Written(key));
+                    if let Access::Write(key, row) = &access {
+                        crate::telemetry::stored(key, &row.record);
+                    }
+                }
                 Ok(Accessed::Found(row)) => self.send(Event::Found(key, row)),
                 Err(error) => {
                     self.send(Event::Stalled(key, error.into()));

@@ -88,8 +88,12 @@ impl Router {
             founder: new_serial(),
             ..Record::default()
         };
+        record.handler_span_id = parent.as_ref().and(parent_span.clone()).unwrap_or_default();
         (record.trace_id, record.parent_span_id) = match (&parent, own_trace, &caller.trace) {
             (Some(parent), ..) => (parent.trace_id.clone(), parent.span_id.clone()),
+            (None, Some(trace_id), Some(header)) if trace_id == header.trace_id => {
+                (trace_id, parent_span.unwrap_or_else(|| header.span_id.clone()))
+            }
             (None, Some(trace_id), _) => (trace_id, parent_span.unwrap_or_default()),
             (None, None, Some(header)) => {
                 (header.trace_id.clone(), parent_span.unwrap_or_else(|| header.span_id.clone()))

@@ -93,7 +93,7 @@ impl Router {
         match kind {
             OrderKind::Cancel => Ok(Prepared::Ask(Key { team, text: call.idempotency_key.into() })),
             OrderKind::Call => {
-                let (key, mut submission) = self.submission(&Caller::new(team.clone(), None), &call)?;
+                let (key, mut submission) = self.submission(&Caller::hub(team.clone()), &call)?;
                 (submission.record.lineage, submission.private_key) = (order.lineage, order.private_key);
                 self.choose(&wanted, &mut submission, order.route.clone()).await;
                 let shape = shape_of(order.route.as_ref().map_or(&call.intent, |route| &route.skill));

@@ -20,6 +20,7 @@ mod relay;
 mod rules;
 mod session;
 mod settings;
+mod telemetry;
 
 use std::{
     collections::HashMap,
@@ -29,6 +30,7 @@ use std::{
 };
 
 pub use meaning::{Meaning, Shelf};
+use reach_auth::Keys;
 use reach_bus::Bus;
 use reach_embedding::Embedder;
 use reach_host::{Approvals, Backing, Channel, Limits, Members, Readiness, Service, Tasks};
@@ -68,8 +70,13 @@ const SWEEP: Duration = Duration::from_secs(1);
 pub enum Role {
     /// A hub in one process. The embedding model is loaded at the first intent that needs it.
     Embedded,
-    /// A cluster, whose other routers reach it at this URL. The model is loaded in the background, from the start.
-    Cluster(String),
+    /// A cluster. The model is loaded in the background, from the start.
+    Cluster {
+        /// Where the other routers reach this one.
+        url: String,
+        /// What its tokens for them are made with.
+        keys: Option<Keys>,
+    },
 }
 
 #[derive(Clone)]
@@ -118,7 +125,7 @@ pub fn start(
     let directory = roomy!(client DirectoryServiceClient::new(registry.clone()));
     let router = Router(Arc::new(Parts {
         id: reach_proto::trace::new_span_id(),
-        url: if let Role::Cluster(url) = &role { url.clone() } else { String::new() },
+        url: if let Role::Cluster { url, .. } = &role { url.clone() } else { String::new() },
         rates: settings.max_calls_per_second.map(Rates::new),
         peers: Peers::default(),
         settings: Arc::new(settings),
@@ -150,11 +157,13 @@ pub fn start(
         peers: router.peers.clone(),
     };
     tasks.spawn("calls", shell.run(Dispatcher::new(router.settings.clone(), router.id.clone()), messages));
-    tasks.spawn("router", router.clone().run(readiness.clone()));
+    let keys = if let Role::Cluster { keys, .. } = &role { keys.clone() } else { None };
+    tasks.spawn("router", router.clone().run(readiness.clone(), keys));
+    tasks.spawn("router metrics", telemetry::keep_gauges(router.engine.clone()));
     if let Some(rates) = router.rates.clone() {
         tasks.spawn("rates", rates.share(backing.bus.clone(), router.id.clone()));
     }
-    if let Role::Cluster(_) = role {
+    if let Role::Cluster { .. } = role {
         // A failure is logged, and the next intent tries again.
         tokio::spawn(async move { embedder.load().await });
     }
@@ -166,9 +175,10 @@ pub fn start(
 }
 
 impl Router {
-    async fn run(self, readiness: Readiness) -> anyhow::Result<()> {
+    async fn run(self, readiness: Readiness, keys: Option<Keys>) -> anyhow::Result<()> {
         self.ledger.0.prepare(&ledger::SCHEMA).await?;
-        let mut dialler = Dialler { peers: self.peers.clone(), engine: self.engine.clone(), tasks: HashMap::new() };
+        let mut dialler =
+            Dialler { peers: self.peers.clone(), engine: self.engine.clone(), keys, tasks: HashMap::new() };
         let mut warned = Instant::now();
         while let Err(error) = async { self.renew(&mut dialler).await.and(self.follower.advance(0).await) }.await {
             if warned.elapsed() > 15 * RETRY {

@@ -146,6 +146,12 @@ impl Line {
                 Answer::Redirect(redirect) => redirect.id = id,
                 Answer::Nothing | Answer::Broken(_) => {}
             }
+            if let Answer::Event(CallEvent { event: Some(call_event::Event::Error(error)), .. }) = &answer
+                && !self.relayed
+                && matches!(self.open[&serial].wish, Wish::Outcome | Wish::Events)
+            {
+                crate::telemetry::refused(error);
+            }
             if !matches!(&answer, Answer::Event(event) if !event.is_last()) {
                 self.serials.remove(&id);
                 self.forget(serial);

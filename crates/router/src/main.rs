@@ -29,15 +29,18 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let Args { serving, advertise_url, backing, registry, tracker, limits, settings } = Args::parse();
-    reach_host::run(&serving, 8083, |tasks, address| {
+    let Args { serving, advertise_url, backing, registry, tracker, limits, settings } = reach_host::settings();
+    reach_host::run("reach-router", &serving, 8083, |host| {
         reach_router::start(
             settings,
             limits,
-            Role::Cluster(advertise_url.map_or_else(|| format!("http://{address}"), |url| url.to_string())),
-            &backing.open(tasks)?,
-            registry.connect(),
-            tracker.connect(),
+            Role::Cluster {
+                url: advertise_url.map_or_else(|| format!("http://{}", host.address), |url| url.to_string()),
+                keys: host.keys.cloned(),
+            },
+            &backing.open(host.tasks)?,
+            registry.connect(host.keys),
+            tracker.connect(host.keys),
         )
     })
 }

@@ -39,6 +39,7 @@ struct Waiting {
 
 /// The tasks that keep the streams open, one for each live router.
 pub struct Dialler {
+    pub keys: Option<reach_auth::Keys>,
     pub peers: Peers,
     pub engine: Engine,
     pub tasks: HashMap<String, AbortOnDropHandle<()>>,
@@ -94,15 +95,16 @@ impl Dialler {
         for LiveRouter { router_id, url } in routers {
             // The router of `reach dev` has no address.
             if let (false, Ok(url)) = (self.tasks.contains_key(router_id), url.parse()) {
-                let stream = keep_open(self.peers.clone(), self.engine.clone(), router_id.clone(), url);
+                let stream =
+                    keep_open(self.peers.clone(), self.engine.clone(), router_id.clone(), url, self.keys.clone());
                 self.tasks.insert(router_id.clone(), AbortOnDropHandle::new(tokio::spawn(stream)));
             }
         }
     }
 }
 
-async fn keep_open(peers: Peers, engine: Engine, router: String, url: Urls) {
-    let (mut client, mut tries) = (roomy!(client RelayServiceClient::new(url.connect())), 0);
+async fn keep_open(peers: Peers, engine: Engine, router: String, url: Urls, keys: Option<reach_auth::Keys>) {
+    let (mut client, mut tries) = (roomy!(client RelayServiceClient::new(url.connect(keys.as_ref()))), 0);
     loop {
         let mut stream = Stream { peers: &peers, engine: &engine, router: &router, waiting: HashMap::new() };
         let ended = stream.run(&mut client).await;

@@ -124,8 +124,9 @@ impl RouterService for Router {
     async fn cancel_call(&self, request: Request<v1::CancelCallRequest>) -> Result<Response<CallResponse>, Status> {
         let caller = Caller::of(&request)?;
         let (key, by) = (self.key(&caller, &request.get_ref().idempotency_key)?, caller.name("")?);
-        let own_only =
-            self.follower.directory().entry(&caller.team, &by).is_some_and(|entry| entry.presence.has_card());
+        let has_card =
+            || self.follower.directory().entry(&caller.team, &by).is_some_and(|entry| entry.presence.has_card());
+        let own_only = caller.is_operator().map_or_else(has_card, |is_operator| !is_operator);
         Ok(Response::new(self.ask(&key, Wish::Cancel { by: by.to_string(), own_only }).await?))
     }
 }

@@ -8,6 +8,7 @@ mod attempts;
 mod bidding;
 mod call;
 mod callers;
+mod census;
 mod peers;
 mod placing;
 mod queue;

@@ -4,7 +4,7 @@ use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use prost::Message;
-use reach_auth::{Caller, VIA_HEADER};
+use reach_auth::Caller;
 use reach_host::{Answers, KEEPALIVE, kept_alive};
 use reach_json::Invalid;
 use reach_proto::{
@@ -33,7 +33,7 @@ impl AgentService for Router {
         &self,
         request: Request<Streaming<ConnectRequest>>,
     ) -> Result<Response<Self::ConnectStream>, Status> {
-        let (caller, via_gateway) = (Caller::of(&request)?, request.metadata().contains_key(VIA_HEADER));
+        let (caller, via_gateway) = (Caller::of(&request)?, request.metadata().contains_key(reach_proto::headers::VIA));
         let heard = request.extensions().get::<LastHeard>().cloned().unwrap_or_default();
         let (this, mut frames) = (self.clone(), request.into_inner());
         // The answer starts before `hello` is read, because some clients send nothing until it has.
@@ -78,6 +78,7 @@ fn add((frame, failure): &mut (ConnectResponse, Option<Error>), down: Down) -> u
 struct Session {
     router: Router,
     agent: Arc<AgentId>,
+    caller: Caller,
     link: Link,
 }
 
@@ -92,6 +93,7 @@ impl Router {
     ) -> Result<(ConnectResponse, Option<Session>), Error> {
         let (held, draining) = (std::mem::take(&mut hello.held), hello.draining);
         let agent = (caller.team.clone(), Name::stored(hello.card.as_ref().map_or("", |card| &card.agent_id)));
+        let caller = caller.as_agent(&agent.1)?;
         let request = RegisterRequest {
             team: caller.team.to_string(),
             hello: Some(hello),
@@ -119,7 +121,7 @@ impl Router {
         self.engine.send(Event::Attached { agent: agent.clone(), link: link.clone(), held, open });
         self.prepare_for_free_text(&caller.team);
         welcome.max_result_bytes = self.limits.max_payload_bytes as i64;
-        let session = Session { router: self.clone(), agent: Arc::new(agent), link };
+        let session = Session { router: self.clone(), agent: Arc::new(agent), caller, link };
         Ok((ConnectResponse { welcome: Some(welcome), ..Default::default() }, Some(session)))
     }
 }
@@ -222,22 +224,24 @@ impl Session {
     /// Sends each request that waits for the agent, once. It never completes.
     async fn push_requests(&self) {
         let ((team, name), mut pushed) = (&*self.agent, HashSet::new());
-        let (caller, mut inbox) =
-            (Caller::new(team.clone(), Some(name.clone())), self.router.bus.subscribe(&inbox_topic(team, name)));
+        let (caller, listen) = (&self.caller, |name: &Name| self.router.bus.subscribe(&inbox_topic(team, name)));
+        let mut inboxes: Vec<_> = caller.addresses(name).iter().map(listen).collect();
         loop {
             let pending =
                 self.router.tracker.clone().get_pending(caller.request(v1::GetPendingRequest::default())).await;
             let re_read = if pending.is_ok() { KEEPALIVE } else { reach_bus::RE_READ };
             if let Ok(pending) = pending {
                 let mut pending = pending.into_inner().requests;
-                pending.retain(|request| request.bound_epoch == 0 || request.bound_epoch == self.link.epoch);
+                pending.retain(|request| {
+                    request.bound_epoch == 0 || (request.to == **name && request.bound_epoch == self.link.epoch)
+                });
                 let known =
                     std::mem::replace(&mut pushed, pending.iter().map(|request| request.req_id.clone()).collect());
                 for request in pending.into_iter().filter(|request| !known.contains(&request.req_id)) {
                     let _ = self.link.sender.send(Down::Request(Box::new(request)));
                 }
             }
-            inbox.woken_within(re_read).await;
+            reach_bus::any_woken(&mut inboxes, re_read).await;
         }
     }
 

@@ -9,6 +9,7 @@ mod public;
 mod reading;
 mod runs;
 mod store;
+mod telemetry;
 mod tools;
 mod traces;
 
@@ -172,6 +173,7 @@ pub fn start(
     }));
     let readiness = Readiness::default();
     tasks.spawn("run writer", writes);
+    telemetry::ACTIVE_RUNS.set(0);
     tasks.spawn("dispatch", stream);
     tasks.spawn("cancels", scheduler.clone().hear_cancels());
     tasks.spawn_graceful("scheduler", scheduler.clone().run(readiness.clone()));

@@ -27,10 +27,13 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let Args { serving, backing, registry, tracker, router, limits, settings } = Args::parse();
-    reach_host::run(&serving, 8084, |tasks, _| {
-        let upstreams =
-            Upstreams { registry: registry.connect(), tracker: tracker.connect(), router: router.connect() };
-        Ok(reach_scheduler::start(&settings, limits, &backing.open(tasks)?, upstreams))
+    let Args { serving, backing, registry, tracker, router, limits, settings } = reach_host::settings();
+    reach_host::run("reach-scheduler", &serving, 8084, |host| {
+        let upstreams = Upstreams {
+            registry: registry.connect(host.keys),
+            tracker: tracker.connect(host.keys),
+            router: router.connect(host.keys),
+        };
+        Ok(reach_scheduler::start(&settings, limits, &backing.open(host.tasks)?, upstreams))
     })
 }

@@ -22,6 +22,7 @@ use crate::{
     dispatch::Inbox,
     end_topic, run_topic,
     store::{Commit, Committed, Creation},
+    telemetry,
 };
 
 /// How long an event that nothing waits for, such as a node's start, may wait to share a commit.
@@ -62,6 +63,7 @@ impl Seat {
         static NUMBERS: AtomicU32 = AtomicU32::new(0);
         let (mut seats, (inbox, events)) = (scheduler.seats(), mpsc::unbounded_channel());
         (!seats.contains_key(run_id)).then(|| {
+            telemetry::ACTIVE_RUNS.inc();
             seats.insert(run_id.to_owned(), Seated { inbox: inbox.clone(), eviction: None });
             Self {
                 scheduler: scheduler.clone(),
@@ -76,6 +78,7 @@ impl Seat {
 
 impl Drop for Seat {
     fn drop(&mut self) {
+        telemetry::ACTIVE_RUNS.dec();
         self.scheduler.seats().remove(&self.run_id);
         self.scheduler.dispatch.forget(self.number);
     }
@@ -106,7 +109,7 @@ impl Owner {
     /// Works until the run has ended, or another scheduler has it.
     pub async fn work(mut self) {
         let (scheduler, mut events) = (self.seat.scheduler.clone(), Vec::new());
-        let eviction = CancellationToken::new();
+        let (eviction, began) = (CancellationToken::new(), scheduler.now());
         if let Some(seated) = scheduler.seats().get_mut(&self.seat.run_id) {
             seated.eviction = Some(eviction.clone());
         }
@@ -134,7 +137,8 @@ impl Owner {
             }
         }
         self.act();
-        tracing::info!(run = self.summary.run_id, graph = ?self.summary.graph_name, "run {}", reach_proto::json::choice("reach.v1.RunState", self.summary.state));
+        let retried_at = (self.run.history().generation > 0).then_some(began);
+        telemetry::run_ended(&scheduler, &self.team, &self.summary, retried_at);
         let topic = end_topic(&self.summary.run_id);
         drop(self);
         scheduler.bus.wake(&topic);
@@ -174,11 +178,10 @@ impl Owner {
             self.summary.finished_at = event.at.filter(|_| event.run_state().has_ended());
             self.commit.summary = Some(self.summary.clone());
         } else if event.item.is_none() && event.state().has_ended() && event.state() != NodeState::Skipped {
-            let Some(node) = self.run.shown(&event.node_id) else { return };
-            let ms = node.started_at.zip(event.at).map_or(0, |(from, to)| (micros(to) - micros(from)) / 1000);
-            let error = event.error.as_ref().map(|error| error.code.as_str());
-            let state = || reach_proto::json::choice("reach.v1.NodeState", event.state);
-            tracing::info!(run = self.summary.run_id, node = ?event.node_id, agent = node.agent_id, ms, error, "step {}", state());
+            self.run
+                .shown(&event.node_id)
+                .into_iter()
+                .for_each(|node| telemetry::step_ended(&self.summary, node, event));
         }
     }
 

@@ -47,13 +47,13 @@ impl SchedulerService for Scheduler {
 
     async fn cancel_run(&self, request: Request<v1::CancelRunRequest>) -> Result<Response<v1::Run>, Status> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        self.cancel(&caller.team, &caller.name(&request.from)?, &request.run_id).await?;
+        self.cancel(&caller, &caller.name(&request.from)?, &request.run_id).await?;
         Ok(Response::new(self.first_page(&caller.team, request.run_id).await?))
     }
 
     async fn retry_run(&self, request: Request<v1::RetryRunRequest>) -> Result<Response<v1::Run>, Status> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        self.retry(&caller.team, &caller.name(&request.from)?, &request.run_id, request.force).await?;
+        self.retry(&caller, &caller.name(&request.from)?, &request.run_id, request.force).await?;
         Ok(Response::new(self.first_page(&caller.team, request.run_id).await?))
     }
 

@@ -101,7 +101,7 @@ impl Scheduler {
             let resumed = async {
                 let mut owner = this.load(seat, team, &run_id).await?;
                 if owner.run.history().state == RunState::Running && owner.start(None).await? == Committed::Done {
-                    tracing::info!(run = run_id, "run resumed");
+                    tracing::info!(run = run_id, trace_id = owner.summary.trace_id, "run resumed");
                     owner.work().await;
                 }
                 Ok::<_, Error>(())
@@ -119,23 +119,23 @@ impl Scheduler {
         }
     }
 
-    pub async fn cancel(&self, team: &Team, by: &Name, run_id: &str) -> Result<(), Error> {
-        if self.own_run(team, by, run_id, "cancel").await?.state().has_ended() {
+    pub async fn cancel(&self, caller: &Caller, by: &Name, run_id: &str) -> Result<(), Error> {
+        if self.own_run(caller, by, run_id, "cancel").await?.state().has_ended() {
             return Ok(());
         }
         self.store.cancel(run_id, by).await?;
         self.bus.publish(CANCELS_TOPIC, format!("{run_id} {by}"));
-        self.wait_for(team, run_id, CANCEL_WAIT).await.map(drop)
+        self.wait_for(&caller.team, run_id, CANCEL_WAIT).await.map(drop)
     }
 
-    pub async fn retry(&self, team: &Team, by: &Name, run_id: &str, force: bool) -> Result<(), Error> {
-        let summary = self.own_run(team, by, run_id, "retry").await?;
+    pub async fn retry(&self, caller: &Caller, by: &Name, run_id: &str, force: bool) -> Result<(), Error> {
+        let summary = self.own_run(caller, by, run_id, "retry").await?;
         if matches!(summary.state(), RunState::Running | RunState::Succeeded) {
             return Ok(());
         }
         let seat = Seat::take(self, run_id)
             .ok_or_else(|| Code::Unavailable.error("the run has only just ended, or is being retried; try again"))?;
-        let mut owner = self.load(seat, team.clone(), run_id).await?;
+        let mut owner = self.load(seat, caller.team.clone(), run_id).await?;
         if owner.run.history().state == summary.state() {
             owner.run.retry(force, self.now())?;
             launch(owner, None).await?;
@@ -144,9 +144,9 @@ impl Scheduler {
     }
 
     /// A run that the caller may act on: its own, or any for an operator.
-    async fn own_run(&self, team: &Team, by: &Name, run_id: &str, verb: &str) -> Result<v1::Run, Error> {
-        let summary = self.summary(team, run_id).await?;
-        if summary.from != **by && !self.members.is_operator(team, by).await? {
+    async fn own_run(&self, caller: &Caller, by: &Name, run_id: &str, verb: &str) -> Result<v1::Run, Error> {
+        let summary = self.summary(&caller.team, run_id).await?;
+        if summary.from != **by && !self.members.is_operator(caller, by).await? {
             return Err(Code::PermissionDenied
                 .error(format!("the run is `{}`'s, and an agent may {verb} only its own", summary.from)));
         }

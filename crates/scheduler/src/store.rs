@@ -54,6 +54,12 @@ impl Store {
         self.0.fetch(sql, values![team, before, state, limit as i64]).await?.iter().map(|row| row.message(0)).collect()
     }
 
+    /// The span that began a run, or nothing.
+    pub async fn parent_span_id(&self, run_id: &str) -> Result<String, SqlError> {
+        let rows = self.0.fetch("SELECT parent_span_id FROM runs WHERE run_id = $1", values![run_id]).await?;
+        rows.first().map_or(Ok(String::new()), |row| row.get(0))
+    }
+
     /// The runs of a trace, each with the span that began it.
     pub async fn of_trace(&self, team: &Team, trace_id: &str, limit: i32) -> Result<Vec<(Run, String)>, SqlError> {
         let sql = "SELECT summary, parent_span_id FROM runs WHERE trace_id = $1 AND team || '' = $2 LIMIT $3";

@@ -3,6 +3,7 @@
 mod context;
 mod holdings;
 mod hooks;
+mod metrics;
 mod session;
 mod skill;
 
@@ -56,6 +57,7 @@ pub struct Connected {
     /// The ids of the shutdown requests that the agent has agreed to.
     agreed: mpsc::UnboundedReceiver<String>,
     stream: AbortOnDropHandle<Result<(), Error>>,
+    _metrics: Option<AbortOnDropHandle<std::io::Result<()>>>,
 }
 
 /// What the stream and the handlers share.
@@ -72,6 +74,7 @@ struct Core {
     welcomed: CancellationToken,
     drained: CancellationToken,
     agreed: mpsc::UnboundedSender<String>,
+    attempts: prometheus::HistogramVec,
 }
 
 impl Agent {
@@ -151,14 +154,16 @@ impl Agent {
             welcomed: CancellationToken::new(),
             drained: CancellationToken::new(),
             agreed: agree,
+            attempts: metrics::attempts(),
         });
+        let _metrics = core.client.0.config.metrics_port.map(|port| metrics::serve(core.clone(), port)).transpose()?;
         let mut stream = AbortOnDropHandle::new(crate::background().spawn(session::stay_connected(core.clone())));
         tokio::select! {
             biased;
             () = core.welcomed.cancelled() => {}
             ending = &mut stream => return Err(flat(ending).err().unwrap_or_else(crate::transport::cut)),
         }
-        Ok(Connected { core, clean_up: self.clean_up, agreed, stream })
+        Ok(Connected { core, clean_up: self.clean_up, agreed, stream, _metrics })
     }
 
     /// Joins, and works until it is shut down by a request, SIGTERM or SIGINT.

@@ -87,6 +87,11 @@ impl Call {
         if self.envelope.idempotency_key.is_empty() && self.parent.is_none() && !traced {
             self.envelope.idempotency_key = random_key();
         }
+        let span = self.parent.as_ref().map_or_else(crate::telemetry::current_span, Context::parent_span);
+        if let Some(span) = span.filter(|_| !traced) {
+            let header = self.envelope.reach.get_or_insert_default();
+            (header.trace_id, header.parent_span_id) = (span.trace_id, span.span_id);
+        }
         match self.parent.take() {
             Some(parent) => parent.lending_slot(self.until_ended()).await,
             None => self.until_ended().await,

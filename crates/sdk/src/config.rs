@@ -42,6 +42,10 @@ pub struct Config {
     pub call_defaults: v1::CallHeader,
     /// The routing with which each of its calls starts.
     pub routing: Option<v1::Routing>,
+    /// Whether an agent's handlers get spans from the program's OpenTelemetry tracer, if it has one.
+    pub enable_tracing: bool,
+    /// A port on which an agent serves `/metrics` and `/readyz`, on every address of the machine.
+    pub metrics_port: Option<u16>,
 }
 
 impl Config {
@@ -61,6 +65,8 @@ impl Config {
             drain_timeout: Duration::from_secs(30),
             call_defaults: v1::CallHeader::default(),
             routing: None,
+            enable_tracing: true,
+            metrics_port: None,
         }
     }
 
@@ -102,11 +108,14 @@ impl Config {
         Options { place: "", faults }.routing(weights.as_ref());
         Options { place: "routing", faults }.hops(max_hops);
         let known_level = ["", "debug", "info", "warn", "error"].contains(&level.as_str());
-        Options { place: "observability", faults }.require(
-            known_level,
-            "log_level",
-            "must be debug, info, warn or error",
-        );
+        let port = observability.metrics_port.map(u16::try_from);
+        (Options { place: "observability", faults })
+            .require(known_level, "log_level", "must be debug, info, warn or error")
+            .require(
+                port.is_none_or(|port| port.is_ok()),
+                "metrics_port",
+                "must be from 0 to 65535",
+            );
 
         let defaults = Self::new(&agent.id);
         let own_url = !agent.registry_url.is_empty() && variable("REACH_URL").is_none();
@@ -124,6 +133,8 @@ impl Config {
                 ..Default::default()
             },
             routing: weights,
+            enable_tracing: observability.enable_tracing.unwrap_or(true),
+            metrics_port: port.and_then(Result::ok),
             ..defaults
         }
     }

@@ -6,6 +6,7 @@ mod client;
 mod config;
 mod rpc;
 mod team;
+mod telemetry;
 mod transport;
 
 pub use agent::{Agent, Connected, Context, Failure, Reject, Skill};

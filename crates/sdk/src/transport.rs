@@ -7,9 +7,8 @@ mod web;
 use futures::stream::BoxStream;
 use http::{HeaderMap, HeaderValue, Uri, header::AUTHORIZATION};
 use prost::Name;
-use reach_auth::{NAME_HEADER, TEAM_HEADER, header_value};
 use reach_proto::{
-    Code, Error,
+    Code, Error, headers,
     v1::{CallEvent, CallRequest, ConnectRequest, ConnectResponse},
 };
 
@@ -31,14 +30,16 @@ impl Link {
     /// Connects at its first use.
     pub fn new(config: &Config) -> Result<Self, Error> {
         let url = config.url.trim().trim_end_matches('/').parse::<Uri>().ok();
-        let url = url.filter(|url| url.scheme_str() == Some("http") && url.path() == "/").ok_or_else(|| {
-            Code::InvalidArgument
-                .error(format!("the hub's URL must look like http://127.0.0.1:8080, not {:?}", config.url))
-        })?;
+        let url = url
+            .filter(|url| matches!(url.scheme_str(), Some("http" | "https")) && url.path() == "/")
+            .ok_or_else(|| {
+                Code::InvalidArgument
+                    .error(format!("the hub's URL must look like http://127.0.0.1:8080, not {:?}", config.url))
+            })?;
         let _runtime = crate::background().enter();
         Ok(match config.transport {
             Transport::Grpc => {
-                let grpc = grpc::Grpc::new(url, headers(config)?);
+                let grpc = grpc::Grpc::new(url, headers(config)?)?;
                 Self::Grpc(grpc.clone(), batch::Batch::new(grpc))
             }
             Transport::HttpWs => Self::Web(web::Web::new(&url, headers(config)?)?),
@@ -79,10 +80,10 @@ impl Link {
 fn headers(config: &Config) -> Result<HeaderMap, Error> {
     let mut headers = HeaderMap::new();
     if !config.name.is_empty() {
-        headers.insert(NAME_HEADER, header_value(&config.name));
+        headers.insert(headers::NAME, headers::value(&config.name));
     }
     if let Some(team) = &config.team {
-        headers.insert(TEAM_HEADER, header_value(team));
+        headers.insert(headers::TEAM, headers::value(team));
     }
     if let Some(token) = &config.token {
         let value = HeaderValue::try_from(format!("Bearer {}", token.trim()));

@@ -9,6 +9,7 @@ import { Latch } from "./latch.js";
 import type { Command, LinkSetup, Notice } from "./link.js";
 import { createLog, type Log, type LogLevel, reasonOf } from "./log.js";
 import { check } from "./messages.js";
+import { type Metrics, serveMetrics } from "./metrics.js";
 import { Orchestrator, type OrchestratorOptions } from "./orchestrator.js";
 import type * as v1 from "./protos.js";
 import { type Answer, decide, type RequestHook } from "./requests.js";
@@ -32,6 +33,10 @@ export interface AgentOptions extends Omit<OrchestratorOptions, "name"> {
   drainTimeoutMs?: number;
   /** The least that is logged, on standard error. Default `info`. */
   logLevel?: LogLevel;
+  /** Whether handlers get spans from the program's OpenTelemetry tracer, if it has one. Default `true`. */
+  enableTracing?: boolean;
+  /** A port on which to serve `/metrics` and `/readyz`, on every address of the machine. */
+  metricsPort?: number;
 }
 
 /** Gives a bid from 0 to 1, `null` to decline (as does throwing `Decline`), or nothing for no opinion. */
@@ -48,6 +53,8 @@ const OPTION_KEYS = [
   "heartbeatTimeoutMs",
   "drainTimeoutMs",
   "logLevel",
+  "enableTracing",
+  "metricsPort",
 ];
 /** How long a leaving agent waits for the hub to hear its goodbye. */
 const GOODBYE_MS = 3000;
@@ -76,6 +83,8 @@ export class AgentNode extends Orchestrator {
   readonly #ended = new Latch();
   #link?: { worker: Worker; port: MessagePort };
   #finishing?: Promise<void>;
+  #metrics?: Metrics;
+  #connected = false;
 
   constructor(options: AgentOptions = {}) {
     checkKeys("the agent", options, OPTION_KEYS);
@@ -169,6 +178,8 @@ export class AgentNode extends Orchestrator {
       maxTaskConcurrency = 8,
       heartbeatIntervalMs,
       heartbeatTimeoutMs,
+      enableTracing = true,
+      metricsPort,
     } = this.#options;
     const skills = this.#capabilities.map(prepare).map(([entry, handler]) => {
       this.#handlers.set(entry.name, handler);
@@ -176,6 +187,14 @@ export class AgentNode extends Orchestrator {
     });
     const card = { agentId: this.agentId, role, maxTaskConcurrency, skills };
     const hello = check("Hello", { card, heartbeatIntervalMs, heartbeatTimeoutMs }, "the agent");
+    const slots = new Semaphore(maxTaskConcurrency);
+    const standing = () => ({
+      ready: this.#welcomed.isOpen && !this.#finishing,
+      connected: this.#connected,
+      slots: maxTaskConcurrency,
+      slotsInUse: maxTaskConcurrency - slots.getValue(),
+    });
+    if (metricsPort !== undefined) this.#metrics = serveMetrics(metricsPort, standing, (error) => this.#end(error));
 
     const { port1: port, port2 } = new MessageChannel();
     const workerData: LinkSetup = { endpoint: this.hub.endpoint, hello, port: port2 };
@@ -184,7 +203,10 @@ export class AgentNode extends Orchestrator {
     const place: Workplace = {
       hub: this.hub,
       envelopes: this.envelopes,
-      slots: new Semaphore(maxTaskConcurrency),
+      agentId: this.agentId,
+      traced: enableTracing,
+      metrics: this.#metrics,
+      slots,
       maxResultBytes: 0,
       log: this.#log,
       send: (command) => this.#send(command),
@@ -203,6 +225,7 @@ export class AgentNode extends Orchestrator {
   }
 
   #hear(notice: Notice, place: Workplace): void {
+    this.#connected = notice.type !== "away";
     if (notice.type === "away") return this.#log("warn", `${notice.message}; trying again`);
     if (notice.type === "drained") return this.#drained.open();
     if (notice.type === "ended") return this.#end(ReachError.from(notice.error));
@@ -303,6 +326,7 @@ export class AgentNode extends Orchestrator {
     // The port closes first, so that a handler's abort is not taken for its call's failure.
     this.#link?.port.close();
     void this.#link?.worker.terminate();
+    this.#metrics?.close();
     this.#ended.open(error);
     this.#welcomed.open(error ?? new CancelledError("the agent was stopped before it had connected"));
     this.#drained.open();

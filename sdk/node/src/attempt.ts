@@ -8,10 +8,12 @@ import type { Hub } from "./hub.js";
 import { canonicalJson, stringifyJson } from "./json.js";
 import type { Command } from "./link.js";
 import { type Log, reasonOf, reasonWithCause } from "./log.js";
+import type { Metrics } from "./metrics.js";
 import type { Checked } from "./messages.js";
 import type * as v1 from "./protos.js";
 import type { Json } from "./protos.js";
 import type { Handler } from "./skills.js";
+import { currentIds, HandlerSpan } from "./tracing.js";
 
 /** What a handler knows of its call, and can do in it. Its functions work apart from it, too. */
 export interface Context extends Readonly<Omit<v1.Attempt, "attemptId" | "payload" | "context">> {
@@ -27,6 +29,9 @@ export interface Context extends Readonly<Omit<v1.Attempt, "attemptId" | "payloa
 
 /** What the attempts of one agent share. */
 export interface Workplace {
+  agentId: string;
+  traced: boolean;
+  metrics?: Metrics;
   hub: Hub;
   envelopes: Envelopes;
   slots: Semaphore;
@@ -64,12 +69,19 @@ export class Attempt {
     if (this.#state !== "queued") return;
     this.#state = "working";
     this.place.send({ type: "started", attemptId: this.delivery.attemptId });
+    const [{ agentId, traced, metrics }, began] = [this.place, performance.now()];
+    const span = traced ? new HandlerSpan(agentId, this.delivery) : undefined;
+    const work = () => handler(this.delivery.payload, this.#context());
     let outcome: Outcome;
     try {
-      outcome = this.#succeeded(await handler(this.delivery.payload, this.#context()));
+      outcome = this.#succeeded(await (span ? span.run(work) : work()));
     } catch (thrown) {
       outcome = this.#failed(thrown);
     }
+    const failure = this.#abort.signal.aborted ? "cancelled" : "failed";
+    const word = outcome.result ? "succeeded" : outcome.failure ? failure : "declined";
+    span?.end(word, outcome.result?.text);
+    metrics?.handled(this.delivery.skill, word, (performance.now() - began) / 1000);
     this.#end(outcome);
   }
 
@@ -116,6 +128,8 @@ export class Attempt {
     const { hub, envelopes, slots, send } = this.place;
     const { attemptId, context } = this.delivery;
     const envelope = envelopes.make(intent, payload, options, { context, occurrence: 0 });
+    const ids = currentIds();
+    if (ids?.traceId === this.delivery.traceId) envelope.reach!.parentSpanId ||= ids.parentSpanId;
     envelope.parent!.occurrence = this.#occurrence(intent, payload);
     setMaxListeners(0, this.#abort.signal);
     const signal = options.signal ? AbortSignal.any([options.signal, this.#abort.signal]) : this.#abort.signal;

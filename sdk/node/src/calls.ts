@@ -3,6 +3,7 @@ import { randomUUID } from "node:crypto";
 import { checkKeys } from "./faults.js";
 import { check, type Checked, type Written } from "./messages.js";
 import type * as v1 from "./protos.js";
+import { currentIds } from "./tracing.js";
 
 export interface Abortable {
   /** Stops the waiting, with the signal's reason. It cancels no work that has started. */
@@ -55,7 +56,7 @@ export class Envelopes {
       ...this.#defaults,
       ...own,
       routing: { ...routing, ...own.routing },
-      reach: { ...reach, ...own.reach, retryPolicy },
+      reach: { ...reach, ...own.reach, retryPolicy, ...(parent || options.traceId ? undefined : currentIds()) },
     };
   }
 }

@@ -70,6 +70,8 @@ export function readConfig(file: string | URL): AgentOptions {
     drainTimeoutMs: agent?.drainTimeoutMs ?? undefined,
     transport: protocol?.transport?.toLowerCase() as TransportName | undefined,
     logLevel: observability?.logLevel?.toLowerCase() as LogLevel | undefined,
+    enableTracing: observability?.enableTracing ?? undefined,
+    metricsPort: observability?.metricsPort ?? undefined,
     callDefaults: { timeoutMs: protocol?.requestTimeoutMs, retryPolicy: protocol?.retry, routing: weights, maxHops },
   };
 }

@@ -38,7 +38,7 @@ fn letter(key: &str, content: u8) -> Change {
 }
 
 async fn inbox(db: &Db, member: &str) -> Vec<InboxMessage> {
-    Store(db.clone()).inbox(&Team::stored("t"), &Name::stored(member), 0, 10).await.unwrap().items
+    Store(db.clone()).inbox(&Team::stored("t"), &[Name::stored(member)], 0, 10).await.unwrap().items
 }
 
 #[tokio::test]
@@ -47,7 +47,12 @@ async fn a_key_asks_once_and_an_answer_is_told_once() {
         let (store, team) = (Store(db.clone()), Team::stored("t"));
         write(&db, ask("one", "k\0", 0)).await.unwrap();
         assert_eq!(write(&db, ask("two", "k\0", 0)).await.unwrap().request.req_id, "one");
-        let event = Event::Responded { by: Name::stored("ana"), status: RequestStatus::Approved, payload: "{}".into() };
+        let event = Event::Responded {
+            by: Name::stored("ana"),
+            addresses: vec![Name::stored("ana")],
+            status: RequestStatus::Approved,
+            payload: "{}".into(),
+        };
         for _ in 0..2 {
             write(&db, Change::Apply { req_id: "one".into(), event: event.clone() }).await.unwrap();
         }
@@ -75,7 +80,7 @@ async fn an_inbox_is_bounded_and_a_key_outlasts_its_message() {
         }
         assert_eq!(write(&db, letter("a", 1)).await.unwrap_err().kind(), Code::KeyConflict);
         assert_eq!(write(&db, letter("d", 0)).await.unwrap_err().kind(), Code::LimitExceeded);
-        let acknowledge = Change::Acknowledge { member: Name::stored("ana"), ids: vec![1, 1, 99] };
+        let acknowledge = Change::Acknowledge { members: vec![Name::stored("ana")], ids: vec![1, 1, 99] };
         assert_eq!(write(&db, acknowledge).await.unwrap().acknowledged, 1);
         for key in ["a", "d"] {
             write(&db, letter(key, 0)).await.unwrap();

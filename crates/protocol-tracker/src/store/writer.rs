@@ -23,7 +23,7 @@ pub enum Change {
     Create(Box<Draft>),
     Apply { req_id: String, event: Event },
     Send(Box<Letter>),
-    Acknowledge { member: Name, ids: Vec<i64> },
+    Acknowledge { members: Vec<Name>, ids: Vec<i64> },
 }
 
 /// A request to store, unless its key has made one.
@@ -76,21 +76,33 @@ impl Batch for Writer {
     async fn run(&self, changes: &[(Team, Change)]) -> Result<Vec<Self::Output>, SqlError> {
         let mut session = self.store.0.begin().await?;
         let head = session.fetch("UPDATE tracker_feed SET head = head RETURNING head", vec![]).await?[0].get(0)?;
-        let mut work = Work { session, head, now: self.store.0.now(), settings: &self.settings, wake: HashSet::new() };
+        let mut work = Work {
+            session,
+            head,
+            now: self.store.0.now(),
+            settings: &self.settings,
+            wake: HashSet::new(),
+            ended: Vec::new(),
+        };
         let mut outputs = Vec::with_capacity(changes.len());
         for (team, change) in changes {
             outputs.push(match change {
                 Change::Create(draft) => work.create(team, draft).await?,
                 Change::Apply { req_id, event } => work.apply(team, req_id, event).await?,
                 Change::Send(letter) => work.send(team, letter).await?,
-                Change::Acknowledge { member, ids } => {
-                    Ok(Written { acknowledged: work.remove(team, member, ids).await?, ..Written::default() })
+                Change::Acknowledge { members, ids } => {
+                    let mut written = Written::default();
+                    for member in members {
+                        written.acknowledged += work.remove(team, member, ids).await?;
+                    }
+                    Ok(written)
                 }
             });
         }
         work.session.execute("UPDATE tracker_feed SET head = $1", values![work.head]).await?;
         work.session.commit().await?;
         work.wake.iter().for_each(|topic| self.bus.wake(topic));
+        work.ended.iter().for_each(|(team, request)| crate::telemetry::ended(team, request));
         Ok(outputs)
     }
 }
@@ -101,6 +113,7 @@ struct Work<'a> {
     now: Micros,
     settings: &'a Settings,
     wake: HashSet<String>,
+    ended: Vec<(Team, Request)>,
 }
 
 impl Work<'_> {
@@ -165,8 +178,10 @@ impl Work<'_> {
         if request.status() != RequestStatus::Cancelled && !Name::stored(&request.from).is_reserved() {
             let expiry = || Json::new(reach_json::object([("reason", reach_json::quote(&request.reason).as_str())]));
             let content = request.response_payload.clone().unwrap_or_else(expiry);
-            self.post(team, &request.from, about(request, "response", &request.to, Some(content))).await?;
+            let from = if request.decided_by.is_empty() { &request.to } else { &request.decided_by };
+            self.post(team, &request.from, about(request, "response", from, Some(content))).await?;
         }
+        self.ended.push((team.clone(), Request { payload: None, response_payload: None, ..request.clone() }));
         self.wake.extend([feed_topic(team), request_topic(team, &request.req_id)]);
         Ok(())
     }

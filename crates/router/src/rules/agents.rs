@@ -12,6 +12,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::{
     AgentId, Dispatcher, Effect, Key,
     call::{Call, Input, News},
+    census::Census,
     peers::{Room, Taker},
 };
 
@@ -67,6 +68,8 @@ pub struct Agent {
     counts: [usize; 4],
     /// The attempts in use that are nested calls, and so may be in a lent slot.
     nested: HashSet<String>,
+    /// The attempts that it held when its stream began.
+    brought: HashSet<String>,
     /// The serial number of its latest claim, so that idle agents take turns.
     last_claim: u64,
     told_drained: bool,
@@ -102,6 +105,12 @@ impl Agent {
         self.slots.contains_key(attempt_id)
     }
 
+    /// Whether an attempt that was claimed for an earlier stream never arrived, and has no slot now. Two routers may
+    /// have claimed the same slot while the agent moved between them.
+    pub fn has_no_room_for(&self, attempt_id: &str) -> bool {
+        self.in_use() - self.count(Use::Lent) > self.concurrency && !self.brought.contains(attempt_id)
+    }
+
     pub fn has_lent(&self, attempt_id: &str) -> bool {
         self.slots.get(attempt_id).is_some_and(|slot| slot.state == Use::Lent)
     }
@@ -118,6 +127,13 @@ impl Agent {
             free_for_nested: self.concurrency.saturating_sub(in_use - lent),
         };
         Taker { room, remote: false, load: (in_use * 1_000_000 / self.concurrency.max(1), self.last_claim) }
+    }
+
+    pub fn add_to(&self, census: &mut Census) {
+        census.agents += 1;
+        census.slots += self.concurrency;
+        census.slots_in_use += self.in_use();
+        census.slots_stuck += self.count(Use::Stuck);
     }
 
     fn in_use(&self) -> usize {
@@ -168,6 +184,7 @@ impl Dispatcher {
         for attempt_id in held.iter().filter(|attempt_id| !agent.holds(attempt_id)).collect::<Vec<_>>() {
             agent.set(attempt_id, None, Use::Stuck);
         }
+        agent.brought.clone_from(&held);
         let slots: Vec<_> =
             agent.slots.iter().map(|(attempt_id, slot)| (attempt_id.clone(), slot.key.clone(), slot.state)).collect();
         for (attempt_id, key, state) in slots {

@@ -78,12 +78,17 @@ impl Dispatcher {
     /// Writes the row for the agent's present stream, if that is here. This fences off the router that had it before.
     fn take_over(&mut self, call: &mut Call) {
         let id = (call.key.team.clone(), Name::stored(&call.record.agent_id));
-        match self.agents.get(&id).filter(|agent| agent.epoch == call.record.epoch).and_then(Agent::connection) {
-            Some(connection) if connection > call.record.connection => {
+        let agent = self.agents.get(&id).filter(|agent| agent.epoch == call.record.epoch);
+        match (agent.and_then(Agent::connection).filter(|later| *later > call.record.connection), &mut call.attempt) {
+            (Some(_), Some(attempt)) if agent.is_some_and(|agent| agent.has_no_room_for(&attempt.id)) => {
+                attempt.sent = false;
+                self.undo_attempt(call);
+            }
+            (Some(connection), _) => {
                 call.record.connection = connection;
                 self.store(call);
             }
-            _ => self.deliver(call),
+            (None, _) => self.deliver(call),
         }
     }
 

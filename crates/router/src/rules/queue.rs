@@ -70,6 +70,10 @@ impl Queue {
         self.lanes.get(team).into_iter().flatten()
     }
 
+    pub fn lengths(&self) -> impl Iterator<Item = (&Team, &Lane, usize)> {
+        self.lanes.iter().flat_map(|(team, lanes)| lanes.iter().map(move |(lane, calls)| (team, lane, calls.len())))
+    }
+
     /// Refuses a new call if the router is full, or if its skill has half of the room.
     pub fn has_room(&self, team: &Team, skill: &str, bytes: usize, settings: &Settings) -> Result<(), Error> {
         let own = self.loads.get(&(team.clone(), skill.to_owned())).copied().unwrap_or_default();

@@ -123,6 +123,9 @@ pub struct Record {
     /// Set while it is being handed to another router.
     #[prost(message, optional, tag = "38")]
     pub way: Option<Way>,
+    /// For a nested call: the span of the handler that made it, if that has a tracer.
+    #[prost(string, tag = "39")]
+    pub handler_span_id: String,
 }
 
 const MAX_BACK_OFF_MS: f64 = 60_000.0;

@@ -6,7 +6,7 @@ use std::{
 };
 
 use reach_json::Fingerprinter;
-use reach_proto::{Json, v1};
+use reach_proto::{Json, trace::TraceParent, v1};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::sync::OwnedSemaphorePermit;
@@ -22,6 +22,8 @@ pub struct Context(Arc<Inner>);
 struct Inner {
     core: Arc<Core>,
     attempt: v1::Attempt,
+    /// The handler's span, or without a tracer its call's.
+    span: Option<TraceParent>,
     cancel: CancellationToken,
     state: Mutex<State>,
 }
@@ -42,10 +44,12 @@ impl Context {
         attempt: v1::Attempt,
         cancel: CancellationToken,
         slot: OwnedSemaphorePermit,
+        span: Option<TraceParent>,
     ) -> Self {
         Self(Arc::new(Inner {
             core,
             attempt,
+            span,
             cancel,
             state: Mutex::new(State { slot: Some(slot), ..State::default() }),
         }))
@@ -66,9 +70,14 @@ impl Context {
         &self.0.attempt.trace_id
     }
 
-    /// The call's trace and span, as a W3C `traceparent` header.
+    /// The handler's trace and span, as a W3C `traceparent` header.
     pub fn traceparent(&self) -> String {
-        format!("00-{}-{}-01", self.trace_id(), self.0.attempt.span_id)
+        self.0.span.as_ref().map(TraceParent::header).unwrap_or_default()
+    }
+
+    /// The span under which a nested call goes: the present one, unless that is of another trace.
+    pub(crate) fn parent_span(&self) -> Option<TraceParent> {
+        crate::telemetry::current_span().filter(|span| span.trace_id == self.trace_id()).or_else(|| self.0.span.clone())
     }
 
     /// Who called: a member's name, or `run:ID` for a node.

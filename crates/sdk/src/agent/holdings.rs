@@ -54,6 +54,10 @@ pub struct Holdings {
 }
 
 impl Holdings {
+    pub fn is_connected(&self) -> bool {
+        self.outbox.is_some()
+    }
+
     /// Takes a delivery, unless it is held already. Gives what will tell its handler to stop.
     pub fn deliver(&mut self, attempt_id: &str) -> Option<CancellationToken> {
         (!self.held.contains_key(attempt_id))

@@ -2,7 +2,9 @@
 
 use std::{any::Any, fmt::Display, panic::AssertUnwindSafe, sync::Arc};
 
+use crate::telemetry;
 use futures::{FutureExt, future::BoxFuture};
+use opentelemetry::context::FutureExt as _;
 use reach_json::clip;
 use reach_proto::{
     Error, Json,
@@ -153,18 +155,41 @@ impl Core {
         let result = match (slot, self.handlers.get(&attempt.skill)) {
             (Some(Ok(slot)), Some(handler)) => {
                 self.holdings().note(Note::Started(attempt_id.clone()));
-                let context = Context::new(self.clone(), attempt, cancel, slot);
-                let result = caught(async { handler(&payload.text, context.clone()).await }).await;
-                context.finish();
-                match result.unwrap_or_else(|panic| Err(Failure::new(format!("the handler {panic}")))) {
-                    Ok(text) if text.len() > context.max_result_bytes() => Err(Failure::oversized(text.len())),
-                    result => result,
-                }
+                self.handle(handler, attempt, &payload.text, cancel, slot).await
             }
             (_, None) => Err(Failure::decline("the agent has no such skill")),
             _ => Err(Failure::new("it was cancelled before it started")),
         };
         let outcome = Some(result.map_or_else(|failure| failure.0, |text| Outcome::Result(Json::new(text))));
         self.holdings().note(Note::Result(v1::AttemptResult { attempt_id, outcome }));
+    }
+
+    async fn handle(
+        self: &Arc<Self>,
+        handler: &Handler,
+        attempt: v1::Attempt,
+        payload: &str,
+        cancel: CancellationToken,
+        slot: tokio::sync::OwnedSemaphorePermit,
+    ) -> Result<String, Failure> {
+        let (skill, began) = (attempt.skill.clone(), std::time::Instant::now());
+        let span =
+            telemetry::handler_context(&self.card.agent_id, &attempt, payload, self.client.0.config.enable_tracing);
+        let context = Context::new(self.clone(), attempt, cancel, slot, telemetry::span_of(&span));
+        let result = caught(async { handler(payload, context.clone()).await }).with_context(span.clone()).await;
+        context.finish();
+        let result = match result.unwrap_or_else(|panic| Err(Failure::new(format!("the handler {panic}")))) {
+            Ok(text) if text.len() > context.max_result_bytes() => Err(Failure::oversized(text.len())),
+            result => result,
+        };
+        let outcome = match &result {
+            Ok(_) => "succeeded",
+            Err(Failure(Outcome::Declined(_))) => "declined",
+            Err(_) if context.is_cancelled() => "cancelled",
+            Err(_) => "failed",
+        };
+        self.attempts.with_label_values(&[skill.as_str(), outcome]).observe(began.elapsed().as_secs_f64());
+        telemetry::handled(&span, result.as_deref().map_err(|_| outcome));
+        result
     }
 }

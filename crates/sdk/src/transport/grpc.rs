@@ -6,18 +6,18 @@ use futures::{Stream, StreamExt, TryStreamExt, future::ready, stream};
 use http::{HeaderMap, HeaderValue, Uri, uri::PathAndQuery};
 use prost::{Message, Name};
 use reach_proto::{
-    Error, MAX_HEADER_BYTES, WHOLE_ERRORS, roomy,
+    Code, Error, MAX_HEADER_BYTES, WHOLE_ERRORS, roomy,
     v1::{ConnectRequest, ConnectResponse},
 };
 use tonic::{
     Status,
     metadata::MetadataMap,
-    transport::{Channel, Endpoint},
+    transport::{Channel, ClientTlsConfig, Endpoint},
 };
 use tonic_prost::ProstCodec;
 
 use super::{Events, NO_CONNECTION, causes, cut, not_a_gateway};
-use crate::rpc::route;
+use crate::{rpc::route, telemetry::current_span};
 
 #[derive(Clone)]
 pub struct Grpc {
@@ -27,8 +27,13 @@ pub struct Grpc {
 }
 
 impl Grpc {
-    pub fn new(url: Uri, mut headers: HeaderMap) -> Self {
-        let endpoint = Endpoint::from(url)
+    pub fn new(url: Uri, mut headers: HeaderMap) -> Result<Self, Error> {
+        let endpoint = match url.scheme_str() {
+            Some("https") => (Endpoint::from(url).tls_config(ClientTlsConfig::new().with_native_roots()))
+                .map_err(|_| Code::InvalidArgument.error("no certificate authority is trusted; set SSL_CERT_FILE"))?,
+            _ => Endpoint::from(url),
+        };
+        let endpoint = endpoint
             .connect_timeout(Duration::from_secs(5))
             .initial_stream_window_size(2 << 20)
             .initial_connection_window_size(64 << 20)
@@ -36,11 +41,13 @@ impl Grpc {
         // An agent's stream has heartbeats; every other wait needs pings to notice a dead connection.
         let pinging = endpoint.clone().http2_keep_alive_interval(Duration::from_secs(10));
         headers.insert(WHOLE_ERRORS, HeaderValue::from_static("1"));
-        Self { channel: pinging.connect_lazy(), endpoint, headers }
+        Ok(Self { channel: pinging.connect_lazy(), endpoint, headers })
     }
 
     pub async fn send<M: Name + 'static, A: Name + Default + 'static>(&self, request: M) -> Result<A, Error> {
-        let answers: Vec<_> = self.open(&path::<M>(false), stream::once(ready(request))).await?.try_collect().await?;
+        let mut traced = self.clone();
+        current_span().iter().for_each(|span| span.set(&mut traced.headers));
+        let answers: Vec<_> = traced.open(&path::<M>(false), stream::once(ready(request))).await?.try_collect().await?;
         answers.into_iter().next().ok_or_else(cut)
     }
 

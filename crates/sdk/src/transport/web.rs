@@ -16,11 +16,12 @@ use tokio_tungstenite::tungstenite::{self, Message, client::IntoClientRequest, p
 use tokio_util::io::StreamReader;
 
 use super::{Events, NO_CONNECTION, causes, not_a_gateway};
-use crate::rpc::route;
+use crate::{rpc::route, telemetry::current_span};
 
 pub struct Web {
     client: reqwest::Client,
-    authority: String,
+    /// The hub's URL after `http` or `ws`.
+    address: String,
     headers: HeaderMap,
 }
 
@@ -29,8 +30,10 @@ impl Web {
         // No wait is longer than 25 s, and no stream is quiet for longer than 15 s.
         let client =
             reqwest::Client::builder().connect_timeout(Duration::from_secs(5)).read_timeout(Duration::from_secs(45));
-        let client = client.no_proxy().tls_certs_only([]).default_headers(headers.clone()).build().map_err(broken)?;
-        Ok(Self { client, authority: url.authority().map(ToString::to_string).unwrap_or_default(), headers })
+        // Without TLS, a machine need have no certificates.
+        let client = if url.scheme_str() == Some("https") { client } else { client.tls_certs_only([]) };
+        let client = client.no_proxy().default_headers(headers.clone()).build().map_err(broken)?;
+        Ok(Self { client, address: url.to_string().trim_start_matches("http").trim_end_matches('/').into(), headers })
     }
 
     pub async fn send<M: Name, A: Name + Default>(&self, request: &M) -> Result<A, Error> {
@@ -54,7 +57,7 @@ impl Web {
     }
 
     pub async fn connect(&self, frames: BoxStream<'static, ConnectRequest>) -> Result<Events<ConnectResponse>, Error> {
-        let mut request = format!("ws://{}/v1/connect", self.authority).into_client_request().map_err(broken)?;
+        let mut request = format!("ws{}/v1/connect", self.address).into_client_request().map_err(broken)?;
         request.headers_mut().extend(self.headers.clone());
         let unlimited = WebSocketConfig::default().max_message_size(None).max_frame_size(None);
         let opened = tokio_tungstenite::connect_async_with_config(request, Some(unlimited), true).await;
@@ -102,10 +105,12 @@ impl Web {
                 _ => {}
             }
         }
-        let url = format!("http://{}{path}?{}", self.authority, query.join("&"));
+        let url = format!("http{}{path}?{}", self.address, query.join("&"));
         let verb = route.verb.parse().expect("a route's verb is HTTP's");
         let accept = if streams { "text/event-stream" } else { "application/json" };
-        let sent = self.client.request(verb, url).header(ACCEPT, accept).body(body).send();
+        let mut trace = HeaderMap::new();
+        current_span().iter().for_each(|span| span.set(&mut trace));
+        let sent = self.client.request(verb, url).headers(trace).header(ACCEPT, accept).body(body).send();
         drop(fields);
         let answer = sent.await.map_err(|error| match error.is_connect() {
             true => broken(error).with(NO_CONNECTION, true),

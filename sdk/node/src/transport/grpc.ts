@@ -5,6 +5,7 @@ import { LimitExceededError, PermissionDeniedError, ReachError, UnauthenticatedE
 import { parseJson } from "../json.js";
 import { type Checked, fromProtobuf, toProtobuf } from "../messages.js";
 import { RPCS } from "../protos.js";
+import { traceHeaders } from "../tracing.js";
 import {
   broken,
   type Endpoint,
@@ -48,7 +49,8 @@ export class GrpcTransport implements Transport {
       path,
       (message: object) => toProtobuf(request, message),
       (bytes) => fromProtobuf(response, bytes) as ResponseOf<R>,
-      grpc.Metadata.fromHttp2Headers(headers),
+      // A stream of batches outlasts the span in which it is opened.
+      grpc.Metadata.fromHttp2Headers(twoWay ? headers : { ...headers, ...traceHeaders() }),
     );
     let closed = false;
     const fail = (error: ReachError) => {

@@ -14,6 +14,7 @@ import {
 import { parseJson } from "../json.js";
 import { type Checked, fromJson, toJson } from "../messages.js";
 import { type Json, RPCS } from "../protos.js";
+import { traceHeaders } from "../tracing.js";
 import {
   broken,
   type Endpoint,
@@ -58,7 +59,7 @@ export class HttpTransport implements Transport {
     const request = this.#web.request(url, {
       method,
       path: new URL(url).pathname.replace(/\/$/, "") + path,
-      headers: { ...headers, accept, "content-type": "application/json" },
+      headers: { ...headers, ...traceHeaders(), accept, "content-type": "application/json" },
       agent: this.#pool,
       timeout: listener.silenceMs,
     });

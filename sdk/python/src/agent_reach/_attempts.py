@@ -6,12 +6,13 @@ All of it runs on the SDK's loop, but for the methods that say otherwise.
 import asyncio
 import inspect
 import logging
+import time
 import traceback
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from . import _json
+from . import _json, _tracing
 from . import _proto as pb
 from ._hub import Hub
 from ._link import Link
@@ -42,6 +43,9 @@ class Attempts:
         self.free_slots = link.hello.card.max_task_concurrency
         self.queue: deque[Attempt] = deque()
         self.unannounced: set[Attempt] = set()
+        self.traced = True
+        self.on_handled: Callable[[str, str, float], None] | None = None
+        """Gets the skill, the outcome and the seconds of each handler that has ended."""
         self._checking_starts = False
 
     def receive(self, frame: pb.ConnectResponse) -> None:
@@ -91,6 +95,8 @@ class Attempt:
         self._nested_errors: list[ReachError] = []
         self._resuming: asyncio.Event | None = None
         self._result: pb.AttemptResult | None = None
+        self._span: _tracing.HandlerSpan | None = None
+        self._began = 0.0
 
     def take_slot(self) -> None:
         """Its turn has come, to start or to resume."""
@@ -166,8 +172,12 @@ class Attempt:
         def begin() -> Any:
             if self.cancelled:
                 raise asyncio.CancelledError
-            self._started = True
-            return handler(_json.unwrap(self.delivery.payload), Context(self, self._owner.defaults))
+            self._started, self._began = True, time.monotonic()
+            arguments = _json.unwrap(self.delivery.payload), Context(self, self._owner.defaults)
+            if not (self._owner.traced and _tracing.has_tracer()):
+                return handler(*arguments)
+            self._span = _tracing.HandlerSpan(self._owner.link.hello.card.agent_id, self.delivery)
+            return self._span.run(handler, *arguments)
 
         self._job = Job(begin, self._returned)
         self._owner.unannounced.add(self)
@@ -215,6 +225,13 @@ class Attempt:
     def _returned(self, value: Any, error: BaseException | None) -> None:
         """On the handler's thread, where the value cannot change while it is written."""
         result = self._written(value) if error is None else self._raised(error)
+        if self._started and (self._span or self._owner.on_handled):
+            failure = "cancelled" if self.cancelled else "failed"
+            outcome = {"result": "succeeded", "declined": "declined"}.get(result.WhichOneof("outcome") or "", failure)
+            if self._span:
+                self._span.end(outcome, result.result)
+            if self._owner.on_handled:
+                self._owner.on_handled(self.delivery.skill, outcome, time.monotonic() - self._began)
         self._owner.mailbox.post(self._finish, result)
 
     def _written(self, value: Any) -> pb.AttemptResult:
@@ -236,7 +253,7 @@ class Attempt:
         message = str(error) if isinstance(error, PermanentError) else describe(error)
         trace = None if cause or isinstance(error, PermanentError) else error
         log.warning(
-            "%s failed in attempt %d: %.500r", self.delivery.skill, self.delivery.attempt, message, exc_info=trace
+            "%s failed in attempt %d: %.500r", self.delivery.skill, self.delivery.attempt, message, exc_info=trace, extra={"trace_id": self.delivery.trace_id}
         )
         if cause is not None:
             return self._failure(cause.message, cause_code=cause.code)

@@ -14,6 +14,7 @@ from google.protobuf.message import Message
 from yarl import URL
 
 from . import _forms
+from . import _tracing
 from . import _proto as pb
 from ._transport import BATCH_BYTES, CONNECT_S, SILENCE_S, AgentStream, Cut, Endpoint, NoAnswer, Req, Res, outcome
 from .errors import InvalidArgumentError, ReachError, from_code
@@ -89,7 +90,7 @@ class Http:
                 rpc.verb,
                 URL(f"{self._endpoint}{path}?{query}", encoded=True),
                 data=None if body is None else _body(body),
-                headers={"accept": accept, "content-type": "application/json"},
+                headers={"accept": accept, "content-type": "application/json", **_tracing.headers()},
                 timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_S, sock_read=silence_s),
             ) as response:
                 yield response

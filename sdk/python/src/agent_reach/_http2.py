@@ -21,6 +21,7 @@ from h2.errors import ErrorCodes
 from h2.exceptions import ProtocolError
 from h2.settings import SettingCodes
 
+from . import _tracing
 from . import _proto as pb
 from ._transport import CONNECT_S, Cut, Endpoint, NoAnswer, Res
 from .errors import ReachError, from_code
@@ -136,6 +137,8 @@ class Stream(Generic[Res]):
         connection.streams[self._id] = self
         headers = [(":method", "POST"), (":scheme", url.scheme), (":authority", url.netloc), (":path", rpc.path)]
         headers += [("content-type", "application/grpc"), ("te", "trailers"), ("reach-whole-errors", "1")]
+        # A stream of batches outlasts the span in which it is opened.
+        headers += _tracing.headers().items() if rpc.route else ()
         connection.h2.send_headers(self._id, [*headers, *connection.endpoint.headers.items()])
 
     def send(self, message: Message, *, last: bool = False) -> None:

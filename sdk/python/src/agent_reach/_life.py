@@ -2,6 +2,7 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import logging
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass, field
@@ -32,6 +33,8 @@ class Behaviour:
     call_defaults: pb.CallRequest
     connect_timeout_ms: int | None
     drain_timeout_ms: int
+    enable_tracing: bool
+    metrics_port: int | None
     handlers: dict[str, Handler] = field(default_factory=dict)
     request_hooks: dict[str, Callable[[Request], Any]] = field(default_factory=dict)
     shutdown_hooks: list[Callable[[], Any]] = field(default_factory=list)
@@ -66,6 +69,17 @@ class Life:
         self._attempts = attempts = Attempts(
             link, behaviour.hub, self.runner, behaviour.handlers, behaviour.call_defaults
         )
+        attempts.traced = behaviour.enable_tracing
+        async with contextlib.AsyncExitStack() as stack:
+            if behaviour.metrics_port is not None:
+                # Imported here, since it takes a while and many agents have no port.
+                from ._metrics import serving
+
+                await stack.enter_async_context(serving(behaviour.metrics_port, attempts))
+            await self._work()
+
+    async def _work(self) -> None:
+        behaviour, link, attempts = self._behaviour, self._link, self._attempts
         linked = self._spawn(link.run(lambda: list(attempts.held), self._receive, behaviour.connect_timeout_ms))
         finished = self._spawn(self._finish_work())
         try:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from typing_extensions import Self, Unpack
 
-from . import _forms, _json
+from . import _forms, _json, _tracing
 from . import _proto as pb
 from ._config import read_text
 from ._envelope import CallOptions, Routing, envelope, options_of
@@ -280,6 +280,8 @@ class Orchestrator:
         # With a trace id of its own, the hub makes the key from that.
         if not request.idempotency_key and not request.reach.trace_id:
             request.idempotency_key = new_key()
+        if not request.reach.trace_id and (ids := _tracing.current_ids()):
+            request.reach.trace_id, request.reach.parent_span_id = ids
         return request
 
     async def _ask(self, rpc: "pb.Rpc[Req, Res]", /, **fields: Any) -> Res:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from typing_extensions import Unpack
 
-from . import _json
+from . import _json, _tracing
 from . import _proto as pb
 from ._envelope import CallOptions, envelope
 from ._threads import block_on, submit
@@ -83,6 +83,8 @@ class Context:
     def _nested(self, intent: str, payload: Any, options: Mapping[str, Any]) -> Coroutine[Any, Any, pb.CallResponse]:
         request = envelope(intent, payload, options, self._defaults)
         request.parent.context = self._delivery.context
+        if (ids := _tracing.current_ids()) and ids[0] == self.trace_id and not request.reach.parent_span_id:
+            request.reach.parent_span_id = ids[1]
         if not request.idempotency_key:
             request.parent.occurrence = next(self._occurrences.setdefault(_fingerprint(request), itertools.count()))
         return self._attempt.call(request)

@@ -40,7 +40,8 @@ class AgentNode(Orchestrator):
     `capabilities` are skills: dicts as in a card, whose handlers `skill` binds, or functions. `agent_id` and `role`
     default to `REACH_AGENT_ID` and `REACH_ROLE`, and the heartbeat's times to the hub's. `connect` waits
     `connect_timeout_ms` for a hub to appear; with `None`, for ever. A stopping agent waits `drain_timeout_ms` for its
-    handlers. The other arguments are `Orchestrator`'s.
+    handlers. With `enable_tracing`, handlers get spans from the program's OpenTelemetry tracer, if it has one.
+    `metrics_port` serves `/metrics` and `/readyz`. The other arguments are `Orchestrator`'s.
     """
 
     def __init__(
@@ -60,6 +61,8 @@ class AgentNode(Orchestrator):
         heartbeat_timeout_ms: int | None = None,
         connect_timeout_ms: int | None = 30_000,
         drain_timeout_ms: int = 30_000,
+        enable_tracing: bool = True,
+        metrics_port: int | None = None,
     ) -> None:
         self.agent_id = agent_id or os.environ.get("REACH_AGENT_ID", "")
         self.role = role or os.environ.get("REACH_ROLE", "")
@@ -81,7 +84,7 @@ class AgentNode(Orchestrator):
             call_defaults=call_defaults,
             resend_for_ms=resend_for_ms,
         )
-        self._behaviour = Behaviour(self._hub, self._defaults, connect_timeout_ms, drain_timeout_ms)
+        self._behaviour = Behaviour(self._hub, self._defaults, connect_timeout_ms, drain_timeout_ms, enable_tracing, metrics_port)
         self._life: Life | None = None
 
         capabilities = list(capabilities)
@@ -107,9 +110,9 @@ class AgentNode(Orchestrator):
             "max_hops": routing.pop("max_hops", None),
             "routing": routing or None,
         }
-        if level := config["observability"].get("log_level"):
+        if level := config["observability"].pop("log_level", None):
             log.setLevel(level.upper())
-        return cls(capabilities=capabilities, **agent | arguments)
+        return cls(capabilities=capabilities, **agent | config["observability"] | arguments)
 
     @property
     def capabilities(self) -> list[dict[str, Any]]:

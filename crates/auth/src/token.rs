@@ -1,0 +1,51 @@
+//! What a token says.
+
+use reach_proto::names::LEAD;
+use serde::{Deserialize, Serialize};
+
+/// What a caller may do in its team.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    /// Reads everything but others' inboxes
+    Viewer,
+    /// Also connects, calls, submits, asks and answers, and cancels and retries its own work
+    Agent,
+    /// The same without connecting; cancels, retries and removes anything
+    Operator,
+}
+
+/// Who the bearer of a token is.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Grant {
+    /// Its name, or how each of its names starts.
+    #[serde(rename = "sub")]
+    pub name: String,
+    /// Whether `name` is a prefix.
+    #[serde(default)]
+    pub prefix: bool,
+    /// Its team.
+    pub team: String,
+    /// Its role.
+    pub role: Role,
+    /// The other names under which it is addressed.
+    #[serde(default)]
+    pub groups: Vec<String>,
+}
+
+impl Grant {
+    /// What a token claims, unchecked. It is for the token's own bearer, who has no key.
+    pub fn claimed_by(token: &str) -> Option<Self> {
+        jsonwebtoken::dangerous::insecure_decode_claims(token.trim()).ok()
+    }
+
+    /// Whether the bearer may act under this name.
+    pub fn allows(&self, name: &str) -> bool {
+        if self.prefix { name.starts_with(&self.name) } else { name == self.name }
+    }
+
+    /// The name under which a bearer acts who would like to be `wanted`.
+    pub fn name_for<'a>(&'a self, wanted: Option<&'a str>) -> &'a str {
+        wanted.filter(|name| self.allows(name)).unwrap_or(if self.name.is_empty() { LEAD } else { &self.name })
+    }
+}

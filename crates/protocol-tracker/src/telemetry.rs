@@ -1,0 +1,38 @@
+//! The metric, the log line and the span of a request.
+
+use std::sync::LazyLock;
+
+use reach_proto::{json, time::micros, trace::new_span_id, v1::Request};
+use reach_telemetry::{
+    metrics::{self, IntCounterVec},
+    spans::{self, Span, SpanKind, text},
+};
+
+static ENDED: LazyLock<IntCounterVec> =
+    LazyLock::new(|| metrics::counter("reach_requests_total", "Requests that have ended", &["status"]));
+
+pub fn ended(team: &str, request: &Request) {
+    let (status, trace_id) = (json::choice("reach.v1.RequestStatus", request.status), &request.trace_id);
+    ENDED.with_label_values(&[&status]).inc();
+    tracing::info!(team, request = request.req_id, by = request.decided_by, trace_id, "request {status}");
+    if spans::are_on_for(trace_id) {
+        Span {
+            name: format!("request {}", request.r#type),
+            kind: SpanKind::Internal,
+            trace_id,
+            span_id: &new_span_id(),
+            parent_span_id: &request.parent_span_id,
+            times: [request.created_at, request.decided_at].map(|at| spans::time(at.map_or(0, micros))),
+            error: None,
+            attributes: vec![
+                text("reach.team", team),
+                text("reach.request.id", &request.req_id),
+                text("reach.request.status", &status),
+                text("reach.from", &request.from),
+                text("reach.to", &request.to),
+                text("reach.request.decided_by", &request.decided_by),
+            ],
+        }
+        .export();
+    }
+}

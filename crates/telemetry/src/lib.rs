@@ -1,0 +1,7 @@
+//! What a process tells of itself: spans over OTLP, metrics for Prometheus, and logs.
+
+mod logs;
+pub mod metrics;
+pub mod spans;
+
+pub use logs::{LogFormat, log_to_stderr};

@@ -1,0 +1,28 @@
+//! Logs.
+
+use std::io::IsTerminal;
+
+use tracing_subscriber::EnvFilter;
+
+/// How a log line is written.
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
+pub enum LogFormat {
+    /// For people
+    Text,
+    /// One object a line
+    Json,
+}
+
+/// Sends logs to standard error, filtered by `REACH_LOG`, or else by `default`.
+pub fn log_to_stderr(default: &str, format: LogFormat) {
+    let logs = tracing_subscriber::fmt()
+        .with_env_filter(EnvFilter::try_from_env("REACH_LOG").unwrap_or_else(|_| EnvFilter::new(default)))
+        .with_target(false)
+        // Reporting that standard error is closed, on standard error, would panic.
+        .log_internal_errors(false)
+        .with_writer(std::io::stderr);
+    match format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+}

@@ -1,0 +1,49 @@
+//! The process's metrics. Each is a static of the crate that counts it.
+
+use std::{
+    collections::HashSet,
+    sync::{LazyLock, Mutex, PoisonError},
+};
+
+use prometheus::{HistogramOpts, Opts, TextEncoder, core::Collector};
+pub use prometheus::{HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, TEXT_FORMAT};
+
+/// How many pairs of team and skill get series of their own.
+const MAX_SKILLS: usize = 500;
+const SECONDS: [f64; 12] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 120.0, 600.0, 3600.0];
+
+/// A new counter.
+pub fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
+    registered(IntCounterVec::new(Opts::new(name, help), labels))
+}
+
+/// A new gauge.
+pub fn gauge(name: &str, help: &str, labels: &[&str]) -> IntGaugeVec {
+    registered(IntGaugeVec::new(Opts::new(name, help), labels))
+}
+
+/// A new histogram of seconds.
+pub fn durations(name: &str, help: &str, labels: &[&str]) -> HistogramVec {
+    registered(HistogramVec::new(HistogramOpts::new(name, help).buckets(SECONDS.into()), labels))
+}
+
+/// The labels of a metric that has none.
+pub const UNLABELLED: &[&str] = &[];
+
+/// The labels `team` and `skill`. Users choose those names, so the later ones are all `*`, which is nobody's.
+pub fn skill_labels<'a>(team: &'a str, skill: &'a str) -> [&'a str; 2] {
+    static KNOWN: LazyLock<Mutex<HashSet<String>>> = LazyLock::new(Mutex::default);
+    let (mut known, pair) = (KNOWN.lock().unwrap_or_else(PoisonError::into_inner), format!("{team}/{skill}"));
+    if known.contains(&pair) || (known.len() < MAX_SKILLS && known.insert(pair)) { [team, skill] } else { ["*", "*"] }
+}
+
+/// Every metric, as Prometheus reads them.
+pub fn text() -> String {
+    TextEncoder::new().encode_to_string(&prometheus::gather()).expect("no empty family is gathered")
+}
+
+fn registered<M: Collector + Clone + 'static>(metric: prometheus::Result<M>) -> M {
+    let metric = metric.expect("its name and labels are valid");
+    prometheus::register(Box::new(metric.clone())).expect("its name is its own");
+    metric
+}

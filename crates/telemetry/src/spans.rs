@@ -1,0 +1,166 @@
+//! Spans. A run or a call may outlive the process that began it, so its ids and its start are stored with it, and
+//! whichever replica ends it exports the whole span.
+
+use std::{
+    sync::OnceLock,
+    time::{Duration, SystemTime, UNIX_EPOCH},
+};
+
+use anyhow::Context;
+use opentelemetry::{
+    InstrumentationScope,
+    trace::{SpanContext, SpanId, Status, TraceFlags, TraceId, TraceState},
+};
+pub use opentelemetry::{KeyValue, trace::SpanKind};
+use opentelemetry_otlp::{SpanExporter, WithTonicConfig, tonic_types::transport::ClientTlsConfig};
+use opentelemetry_sdk::{
+    Resource,
+    error::OTelSdkResult,
+    resource::{EnvResourceDetector, ResourceDetector},
+    trace::{BatchSpanProcessor, Config, SamplingDecision, SdkTracerProvider, SpanData, SpanProcessor},
+};
+use reach_proto::time::Micros;
+
+/// How long an ending process waits for its collector.
+const LAST_SPANS: Duration = Duration::from_secs(2);
+
+struct Pipeline {
+    /// It has a thread of its own, and drops spans when its queue is full.
+    batches: BatchSpanProcessor,
+    config: Config,
+}
+
+static PIPELINE: OnceLock<Pipeline> = OnceLock::new();
+
+/// Exports spans from now on, if the `OTEL_*` variables name a collector. It needs a runtime.
+pub fn start(service: &'static str) -> anyhow::Result<()> {
+    let is = |name, value: &str| variable(name).is_some_and(|given| given.eq_ignore_ascii_case(value));
+    let endpoint = exporter_setting("ENDPOINT");
+    let wanted = endpoint.is_some() || is("OTEL_TRACES_EXPORTER", "otlp");
+    if !wanted || is("OTEL_SDK_DISABLED", "true") || is("OTEL_TRACES_EXPORTER", "none") {
+        return Ok(());
+    }
+    let secure = endpoint.is_some_and(|url| url.starts_with("https:"));
+    let exporter = match exporter_setting("PROTOCOL").map(|protocol| protocol.to_ascii_lowercase()).as_deref() {
+        Some("grpc") if secure => {
+            SpanExporter::builder().with_tonic().with_tls_config(ClientTlsConfig::new().with_native_roots()).build()
+        }
+        None | Some("grpc" | "http/protobuf") => SpanExporter::builder().build(),
+        Some(_) => anyhow::bail!("OTEL_EXPORTER_OTLP_PROTOCOL must be grpc or http/protobuf"),
+    };
+    // The cause may quote a URL or a header, and so a password.
+    let exporter = exporter.ok().context("OTEL_EXPORTER_OTLP_ENDPOINT, or a setting beside it, cannot be used")?;
+    let named = variable("OTEL_SERVICE_NAME").is_some()
+        || EnvResourceDetector::new().detect().get(&"service.name".into()).is_some();
+    let resource = Resource::builder().with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")));
+    let mut batches = BatchSpanProcessor::builder(exporter).build();
+    batches.set_resource(&if named { resource } else { resource.with_service_name(service) }.build());
+    let pipeline = PIPELINE.get_or_init(|| Pipeline { batches, config: Config::default() });
+    // Agents within this process use the SDK, which looks for the program's tracer.
+    opentelemetry::global::set_tracer_provider(SdkTracerProvider::builder().with_span_processor(pipeline).build());
+    Ok(())
+}
+
+/// Sends what is left, if the collector takes it soon.
+pub fn finish() {
+    if let Some(pipeline) = PIPELINE.get() {
+        let _ = pipeline.batches.shutdown_with_timeout(LAST_SPANS);
+    }
+}
+
+/// Whether this process exports spans.
+pub fn are_on() -> bool {
+    PIPELINE.get().is_some()
+}
+
+/// Whether this trace's spans are exported. It follows from the id alone, so every service agrees.
+pub fn are_on_for(trace_id: &str) -> bool {
+    PIPELINE.get().zip(TraceId::from_hex(trace_id).ok()).is_some_and(|(pipeline, id)| {
+        let sampled = pipeline.config.sampler.should_sample(None, id, "", &SpanKind::Internal, &[], &[]);
+        sampled.decision == SamplingDecision::RecordAndSample
+    })
+}
+
+/// A span that has ended.
+pub struct Span<'a> {
+    /// What it is called.
+    pub name: String,
+    /// Its kind.
+    pub kind: SpanKind,
+    /// Its trace.
+    pub trace_id: &'a str,
+    /// Its id.
+    pub span_id: &'a str,
+    /// Its parent's, or nothing.
+    pub parent_span_id: &'a str,
+    /// When it began and ended.
+    pub times: [SystemTime; 2],
+    /// Its error's code. The message stays out, since it may quote a payload.
+    pub error: Option<&'a str>,
+    /// The rest.
+    pub attributes: Vec<KeyValue>,
+}
+
+impl Span<'_> {
+    /// Queues it for the collector. It never waits. Ask [`are_on_for`] first.
+    pub fn export(mut self) {
+        let (Some(pipeline), Ok(trace_id)) = (PIPELINE.get(), TraceId::from_hex(self.trace_id)) else { return };
+        let id = |text| SpanId::from_hex(text).unwrap_or(SpanId::INVALID);
+        self.attributes.extend(self.error.map(|code| KeyValue::new("error.type", code.to_owned())));
+        pipeline.batches.on_end(SpanData {
+            span_context: SpanContext::new(trace_id, id(self.span_id), TraceFlags::SAMPLED, false, TraceState::NONE),
+            parent_span_id: id(self.parent_span_id),
+            parent_span_is_remote: !self.parent_span_id.is_empty(),
+            span_kind: self.kind,
+            name: self.name.into(),
+            start_time: self.times[0],
+            end_time: self.times[1].max(self.times[0]),
+            attributes: self.attributes,
+            dropped_attributes_count: 0,
+            events: Default::default(),
+            links: Default::default(),
+            status: self.error.map_or(Status::Unset, |code| Status::error(code.to_owned())),
+            instrumentation_scope: InstrumentationScope::builder("reach").build(),
+        });
+    }
+}
+
+/// A stored time as a span takes it.
+pub fn time(at: Micros) -> SystemTime {
+    UNIX_EPOCH + Duration::from_micros(at.try_into().unwrap_or(0))
+}
+
+/// An attribute that is text.
+pub fn text(key: &'static str, value: &str) -> KeyValue {
+    KeyValue::new(key, value.to_owned())
+}
+
+impl std::fmt::Debug for Pipeline {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.batches.fmt(out)
+    }
+}
+
+impl SpanProcessor for &'static Pipeline {
+    fn on_start(&self, _: &mut opentelemetry_sdk::trace::Span, _: &opentelemetry::Context) {}
+
+    fn on_end(&self, span: SpanData) {
+        self.batches.on_end(span);
+    }
+
+    fn force_flush(&self) -> OTelSdkResult {
+        self.batches.force_flush()
+    }
+
+    fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
+        self.batches.shutdown_with_timeout(timeout)
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn exporter_setting(name: &str) -> Option<String> {
+    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
+}

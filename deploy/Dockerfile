@@ -1,0 +1,53 @@
+# syntax=docker/dockerfile:1
+# Each image is a target: docker build --file deploy/Dockerfile --target reach-router --tag reach-router:dev .
+
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY Cargo.toml Cargo.lock ./
+COPY .cargo .cargo
+COPY proto proto
+COPY crates crates
+COPY examples examples
+COPY docs/rust.md docs/
+RUN --mount=type=cache,target=/usr/local/cargo/registry --mount=type=cache,target=target \
+    cargo build --release --locked && mkdir /programs \
+    && find target/release -maxdepth 1 -type f -executable -exec cp {} /programs ';'
+
+# The router's model is in its image, so that no pod needs the internet.
+FROM scratch AS model
+ARG MODEL=https://huggingface.co/sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2/resolve/main
+ADD --chmod=755 ${MODEL}/config.json ${MODEL}/tokenizer.json ${MODEL}/model.safetensors /model/
+
+# The C library and the certificate authorities, and no shell. It runs as the user 65532.
+FROM gcr.io/distroless/cc-debian12:nonroot AS service
+ENV REACH_LISTEN=0.0.0.0:8080
+EXPOSE 8080
+
+FROM service AS reach-registry
+COPY --from=build /programs/reach-registry /usr/local/bin/
+ENTRYPOINT ["reach-registry"]
+
+FROM service AS reach-protocol-tracker
+COPY --from=build /programs/reach-protocol-tracker /usr/local/bin/
+ENTRYPOINT ["reach-protocol-tracker"]
+
+FROM service AS reach-router
+COPY --from=model /model /model
+ENV REACH_EMBEDDING_MODEL=/model
+COPY --from=build /programs/reach-router /usr/local/bin/
+ENTRYPOINT ["reach-router"]
+
+FROM service AS reach-scheduler
+COPY --from=build /programs/reach-scheduler /usr/local/bin/
+ENTRYPOINT ["reach-scheduler"]
+
+FROM service AS reach-gateway
+COPY --from=build /programs/reach-gateway /usr/local/bin/
+ENTRYPOINT ["reach-gateway"]
+
+# The `reach` command, and the agents of the example.
+FROM python:3.13-slim-bookworm AS reach-daily-report
+COPY --from=build /programs/reach /usr/local/bin/
+COPY --chown=65532 examples/daily-report /daily-report
+USER 65532
+ENTRYPOINT ["reach"]
