@@ -45,8 +45,9 @@ FROM service AS reach-gateway
 COPY --from=build /programs/reach-gateway /usr/local/bin/
 ENTRYPOINT ["reach-gateway"]
 
-# The `reach` command, and the agents of the example.
+# The `reach` command, the Python SDK, and the agents of the example.
 FROM python:3.13-slim-bookworm AS reach-daily-report
+RUN --mount=source=sdk/python,target=/sdk pip install --no-cache-dir /sdk
 COPY --from=build /programs/reach /usr/local/bin/
 COPY --chown=65532 examples/daily-report /daily-report
 USER 65532

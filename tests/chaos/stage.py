@@ -36,8 +36,6 @@ class Stage(Cluster):
         self.postgres = self.enter_context(Postgres())
         self.database_url = self.postgres.url
         self._open_stores()
-        # Every call is by name. An empty folder spares each new router the loading of a model.
-        self.env["REACH_EMBEDDING_MODEL"] = self.folder
         addresses = {name: self._reserve_address() for names in REPLICAS.values() for name in names}
         own = {name: {} for name in addresses}
         for name in BEHIND_GATEWAY:

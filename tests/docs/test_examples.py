@@ -19,7 +19,8 @@ import pytest
 from harness import ROOT, Client, Embedded, Process, binary, environment, wait_for
 from system.support import echo, outcome, pluck
 
-PAGES = ["README.md", *(f"docs/{name}.md" for name in ["calls", "cards", "graphs", "protocols", "routing", "running"])]
+NAMES = ["calls", "cards", "graphs", "protocols", "routing", "running", "security"]
+PAGES = ["README.md", *(f"docs/{name}.md" for name in NAMES)]
 PLACEHOLDER = re.compile("[A-Z]+_ID")
 DOWNLOAD_SECONDS = 840
 
@@ -54,7 +55,8 @@ class Terminal:
         return self.lead.get("/v1/agents")["agents"]
 
     def run(self, command):
-        typed = PLACEHOLDER.sub(lambda found: self.ids[found[0]], command).replace("127.0.0.1:8080", self.lead.url)
+        typed = PLACEHOLDER.sub(lambda found: self.ids[found[0]], command)
+        typed = typed.replace("127.0.0.1:8080", self.env.get("REACH_URL", ""))
         options = {"cwd": self.folder, "env": environment(**self.env), "timeout": DOWNLOAD_SECONDS}
         return subprocess.run(typed, shell=True, capture_output=True, text=True, **options)
 
@@ -76,10 +78,14 @@ def test_the_examples_of_a_page_run_in_order(own, tmp_path, page):
         (tmp_path / name).write_text(content)
     session = "".join(re.findall(r"(?s)```console\n(.*?)```", text))
     examples = [example.partition("\n")[::2] for example in re.split(r"(?m)^\$ ", session)[1:]]
-    if examples[0][0] != "reach dev &":
+    if not examples[0][0].startswith(("reach dev &", "export ")):
         terminal.use(own(Embedded()).url)
 
     for command, shown in examples:
+        if command.startswith("export "):
+            name = re.search(r"(\w+)=", command)[1]
+            terminal.env[name] = terminal.run(f"{command} && printf %s ${name}").stdout
+            continue
         if command.endswith("&"):
             terminal.start(command.removesuffix("&"))
             continue

@@ -2,7 +2,7 @@
 
 from harness.agent import Attempt, Decline, Fail, RawAgent, Skill
 from harness.client import Client, HubError, refused
-from harness.hub import SERVICES, Cluster, Embedded, Hub
+from harness.hub import MODEL, SERVICES, Cluster, Embedded, Hub
 from harness.postgres import Postgres, new_database, psql
 from harness.process import ROOT, Process, binary, environment, reserved_address
 from harness.proxy import Proxy
@@ -10,6 +10,7 @@ from harness.reach import Reach
 from harness.waiting import background, stays, wait_for
 
 __all__ = [
+    "MODEL",
     "ROOT",
     "SERVICES",
     "Attempt",

@@ -12,6 +12,7 @@ from harness.process import Process, binary, reserved_address
 from harness.waiting import wait_for
 
 SERVICES = ["registry", "protocol-tracker", "router", "scheduler", "gateway"]
+MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 
 
 class Hub(contextlib.ExitStack):
@@ -93,6 +94,7 @@ class Cluster(Hub):
     """`replicas` of each of `SERVICES`, with a Redis of their own, on `database_url` or else on a new database.
 
     Processes are named `router`, `router-2` and so on. `url` is the first gateway's, and `urls` has every process's.
+    Routers have no model, unless `embedding_model` is `MODEL`.
     """
 
     def __init__(self, replicas=1, database_url=None, **settings):
@@ -129,6 +131,8 @@ class Cluster(Hub):
     def _open_stores(self):
         self.database_url = self.database_url or self.enter_context(new_database())
         self.env["DATABASE_URL"] = self.database_url
+        # An empty folder spares each router the loading of a model.
+        self.env.setdefault("REACH_EMBEDDING_MODEL", self.folder)
 
         host, port = self._reserve_address().split(":")
         self.redis = self.enter_context(

@@ -7,12 +7,12 @@ from concurrent.futures import Future
 DEADLINE = 30
 
 
-def wait_for(read, holds=bool, *, timeout=DEADLINE):
+def wait_for(read, holds=bool, *, timeout=DEADLINE, every=0.02):
     """Returns the first value of `read()` for which `holds` is true. Fails with the last one seen."""
     deadline = time.monotonic() + timeout
     while not holds(seen := read()):
         assert time.monotonic() < deadline, f"gave up after {timeout} s; last seen: {seen!r:.2000}"
-        time.sleep(0.02)
+        time.sleep(every)
     return seen
 
 

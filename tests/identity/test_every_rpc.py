@@ -88,14 +88,14 @@ def public(rpcs):
 
 @pytest.fixture(scope="module", params=[Embedded, Cluster], ids=["sqlite", "postgres"])
 def hub(request):
-    with request.param(auth_secret=SECRET, embedding_model="/no/model") as shared:
+    with request.param(auth_secret=SECRET) as shared:
         yield shared
 
 
 def owner(hub, rpc):
-    """The addresses of the services behind the gateway that know an RPC, whoever may call it."""
+    """The addresses of the services behind the gateway that serve an RPC."""
     urls = [hub.urls[service] for service in SERVICES[:-1]] if isinstance(hub, Cluster) else []
-    return [url for url in urls if rpc.by_grpc(url, token("ana", "agent")) != "UNIMPLEMENTED"]
+    return [url for url in urls if all(rpc.by_grpc(url, token("ana", role)) != "UNIMPLEMENTED" for role in ["agent", "operator"])]
 
 
 def forged(key=SECRET, algorithm="HS256", **claims):

@@ -57,7 +57,7 @@ def test_the_role_and_not_a_card_makes_an_operator(caller, own):
     assert ana.post(f"/v1/runs/{run_id}/cancel")["state"] == "CANCELLED"
     assert operator.post("/v1/calls/k/cancel")["state"] == "cancelled"
     assert operator.ask("shutdown", "worker")["status"] == "pending"
-    assert bob.post("/v1/tools/request_shutdown", agent_id="worker")["is_error"]
+    assert bob.post("/v1/tools/request_shutdown", agent_id="worker")["error"]["code"] == "PERMISSION_DENIED"
 
 
 def test_a_group_is_addressed_like_a_name(start_hub, own):
@@ -106,7 +106,7 @@ def test_streams_end_when_their_token_expires(start_hub, own):
 
 def test_keys_are_rotated_one_replica_at_a_time_with_no_refusal(own):
     new = "the next signing key, which is long enough too"
-    hub = own(Cluster(auth_secret=SECRET, embedding_model="/no/model"))
+    hub = own(Cluster(auth_secret=SECRET))
 
     def roll(first, second, secret):
         """Restarts each service with new keys. At each step, the bearers of `secret`'s tokens are served."""

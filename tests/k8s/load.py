@@ -3,7 +3,10 @@
 import asyncio
 import itertools
 import json
+import os
 from collections import Counter
+
+import aiohttp
 
 from agent_reach import AgentNode, ReachError
 
@@ -19,6 +22,13 @@ async def work(payload, context):
 
 async def call(n):
     assert await node.call("work", {"n": n}) == {"n": n}
+
+
+async def plain(n):
+    """A call on a connection of its own, which nothing sends again."""
+    url, body = os.environ["REACH_URL"] + "/v1/calls", {"intent": "work", "payload": n}
+    async with aiohttp.request("POST", url, json=body) as response:
+        assert (answer := await response.json()).get("result") == n, answer
 
 
 async def run(n):
@@ -42,7 +52,7 @@ async def repeat(job):
         try:
             await job(next(numbers))
             done[job.__name__] += 1
-        except (ReachError, AssertionError) as error:
+        except (ReachError, AssertionError, aiohttp.ClientError) as error:
             failures.append(f"{job.__name__}: {error!r}")
         await asyncio.sleep(0.2)
 
@@ -50,7 +60,7 @@ async def repeat(job):
 async def main():
     node.skill("work", work)
     await node.connect()
-    jobs = [asyncio.create_task(repeat(job)) for job in [call, call, run, run, message, look]]
+    jobs = [asyncio.create_task(repeat(job)) for job in [call, plain, plain, run, message, look]]
     while not any(job.done() for job in jobs):
         repeated = [key for key, count in starts.items() if count > 1]
         print(json.dumps({"done": done, "failures": failures[:20], "repeated": repeated[:20]}), flush=True)

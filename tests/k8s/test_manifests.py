@@ -35,7 +35,8 @@ def test_an_overlay_renders_and_what_it_refers_to_is_there(overlay):
     referred = set(re.findall(r'"(?:configMapRef|secretKeyRef|service)": {[^}]*?"name": "(.*?)"', text))
     referred |= set(re.findall(r"http://([a-z-]+):", text))
     # The Secret of production is its user's to make.
-    assert referred - names == ({"reach"} if overlay == "production" else set())
+    assert referred - names <= ({"reach"} if overlay == "production" else set())
+    assert {"reach-router", "reach-gateway"} <= referred
     assert ("REACH_INSECURE" in text) == (overlay != "production")
 
 

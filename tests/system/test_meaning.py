@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from harness import Decline, Embedded, RawAgent, Skill, background, refused, stays
+from harness import MODEL, Decline, Embedded, RawAgent, Skill, background, refused, stays
 from system.support import asked, echo, get_call, names_all, node, pluck, resending, whoami
 
 # The first test may wait for the download.
@@ -132,7 +132,7 @@ def test_free_text_does_not_get_around_a_gate(lead, join):
 
 
 def test_weights_and_threshold_are_settings_of_a_hub_on_either_store(hub, start_hub, own):
-    lead = start_hub(semantic_weight=1, constraint_weight=0, min_score=0).client()
+    lead = start_hub(embedding_model=MODEL, semantic_weight=1, constraint_weight=0, min_score=0).client()
     own(RawAgent(lead, "w", {"get_weather": Skill(echo, **CATALOGUE["get_weather"])}))
     [only] = resending(route, lead, "reboot the database")["candidates"]
     assert (only["verdict"], only["score"]) == ("chosen", pytest.approx(only["semantic"]))

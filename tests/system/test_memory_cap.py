@@ -1,6 +1,6 @@
 """At the limits' own sizes, a hub refuses, serves on, and stays within 1 GiB.
 
-The cap is checked and not imposed: the peaks of the processes' resident memory are added up.
+The cap is checked and not imposed: the peaks of the processes' resident memory are added up. No model is loaded.
 """
 
 import json

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from harness import ROOT, SERVICES, Client, Cluster, Decline, RawAgent, Skill, background, psql, refused, wait_for
+from harness import SERVICES, Client, Cluster, Decline, RawAgent, Skill, background, psql, refused, wait_for
 from system.support import (
     BASICS,
     MORTAL,
@@ -29,15 +29,12 @@ from system.support import (
     whoami,
 )
 
-# A folder with no model in it, which spares each router the loading.
-NO_MODEL = ROOT / "proto"
-
 
 class Sides(Cluster):
     """Two of each service. Each gateway knows one router alone, so a test chooses the router by the gateway."""
 
     def __init__(self, **settings):
-        super().__init__(replicas=2, embedding_model=NO_MODEL, **settings)
+        super().__init__(replicas=2, **settings)
         # The routers find each other a moment after they are ready.
         for here, there in [self.leads("warm-up"), self.leads("warm-up")[::-1]]:
             with RawAgent(there, "w", BASICS):
@@ -196,7 +193,7 @@ def test_a_new_scheduler_takes_a_share_of_the_runs(own):
 
 
 def test_callers_see_no_error_while_every_replica_behind_the_gateway_is_restarted(own):
-    hub = own(Cluster(replicas=2, embedding_model=NO_MODEL))
+    hub = own(Cluster(replicas=2))
     lead, done, rounds = hub.client(), threading.Event(), []
     agent = own(RawAgent(lead, "w", BASICS))
     own(contextlib.ExitStack()).callback(done.set)

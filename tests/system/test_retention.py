@@ -72,7 +72,7 @@ def test_every_table_goes_back_to_its_empty_size(hub, lead, join):
     # The router and the gateway each have one, from their first renewal.
     before = wait_for(count, lambda rows: rows["registry_leases"] == 2)
     worker = join("w", SKILLS)
-    join("removed")
+    join("removed").client.inbox()
     lead.delete("/v1/agents/removed")
     calls(lead)
     runs(lead)
@@ -81,8 +81,8 @@ def test_every_table_goes_back_to_its_empty_size(hub, lead, join):
     worker.leave()
 
     # Whoever has called in stays a member. `lead` needs no row.
-    wait_for(count, lambda rows: rows == before | {"members": 2})
-    assert pluck(lead.get("/v1/members")["members"], "name") == ["ana", "lead", "w"]
+    wait_for(count, lambda rows: rows == before | {"members": 3})
+    assert pluck(lead.get("/v1/members")["members"], "name") == ["ana", "lead", "removed", "w"]
 
 
 @on_both_stores(**BRIEF)

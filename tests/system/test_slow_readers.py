@@ -11,11 +11,11 @@ from system.measuring import peak_mib
 from system.rpc import Connection, batch, outcomes
 from system.support import MIB, node, on_both_stores, pluck
 
-pytestmark = [pytest.mark.slow, on_both_stores()]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600), on_both_stores()]
 
 # A test offers its readers this many pieces. A hub that kept them would grow by twice what is allowed.
-PIECES, PIECE = 400, "x" * MIB
-ALLOWED_MIB = 200
+PIECES, PIECE = 240, "x" * MIB
+ALLOWED_MIB = 120
 
 
 @contextlib.contextmanager

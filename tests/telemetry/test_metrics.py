@@ -25,7 +25,7 @@ def total(hub, name, **labels):
 
 
 def test_the_metrics_follow_the_work_and_hold_all_that_the_rules_and_the_dashboard_use(own):
-    hub = own(Cluster(embedding_model="/no/model"))
+    hub = own(Cluster())
     lead = hub.client()
     worker = own(RawAgent(lead, "worker", BASICS, concurrency=2))
     calls = [background(lead.call, "hold") for _ in range(5)]
@@ -52,7 +52,7 @@ def test_the_metrics_follow_the_work_and_hold_all_that_the_rules_and_the_dashboa
     wait_for(lambda: total(hub, "reach_run_duration_seconds_count", state="FAILED") == 1)
 
     names = {sample.name for sample in samples(hub)}
-    used = set(re.findall(r"\b(?:reach|process)_\w+", ALERTS.read_text() + "".join(QUERIES)))
+    used = set(re.findall(r"\b(?:reach|process)_\w+", ALERTS.read_text() + " ".join(QUERIES)))
     assert (used - names, len(used) > 10) == (set(), True)
     described = set(re.findall(r"`(reach_(?!agent_)\w+)`", (ROOT / "docs/observability.md").read_text()))
     assert described == {re.sub("_(bucket|sum|count)$", "", name) for name in names if name.startswith("reach_")}

@@ -53,7 +53,7 @@ def indented(text, depth):
 
 @pytest.mark.parametrize("protocol", ["env", "grpc_env"])
 def test_a_run_is_one_trace_through_a_retry_a_nested_call_an_approval_and_a_restart(own, collector, protocol):
-    hub = own(Cluster(embedding_model="/no/model", **getattr(collector, protocol)))
+    hub = own(Cluster(**getattr(collector, protocol)))
     lead = hub.client()
     start_agent(own, hub, collector)
     nodes = [node("a", intent="outer", payload=PRIVATE), approval("ok", "a"), node("b", "ok", intent="inner")]
@@ -80,7 +80,7 @@ def test_a_run_is_one_trace_through_a_retry_a_nested_call_an_approval_and_a_rest
 
 
 def test_a_callers_traceparent_is_the_root_in_every_service(own, collector):
-    lead = own(Cluster(embedding_model="/no/model", **collector.env)).client()
+    lead = own(Cluster(**collector.env)).client()
     lead.http.headers["traceparent"] = f"00-{'a' * 32}-{'b' * 16}-01"
     lead.get("/v1/agents")
     tree = "?\n  reach-gateway: reach.v1.RegistryService/ListAgents\n    reach-registry: reach.v1.RegistryService/ListAgents\n"
@@ -122,7 +122,7 @@ def test_a_retry_of_a_run_stays_in_its_trace_and_a_command_gets_its_handlers_spa
 
 def test_a_sampler_keeps_or_drops_each_trace_whole(own, collector):
     sampler = {"OTEL_TRACES_SAMPLER": "parentbased_traceidratio", "OTEL_TRACES_SAMPLER_ARG": 0.25}
-    hub = own(Cluster(embedding_model="/no/model", **collector.env | sampler))
+    hub = own(Cluster(**collector.env | sampler))
     lead = hub.client()
     own(RawAgent(lead, "worker", {"echo": echo}))
     ids = [lead.call("echo")["trace_id"] for _ in range(80)]

@@ -79,11 +79,6 @@ pub fn read(what: &str, descriptor: &MessageDescriptor, text: &str) -> Result<Dy
     faults.or(message).map_err(|faults| Code::InvalidArgument.faults(what, &faults))
 }
 
-/// The answer to a body or a frame that no service would read.
-pub fn too_large(what: &str) -> Error {
-    Error::limit(format!("{what} is larger than {MAX_FRAME_BYTES} bytes"), "max_request_bytes", MAX_FRAME_BYTES)
-}
-
 fn check(what: &str, text: &str) -> Result<(), Error> {
     reach_json::check(text, Limits::NONE).map_err(|invalid| Code::InvalidArgument.error(format!("{what} {invalid}")))
 }
@@ -94,10 +89,10 @@ fn not_text(what: &str, cause: &std::str::Utf8Error) -> Error {
 
 async fn bytes(body: Body) -> Result<Bytes, Error> {
     if body.size_hint().lower() > MAX_FRAME_BYTES as u64 {
-        return Err(too_large("the body"));
+        return Err(Error::request_too_large("the body"));
     }
     axum::body::to_bytes(body, MAX_FRAME_BYTES).await.map_err(|error| match error.into_inner() {
-        cause if cause.is::<http_body_util::LengthLimitError>() => too_large("the body"),
+        cause if cause.is::<http_body_util::LengthLimitError>() => Error::request_too_large("the body"),
         cause => Code::InvalidArgument.error(format!("the body could not be read: {cause}")),
     })
 }

@@ -109,7 +109,7 @@ async fn inbound(
                 Some(Ok(Message::Binary(_)) | Err(tungstenite::Error::Utf8(_))) => {
                     return Err(Code::InvalidArgument.error("a frame must be text in UTF-8"));
                 }
-                Some(Err(tungstenite::Error::Capacity(_))) => return Err(request::too_large("the frame")),
+                Some(Err(tungstenite::Error::Capacity(_))) => return Err(Error::request_too_large("the frame")),
                 Some(Ok(Message::Close(_)) | Err(_)) | None => return Ok(()),
                 Some(Ok(_)) => continue,
             },

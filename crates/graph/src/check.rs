@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use reach_json::{Faults, Kind, Tree, child_place, clip, did_you_mean};
+use reach_json::{Faults, Kind, Tree, child_place, clip};
 use reach_proto::{
     Code, Error, Json, json,
     names::{Name, check_label, check_request_type},
@@ -13,6 +13,7 @@ use reach_proto::{
 
 use crate::{
     Doc, Graph, Mapping, Node, Step,
+    advisor::Advisor,
     condition::Condition,
     order,
     source::{Root, Source},
@@ -112,8 +113,7 @@ struct Checker<'a> {
     ids: HashMap<String, usize>,
     /// Each node that is read from another: the reader, the one that is read, and the place.
     reads: Vec<(usize, usize, String)>,
-    /// How many more misspellings get a suggestion. Each costs a pass over every id.
-    suggestions: usize,
+    advisor: Advisor,
 }
 
 /// The node that is being checked.
@@ -147,7 +147,7 @@ impl<'a> Checker<'a> {
                 Ok(()) => {}
             }
         }
-        Ok(Self { limits, faults, suggestions: 200_000 / ids.len().max(1), ids, reads: Vec::new() })
+        Ok(Self { limits, faults, advisor: Advisor::new(&ids), ids, reads: Vec::new() })
     }
 
     fn graph(mut self, request: &CreateRunRequest) -> Result<Graph, Error> {
@@ -399,7 +399,8 @@ impl<'a> Checker<'a> {
         if self.faults.is_full() {
             return None;
         }
-        let source = Source::parse(text, &self.ids).inspect_err(|fault| self.faults.add(place, fault)).ok()?;
+        let advice = |word: &str| self.advisor.advise(word, &self.ids, &["input", "item"]);
+        let source = Source::parse(text, &self.ids, advice).inspect_err(|fault| self.faults.add(place, fault)).ok()?;
         match source.root {
             Root::Item if !reader.has_item => {
                 self.faults.add(place, "`item` is only for the mappings of a node with `for_each`")
@@ -434,12 +435,7 @@ impl<'a> Checker<'a> {
     fn node_named(&mut self, id: &str, place: impl FnOnce() -> String) -> Option<usize> {
         let found = self.ids.get(id).copied();
         if found.is_none() {
-            let advice = if self.suggestions > 0 {
-                did_you_mean(id, self.ids.keys().map(String::as_str))
-            } else {
-                String::new()
-            };
-            self.suggestions = self.suggestions.saturating_sub(1);
+            let advice = self.advisor.advise(id, &self.ids, &[]);
             self.faults.add(place(), format_args!("no node is named `{}`{advice}", clip(id, 256)));
         }
         found

@@ -1,5 +1,6 @@
 //! Task graphs: what makes one sound, how a node's input is bound, and the life of a run. No I/O and no clock.
 
+mod advisor;
 mod binding;
 mod check;
 mod condition;

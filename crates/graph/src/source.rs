@@ -5,7 +5,7 @@
 
 use std::{borrow::Cow, collections::HashMap, sync::Arc};
 
-use reach_json::{Kind, array, clip, did_you_mean};
+use reach_json::{Kind, array, clip};
 use serde_json_path::{JsonPath, PathElement};
 
 use crate::Doc;
@@ -43,8 +43,12 @@ const MAX_BYTES: usize = 1024;
 const MAX_NESTING: usize = 5;
 
 impl Source {
-    /// The error completes a sentence about the source.
-    pub fn parse(text: &str, ids: &HashMap<String, usize>) -> Result<Self, String> {
+    /// The error completes a sentence about the source. `advice` is given a word that is no id.
+    pub fn parse(
+        text: &str,
+        ids: &HashMap<String, usize>,
+        advice: impl FnOnce(&str) -> String,
+    ) -> Result<Self, String> {
         let text = text.trim();
         if text.len() > MAX_BYTES {
             return Err(format!("is longer than {MAX_BYTES} bytes"));
@@ -57,11 +61,7 @@ impl Source {
         };
         let Some((mut at, root)) = ends().rev().find_map(root) else {
             let first = &text[..ends().next().unwrap_or(0)];
-            let known = ids.keys().map(String::as_str).take(if ids.len() <= 5000 { usize::MAX } else { 0 });
-            return Err(format!(
-                "must start with an ancestor's id, `input` or `item`, not `{first}`{}",
-                did_you_mean(first, known.chain(["input", "item"]))
-            ));
+            return Err(format!("must start with an ancestor's id, `input` or `item`, not `{first}`{}", advice(first)));
         };
         let mut steps = Vec::new();
         while let Some((pick, length)) = pick(&text[at..]) {
@@ -181,7 +181,9 @@ mod tests {
 
     fn find(text: &str) -> Result<String, String> {
         let ids = [("a".to_owned(), 0), ("a.b".to_owned(), 1)].into();
-        Source::parse(text, &ids)?.find(&Doc::new(DATA)).map(|found| found.text().into_owned())
+        Source::parse(text, &ids, |word| reach_json::did_you_mean(word, ["input"]))?
+            .find(&Doc::new(DATA))
+            .map(|found| found.text().into_owned())
     }
 
     #[test]
@@ -228,7 +230,7 @@ mod tests {
         #[test]
         fn a_field_of_any_name_is_found_in_brackets(name in r#"(\PC|[\]\['"\\. *\n]){0,6}"#) {
             let (quoted, ids) = (reach_json::quote(&name), HashMap::new());
-            let (source, doc) = (Source::parse(&format!("input[{quoted}][-1]"), &ids), Doc::new(&*format!("{{{quoted}: [0, 1.0]}}")));
+            let (source, doc) = (Source::parse(&format!("input[{quoted}][-1]"), &ids, |_| String::new()), Doc::new(&*format!("{{{quoted}: [0, 1.0]}}")));
             prop_assert_eq!(source.and_then(|source| Ok(source.find(&doc)?.text().into_owned())), Ok("1.0".into()));
         }
 

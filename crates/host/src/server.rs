@@ -158,6 +158,12 @@ async fn front_door(State(doorkeeper): State<Doorkeeper>, request: Request, next
         STOCK_STATUS_BYTES
     };
     let response = next.run(request).await;
+    // The library's own refusal of a message has no code of Reach's, and names no limit.
+    if Status::from_header_map(response.headers())
+        .is_some_and(|status| status.code() == tonic::Code::OutOfRange && status.details().is_empty())
+    {
+        return Status::from(Error::request_too_large("the request")).into_http();
+    }
     let too_large = response.headers().values().map(|value| value.len()).sum::<usize>() > room;
     match too_large.then(|| Status::from_header_map(response.headers())).flatten() {
         Some(status) => Status::from(Error::from(status).shortened()).into_http(),

@@ -33,7 +33,8 @@ impl Tls {
         let key = PrivateKeyDer::from_pem_file(key)
             .ok()
             .with_context(|| format!("REACH_TLS_KEY: cannot read a private key from {}", key.display()))?;
-        let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into()).with_safe_default_protocol_versions()?;
+        let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()?;
         let config = config.with_no_client_auth().with_single_cert(chain, key);
         let mut config = config.context("REACH_TLS_CERT does not hold a certificate for REACH_TLS_KEY")?;
         config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];

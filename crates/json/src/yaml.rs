@@ -3,6 +3,8 @@
 //! It works on the parser's events, not through serde, because a number must keep its digits, and because a repeated
 //! key is one fault among others rather than the end of the reading.
 
+mod strays;
+
 use std::collections::{HashMap, HashSet};
 
 use granit_parser::{Event, Parser, ScalarStyle, Tag};
@@ -93,7 +95,10 @@ impl<'f> Converter<'f> {
             return Err(Invalid::TooLarge(self.limits.bytes));
         }
         for next in Parser::new_from_str(source) {
-            let (event, span) = next.map_err(|error| syntax(error.info(), error.marker().line()))?;
+            let (event, span) = next.map_err(|error| {
+                let found = strays::before(source, error.marker().line());
+                found.map_or_else(|| syntax(error.info(), error.marker().line()), |(cause, line)| syntax(cause, line))
+            })?;
             self.event(event, span.start.line())?;
             if self.out.len() > self.limits.bytes || self.anchored_bytes > self.limits.bytes {
                 return Err(Invalid::TooLarge(self.limits.bytes));
@@ -110,6 +115,11 @@ impl<'f> Converter<'f> {
                 Some(("" | "~", ScalarStyle::Plain { .. })) => Ok(()),
                 _ => Err(syntax("a second document starts; a file holds one", line)),
             };
+        }
+        if let Some((text, ScalarStyle::Plain { .. })) = event.scalar()
+            && let Some(cause) = if wants_key { strays::in_key(text) } else { strays::in_value(text) }
+        {
+            return Err(syntax(cause, line));
         }
         match event {
             Event::Scalar { value, anchor_id, .. } if wants_key => {

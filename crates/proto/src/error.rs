@@ -115,6 +115,12 @@ impl Error {
         Code::LimitExceeded.error(format!("{message} ({setting})")).with("limit", setting).with("max", max)
     }
 
+    /// The answer to a body or a frame that no service would read.
+    pub fn request_too_large(what: &str) -> Self {
+        let max = crate::MAX_FRAME_BYTES;
+        Self::limit(format!("{what} is larger than {max} bytes"), "max_request_bytes", max)
+    }
+
     /// The code. One from a later version counts as a failure of the handler, which nothing retries.
     pub fn kind(&self) -> Code {
         Code::ALL.iter().copied().find(|code| code.name() == self.code).unwrap_or(Code::HandlerFailed)

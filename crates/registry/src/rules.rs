@@ -89,6 +89,8 @@ pub fn step(old: Option<&Record>, event: &Event, now: Micros, revision: i64, set
                     return Step::Refuse(Stop::new(old.barred()));
                 }
                 Some(old) if old.process_id == hello.process_id => {}
+                // The database has been restored from before this process joined.
+                Some(old) if hello.epoch > old.epoch => new.epoch = hello.epoch,
                 Some(_) if hello.epoch != 0 => return Step::Refuse(Stop::new(StopReason::Evicted)),
                 Some(old) => new.epoch = old.epoch + 1,
                 None => new.epoch = hello.epoch.max(1),

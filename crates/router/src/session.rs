@@ -13,7 +13,7 @@ use reach_proto::{
     names::Name,
     v1::{self, ConnectRequest, ConnectResponse, Stop, StopReason, agent_service_server::AgentService, attempt_result},
 };
-use tokio::sync::mpsc;
+use tokio::sync::{Semaphore, mpsc};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::{Request, Response, Status, Streaming};
 
@@ -24,6 +24,8 @@ use crate::{
 };
 
 const HELLO_TIMEOUT: Duration = Duration::from_secs(60);
+/// How many requests wait in memory for an agent that does not read.
+const UNSENT_REQUESTS: usize = 4;
 
 #[tonic::async_trait]
 impl AgentService for Router {
@@ -62,7 +64,7 @@ fn add((frame, failure): &mut (ConnectResponse, Option<Error>), down: Down) -> u
     match down {
         Down::Deliver(attempt) => return frame.deliveries.push_mut(*attempt).encoded_len(),
         Down::Offer(offer) => return frame.offers.push_mut(offer).encoded_len(),
-        Down::Request(request) => return frame.requests.push_mut(*request).encoded_len(),
+        Down::Request(request, _permit) => return frame.requests.push_mut(*request).encoded_len(),
         Down::Cancel(attempt_id) => return frame.cancels.push_mut(attempt_id).len(),
         Down::Ack(attempt_id) => return frame.acks.push_mut(attempt_id).len(),
         Down::Drained => frame.drained = true,
@@ -115,6 +117,9 @@ impl Router {
         let Some(mut welcome) = registered.welcome else {
             return Ok((ConnectResponse { stop: registered.stop, ..Default::default() }, None));
         };
+        for group in &caller.addresses(&agent.1)[1..] {
+            self.members.enrol(&caller.team, group).await?;
+        }
         self.follower.reach(registered.connection).await?;
         let open = self.ledger.open_attempts(&agent).await?;
         let link = Link { sender, connection: registered.connection, epoch: welcome.epoch, draining };
@@ -225,6 +230,7 @@ impl Session {
     async fn push_requests(&self) {
         let ((team, name), mut pushed) = (&*self.agent, HashSet::new());
         let (caller, listen) = (&self.caller, |name: &Name| self.router.bus.subscribe(&inbox_topic(team, name)));
+        let room = Arc::new(Semaphore::new(UNSENT_REQUESTS));
         let mut inboxes: Vec<_> = caller.addresses(name).iter().map(listen).collect();
         loop {
             let pending =
@@ -238,7 +244,8 @@ impl Session {
                 let known =
                     std::mem::replace(&mut pushed, pending.iter().map(|request| request.req_id.clone()).collect());
                 for request in pending.into_iter().filter(|request| !known.contains(&request.req_id)) {
-                    let _ = self.link.sender.send(Down::Request(Box::new(request)));
+                    let permit = room.clone().acquire_owned().await.expect("it is never closed");
+                    let _ = self.link.sender.send(Down::Request(Box::new(request), permit));
                 }
             }
             reach_bus::any_woken(&mut inboxes, re_read).await;

@@ -40,7 +40,7 @@ pub fn stored(key: &Key, record: &Record) {
     DURATIONS.with_label_values(&[team, skill]).observe((finished_at - record.created_at).max(0) as f64 / 1e6);
     let (trace_id, error) = (&record.trace_id, record.error.as_ref().map(|error| error.code.as_str()));
     if error.is_some() {
-        tracing::info!(team = %key.team, skill = ?record.skill, agent = record.agent_id, error, trace_id, "call {state}");
+        tracing::info!(team = %key.team, skill = record.skill, agent = record.agent_id, error, trace_id, "call {state}");
     }
     if spans::are_on_for(trace_id) {
         Span {

@@ -28,7 +28,7 @@ pub fn step_ended(run: &Run, node: &RunNode, event: &RunEvent) {
     STEPS.with_label_values(&[&state]).inc();
     let ms = node.started_at.zip(event.at).map_or(0, |(from, to)| (micros(to) - micros(from)) / 1000);
     let (error, trace_id) = (event.error.as_ref().map(|error| error.code.as_str()), &run.trace_id);
-    tracing::info!(run = run.run_id, node = ?event.node_id, agent = node.agent_id, ms, error, trace_id, "step {state}");
+    tracing::info!(run = run.run_id, node = event.node_id, agent = node.agent_id, ms, error, trace_id, "step {state}");
 }
 
 /// A run's span ends with its first ending. Each retry is a span under it.
@@ -37,7 +37,7 @@ pub fn run_ended(scheduler: &Scheduler, team: &Team, run: &Run, retried_at: Opti
     let [began, ended] =
         [retried_at.or(run.created_at.map(micros)), run.finished_at.map(micros)].map(Option::unwrap_or_default);
     DURATIONS.with_label_values(&[&state]).observe((ended - began).max(0) as f64 / 1e6);
-    tracing::info!(run = run.run_id, graph = ?run.graph_name, trace_id = run.trace_id, "run {state}");
+    tracing::info!(run = run.run_id, graph = run.graph_name, trace_id = run.trace_id, "run {state}");
     if !spans::are_on_for(&run.trace_id) {
         return;
     }

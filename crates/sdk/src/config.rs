@@ -111,11 +111,7 @@ impl Config {
         let port = observability.metrics_port.map(u16::try_from);
         (Options { place: "observability", faults })
             .require(known_level, "log_level", "must be debug, info, warn or error")
-            .require(
-                port.is_none_or(|port| port.is_ok()),
-                "metrics_port",
-                "must be from 0 to 65535",
-            );
+            .require(port.is_none_or(|port| port.is_ok()), "metrics_port", "must be from 0 to 65535");
 
         let defaults = Self::new(&agent.id);
         let own_url = !agent.registry_url.is_empty() && variable("REACH_URL").is_none();

@@ -5,6 +5,8 @@ metadata:
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: reach-protocol-tracker}
+  # An old pod stays until its callers have found the new one, which DNS caches may hide for this long.
+  minReadySeconds: 30
   strategy:
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
   template:
@@ -15,7 +17,7 @@ spec:
       automountServiceAccountToken: false
       # Kubernetes would add variables that start with REACH_, one set for each Service.
       enableServiceLinks: false
-      terminationGracePeriodSeconds: 50
+      terminationGracePeriodSeconds: 40
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -35,8 +37,8 @@ spec:
             - configMapRef: {name: reach, optional: true}
           env:
             - {name: REACH_LISTEN, value: "0.0.0.0:8080"}
-            # Long enough for its callers to see it leave DNS and the Service.
-            - {name: REACH_STOP_DELAY_MS, value: "10000"}
+            # Long enough for new requests to go elsewhere.
+            - {name: REACH_STOP_DELAY_MS, value: "5000"}
             - {name: REACH_REGISTRY_URL, value: "http://reach-registry:8080"}
             - name: DATABASE_URL
               valueFrom: {secretKeyRef: {name: reach, key: DATABASE_URL}}

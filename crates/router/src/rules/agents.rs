@@ -7,7 +7,7 @@ use reach_proto::{
     internal::{Presence, SlotReport},
     v1::{self, Stop, StopReason},
 };
-use tokio::sync::mpsc::UnboundedSender;
+use tokio::sync::{OwnedSemaphorePermit, mpsc::UnboundedSender};
 
 use super::{
     AgentId, Dispatcher, Effect, Key,
@@ -32,7 +32,8 @@ pub enum Down {
     Cancel(String),
     Ack(String),
     Offer(v1::Offer),
-    Request(Box<v1::Request>),
+    /// The permit goes back once the request is in a frame.
+    Request(Box<v1::Request>, OwnedSemaphorePermit),
     Drained,
     Heartbeat,
     Reconnect,

@@ -10,7 +10,7 @@ use reach_proto::{
 };
 
 use super::{
-    Dispatcher, Effect, Record, Row,
+    Dispatcher, Effect, Record, Row, Wish,
     call::{Call, Input, Phase},
     callers::no_call,
 };
@@ -132,8 +132,12 @@ impl Dispatcher {
         }
     }
 
-    /// The database is away. Callers who have not been let in yet are told, so that they can send again.
+    /// The database is away. Callers who have not been let in yet are told, so that they can send again, and so are
+    /// those whose cancel is not stored.
     pub(super) fn stalled(&mut self, call: &mut Call, error: &Error) {
+        for waiter in call.waiters.extract_if(.., |waiter| matches!(waiter.wish, Wish::Cancel { .. })) {
+            self.reply(&waiter, Event::Error(error.clone()));
+        }
         for input in std::mem::take(&mut call.inputs) {
             match input {
                 Input::Submitted(_, waiter) | Input::Child(.., waiter) | Input::Asked(waiter) => {
