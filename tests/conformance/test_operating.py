@@ -42,7 +42,7 @@ def test_the_metrics_port_follows_the_agent(sdk, own, tmp_path):
     held = agent.hold("held")
     assert (get("/readyz").status_code, gauges()) == (200, [1, 3, 1])
     agent.finishes_once("held", held)
-    refused("HANDLER_FAILED", agent.call, "fail", {"how": "permanent"}, retry_policy=NO_RETRIES)
+    refused("HANDLER_FAILED", agent.call, "fail", {"kind": "permanent", "message": "no"}, retry_policy=NO_RETRIES)
     counts = {key[1:]: value for key, value in metrics().items() if key[0].endswith("attempt_duration_seconds_count")}
     assert counts == {("hold", "succeeded"): 1, ("fail", "failed"): 1}
 

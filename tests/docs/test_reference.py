@@ -81,7 +81,12 @@ def test_every_team_tool_is_listed(lead):
 
 @pytest.mark.parametrize("program", ["reach dev", *(f"reach-{service}" for service in SERVICES)])
 def test_every_setting_of_a_server_is_described(program):
-    described = set(re.findall(r"`([A-Z_]+)`", "".join(read(f"docs/{page}.md") for page in ["running", "routing", "security", "observability"])))
+    described = set(
+        re.findall(
+            r"`([A-Z_]+)`",
+            "".join(read(f"docs/{page}.md") for page in ["running", "routing", "security", "observability"]),
+        )
+    )
     own = set(settings(*program.split()))
     assert (own - described, "REACH_LISTEN" in own) == (set(), True)
 

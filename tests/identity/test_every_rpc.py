@@ -95,7 +95,11 @@ def hub(request):
 def owner(hub, rpc):
     """The addresses of the services behind the gateway that serve an RPC."""
     urls = [hub.urls[service] for service in SERVICES[:-1]] if isinstance(hub, Cluster) else []
-    return [url for url in urls if all(rpc.by_grpc(url, token("ana", role)) != "UNIMPLEMENTED" for role in ["agent", "operator"])]
+    return [
+        url
+        for url in urls
+        if all(rpc.by_grpc(url, token("ana", role)) != "UNIMPLEMENTED" for role in ["agent", "operator"])
+    ]
 
 
 def forged(key=SECRET, algorithm="HS256", **claims):

@@ -25,7 +25,9 @@ def certificate(folder):
 @pytest.mark.parametrize("transport", ["grpc", "http+ws"])
 def test_the_gateway_serves_tls_and_clients_check_its_certificate(own, tmp_path, transport):
     (cert, key, authority), hub, address = certificate(tmp_path), own(Cluster()), own(reserved_address())
-    gateway = own(Process(binary("reach-gateway"), "--listen", address, "--tls-cert", cert, "--tls-key", key, env=hub.env))
+    gateway = own(
+        Process(binary("reach-gateway"), "--listen", address, "--tls-cert", cert, "--tls-key", key, env=hub.env)
+    )
     gateway.wait_for_output(f"listening on https://{address}")
     reach, trust = own(Reach(tmp_path, f"https://{address}")), {"SSL_CERT_FILE": authority}
     config = tmp_path / reach.write("reach.yaml", {"agent": {"id": "worker"}, "protocol": {"transport": transport}})
@@ -61,7 +63,17 @@ def test_both_databases_are_reached_over_tls_with_their_certificates_checked(own
         return own(Process(binary("reach-registry"), "--listen", "127.0.0.1:0", env=env | trust))
 
     def subscribers():
-        command = ["redis-cli", "--tls", "--cacert", authority, "-u", f"rediss://{address}", "PUBSUB", "NUMSUB", "reach"]
+        command = [
+            "redis-cli",
+            "--tls",
+            "--cacert",
+            authority,
+            "-u",
+            f"rediss://{address}",
+            "PUBSUB",
+            "NUMSUB",
+            "reach",
+        ]
         return int(subprocess.check_output(command, text=True).split()[1])
 
     wary = start()

@@ -33,7 +33,10 @@ async def plain(n):
 
 async def run(n):
     nodes = [{"id": "a", "intent": "work", "payload": {"n": n}}]
-    nodes += [{"id": id, "intent": "work", "depends_on": [parent], "data_mapping": {"n": f"{parent}.n"}} for parent, id in ["ab", "bc"]]
+    nodes += [
+        {"id": id, "intent": "work", "depends_on": [parent], "data_mapping": {"n": f"{parent}.n"}}
+        for parent, id in ["ab", "bc"]
+    ]
     task = await node.create_task_graph("load", nodes)
     assert (await node.wait_for_completion(task.task_id)).outputs["c"] == {"n": n}
 

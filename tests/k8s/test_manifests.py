@@ -23,7 +23,9 @@ def test_a_service_stands_alone_and_is_given_only_settings_that_it_reads(service
     given = {variable["name"] for variable in container["env"]}
     read = set(re.findall(r"\[env:\s+(\w+)", usage))
     assert given <= read
-    assert {variable for variable in read if re.fullmatch("REACH_(REGISTRY|TRACKER|ROUTER|SCHEDULER)_URL", variable)} <= given
+    assert {
+        variable for variable in read if re.fullmatch("REACH_(REGISTRY|TRACKER|ROUTER|SCHEDULER)_URL", variable)
+    } <= given
     assert container["image"].split(":")[0] in TARGETS
 
 

@@ -104,7 +104,9 @@ def test_cancelling_reaches_a_nested_call_on_another_router(sides, own):
 
 
 def test_a_call_that_waits_goes_to_whichever_slot_is_freed_first(sides, own):
-    agents = [own(RawAgent(side, f"w{n}", {"hold": hold, "whoami": whoami}, concurrency=1)) for n, side in enumerate(sides)]
+    agents = [
+        own(RawAgent(side, f"w{n}", {"hold": hold, "whoami": whoami}, concurrency=1)) for n, side in enumerate(sides)
+    ]
     for agent in agents:
         background(sides[0].call, "hold", to=agent.id)
         agent.started()

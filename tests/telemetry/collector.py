@@ -52,11 +52,14 @@ class Collector(contextlib.ExitStack):
         port = server.add_insecure_port("127.0.0.1:0")
         server.start()
         self.callback(server.stop, None)
-        self.env = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{http.server_port}", "OTEL_BSP_SCHEDULE_DELAY": 50}
+        self.env = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{http.server_port}",
+            "OTEL_BSP_SCHEDULE_DELAY": 50,
+        }
         self.grpc_env = self.env | {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{port}"}
         self.grpc_env["OTEL_EXPORTER_OTLP_PROTOCOL"] = "grpc"
 
-    def Export(self, request, _=None):  # noqa: N802
+    def Export(self, request, _=None):
         for group in request.resource_spans:
             service = attributes(group.resource.attributes)["service.name"]
             for span in (span for scope in group.scope_spans for span in scope.spans):
@@ -72,7 +75,9 @@ class Collector(contextlib.ExitStack):
 
         def lines(spans, parent, depth):
             children = [span for span in spans if span.parent == parent]
-            trees = [f"{'  ' * depth}{span.service}: {span.name}\n" + lines(spans, span.id, depth + 1) for span in children]
+            trees = [
+                f"{'  ' * depth}{span.service}: {span.name}\n" + lines(spans, span.id, depth + 1) for span in children
+            ]
             return "".join(sorted(trees))
 
         def drawn():

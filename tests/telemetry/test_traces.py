@@ -67,7 +67,9 @@ def test_a_run_is_one_trace_through_a_retry_a_nested_call_an_approval_and_a_rest
     assert "confidential" not in repr(spans)
     handlers = [span.attributes for span in spans if span.name == "execute_tool outer"]
     assert [(each["reach.attempt"], each.get("error.type")) for each in handlers] == [(1, "failed"), (2, None)]
-    assert {(each["gen_ai.operation.name"], each["gen_ai.tool.name"]) for each in handlers} == {("execute_tool", "outer")}
+    assert {(each["gen_ai.operation.name"], each["gen_ai.tool.name"]) for each in handlers} == {
+        ("execute_tool", "outer")
+    }
     calls = {span.attributes["reach.skill"]: span.attributes for span in spans if span.service == "reach-router"}
     assert (calls["outer"]["gen_ai.agent.id"], calls["outer"]["reach.attempts"]) == ("worker", 2)
     # The tree that needs no collector is whole too, although it has no handlers in it.

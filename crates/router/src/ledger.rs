@@ -6,7 +6,7 @@ use prost::Message;
 use reach_proto::names::Team;
 use reach_sql::{Batch, Db, Schema, SqlError, values};
 
-use crate::rules::{AgentId, Key, Record, Row};
+use crate::rules::{AgentId, Key, OpenAttempt, Record, Row};
 
 pub const SCHEMA: Schema = Schema { service: "router", migrations: &[include_str!("../migrations/1_calls.sql")] };
 
@@ -96,10 +96,10 @@ impl Ledger {
     }
 
     /// The attempts of the open calls that were last given to an agent.
-    pub async fn open_attempts(&self, (team, agent): &AgentId) -> Result<Vec<(String, Key)>, SqlError> {
-        let sql = "SELECT team, call_key, record FROM calls WHERE team = $1 AND agent_id = $2 AND expires_at IS NULL";
+    pub async fn open_attempts(&self, (team, agent): &AgentId) -> Result<Vec<OpenAttempt>, SqlError> {
+        let sql = "SELECT team, call_key, record, version FROM calls WHERE team = $1 AND agent_id = $2 AND expires_at IS NULL";
         let rows = self.0.fetch(sql, values![team, agent]).await?;
-        rows.iter().map(|row| Ok((row.message::<Record>(2)?.attempt_id, key(row)?))).collect()
+        rows.iter().map(|row| Ok((row.message::<Record>(2)?.attempt_id, key(row)?, row.get(3)?))).collect()
     }
 
     /// The open calls, each with the router that answers for it, but for those of the router `except`.
@@ -169,7 +169,7 @@ mod tests {
                 [Accessed::Found(Some(row(1, "mine", None))), Accessed::Written]
             );
             let open = ledger.open_attempts(&(team.clone(), Name::stored("a"))).await.unwrap();
-            assert_eq!(open, [("mine".to_owned(), key("k\0"))]);
+            assert_eq!(open, [("mine".to_owned(), key("k\0"), 1)]);
             assert_eq!(ledger.open_calls("other").await.unwrap(), [(key("k\0"), String::new())]);
             ledger.forget_expired().await.unwrap();
             assert_eq!(ledger.of_trace("t", "1", 10).await.unwrap().len(), 1);

@@ -46,6 +46,9 @@ use crate::{
 /// An agent's team and id.
 pub type AgentId = (Team, Name);
 
+/// An attempt's id, its call, and the version of that call's row.
+pub type OpenAttempt = (String, Key, i64);
+
 /// Something that has happened.
 pub enum Event {
     /// A caller sent an envelope.
@@ -59,7 +62,7 @@ pub enum Event {
         agent: AgentId,
         link: Link,
         held: Vec<String>,
-        open: Vec<(String, Key)>,
+        open: Vec<OpenAttempt>,
     },
     /// An agent's frame, by attempt.
     Received {

@@ -10,7 +10,7 @@ use reach_proto::{
 use tokio::sync::{OwnedSemaphorePermit, mpsc::UnboundedSender};
 
 use super::{
-    AgentId, Dispatcher, Effect, Key,
+    AgentId, Dispatcher, Effect, Key, OpenAttempt,
     call::{Call, Input, News},
     census::Census,
     peers::{Room, Taker},
@@ -69,8 +69,6 @@ pub struct Agent {
     counts: [usize; 4],
     /// The attempts in use that are nested calls, and so may be in a lent slot.
     nested: HashSet<String>,
-    /// The attempts that it held when its stream began.
-    brought: HashSet<String>,
     /// The serial number of its latest claim, so that idle agents take turns.
     last_claim: u64,
     told_drained: bool,
@@ -80,6 +78,8 @@ struct Slot {
     /// Absent once the call has moved on.
     key: Option<Key>,
     state: Use,
+    /// The agent brought the attempt to its latest stream here, or was sent it since.
+    given: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -106,10 +106,17 @@ impl Agent {
         self.slots.contains_key(attempt_id)
     }
 
-    /// Whether an attempt that was claimed for an earlier stream never arrived, and has no slot now. Two routers may
-    /// have claimed the same slot while the agent moved between them.
-    pub fn has_no_room_for(&self, attempt_id: &str) -> bool {
-        self.in_use() - self.count(Use::Lent) > self.concurrency && !self.brought.contains(attempt_id)
+    pub fn was_given(&self, attempt_id: &str) -> bool {
+        self.slots.get(attempt_id).is_some_and(|slot| slot.given)
+    }
+
+    pub fn give(&mut self, attempt_id: &str) {
+        self.slots.get_mut(attempt_id).into_iter().for_each(|slot| slot.given = true);
+    }
+
+    /// Two routers may claim the same slot while the agent moves between them.
+    pub fn is_overbooked(&self) -> bool {
+        self.in_use() - self.count(Use::Lent) > self.concurrency
     }
 
     pub fn has_lent(&self, attempt_id: &str) -> bool {
@@ -150,7 +157,9 @@ impl Agent {
         if state == Use::Returned {
             self.nested.remove(attempt_id);
         }
-        if let Some(old) = self.slots.insert(attempt_id.to_owned(), Slot { key, state }) {
+        if let Some(old) =
+            self.slots.insert(attempt_id.to_owned(), Slot { key, state, given: self.was_given(attempt_id) })
+        {
             self.counts[old.state as usize] -= 1;
         }
     }
@@ -164,7 +173,7 @@ impl Agent {
 }
 
 impl Dispatcher {
-    pub(super) fn attach(&mut self, id: &AgentId, link: Link, held: Vec<String>, open: Vec<(String, Key)>) {
+    pub(super) fn attach(&mut self, id: &AgentId, link: Link, held: Vec<String>, open: Vec<OpenAttempt>) {
         let Some(entry) = self
             .directory
             .entry(&id.0, &id.1)
@@ -176,7 +185,9 @@ impl Dispatcher {
         let agent = self.agents.entry(id.clone()).or_default();
         (agent.epoch, agent.concurrency, agent.told_drained) = (link.epoch, entry.concurrency, false);
         agent.link = Some(link);
-        for (attempt_id, key) in open {
+        for (attempt_id, key, version) in open {
+            // A duplicate may have been waiting here since before another router claimed the key.
+            self.letters.push_back((key.clone(), Input::Changed(version)));
             if !agent.holds(&attempt_id) {
                 agent.set(&attempt_id, Some(key), Use::Working);
             }
@@ -185,20 +196,19 @@ impl Dispatcher {
         for attempt_id in held.iter().filter(|attempt_id| !agent.holds(attempt_id)).collect::<Vec<_>>() {
             agent.set(attempt_id, None, Use::Stuck);
         }
-        agent.brought.clone_from(&held);
+        agent.slots.iter_mut().for_each(|(attempt_id, slot)| slot.given = held.contains(attempt_id));
         let slots: Vec<_> =
             agent.slots.iter().map(|(attempt_id, slot)| (attempt_id.clone(), slot.key.clone(), slot.state)).collect();
         for (attempt_id, key, state) in slots {
-            let held = held.contains(&attempt_id);
             let Some(key) = key else {
-                self.release(id, &attempt_id, held);
+                self.release(id, &attempt_id);
                 continue;
             };
             if let Some(agent) = self.agents.get_mut(id).filter(|_| state == Use::Lent) {
                 agent.set(&attempt_id, Some(key.clone()), Use::Working);
             }
             self.letters.push_back((key.clone(), Input::Look));
-            self.letters.push_back((key, Input::Attempt(id.1.clone(), attempt_id, News::Reattached { held })));
+            self.letters.push_back((key, Input::Attempt(id.1.clone(), attempt_id, News::Reattached)));
         }
         self.stirred.insert(id.clone());
     }
@@ -223,7 +233,7 @@ impl Dispatcher {
         link.draining |= drain;
         let link = link.clone();
         for (attempt_id, report) in reports {
-            let Some(Slot { key: Some(key), state }) = agent.slots.get(&attempt_id) else {
+            let Some(Slot { key: Some(key), state, .. }) = agent.slots.get(&attempt_id) else {
                 if matches!(report, Report::Returned(_)) {
                     agent.free(&attempt_id);
                     self.effects.push(Effect::Send(link.clone(), Down::Ack(attempt_id)));
@@ -287,7 +297,7 @@ impl Dispatcher {
     }
 
     /// Parts an attempt from its call. If its handler may be working, it is cancelled, and keeps its slot until it returns.
-    pub(super) fn release(&mut self, id: &AgentId, attempt_id: &str, held: bool) {
+    pub(super) fn release(&mut self, id: &AgentId, attempt_id: &str) {
         let Some(agent) = self.agents.get_mut(id) else { return };
         match agent.slots.get(attempt_id).map(|slot| slot.state) {
             None => return,
@@ -295,7 +305,7 @@ impl Dispatcher {
                 agent.free(attempt_id);
                 self.send(id, Down::Ack(attempt_id.to_owned()));
             }
-            Some(_) if held => {
+            Some(_) if agent.was_given(attempt_id) => {
                 agent.set(attempt_id, None, Use::Stuck);
                 self.send(id, Down::Cancel(attempt_id.to_owned()));
             }
@@ -308,7 +318,7 @@ impl Dispatcher {
     /// vain, and the agent is made to hand it in again.
     pub(super) fn recall(&mut self, id: &AgentId, attempt_id: &str) {
         let Some(agent) = self.agents.get_mut(id) else { return };
-        if let Some(Slot { key, state: Use::Returned }) = agent.slots.get(attempt_id) {
+        if let Some(Slot { key, state: Use::Returned, .. }) = agent.slots.get(attempt_id) {
             agent.set(attempt_id, key.clone(), Use::Working);
             self.effects.extend(agent.link.take().map(|link| Effect::Send(link, Down::Reconnect)));
             self.stirred.insert(id.clone());

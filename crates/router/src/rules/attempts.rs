@@ -22,13 +22,16 @@ const MAX_MESSAGE_BYTES: usize = 16 << 10;
 const HAND_IN_MS: i64 = 1000;
 
 impl Dispatcher {
-    /// Sends a claimed attempt, on the stream for which its row was written. Sending it twice there is safe. On a later
-    /// stream it would not be: the agent may have finished it in between, for another router.
+    /// Sends a claimed attempt, on the stream for which its row was written. On a later stream that would not be
+    /// safe: the agent may have finished it in between, for another router.
     pub(super) fn deliver(&mut self, call: &mut Call) {
         let Some(attempt) = &mut call.attempt else { return };
         let (id, record) = ((call.key.team.clone(), attempt.agent.clone()), &call.record);
-        let expects = |agent: &Agent| agent.connection() == Some(record.connection) && agent.holds(&attempt.id);
-        if !attempt.held && self.agents.get(&id).is_some_and(expects) {
+        let expects = |agent: &&mut Agent| {
+            agent.connection() == Some(record.connection) && agent.holds(&attempt.id) && !agent.was_given(&attempt.id)
+        };
+        if let Some(agent) = self.agents.get_mut(&id).filter(expects) {
+            agent.give(&attempt.id);
             let filled = self
                 .directory
                 .skill_of(&id, &record.skill)
@@ -66,7 +69,6 @@ impl Dispatcher {
             agent,
             id,
             sent: true,
-            held: false,
             started: false,
             silent_since: self.now,
             grace_until: grace_until.unwrap_or(0),
@@ -79,23 +81,21 @@ impl Dispatcher {
     fn take_over(&mut self, call: &mut Call) {
         let id = (call.key.team.clone(), Name::stored(&call.record.agent_id));
         let agent = self.agents.get(&id).filter(|agent| agent.epoch == call.record.epoch);
-        match (agent.and_then(Agent::connection).filter(|later| *later > call.record.connection), &mut call.attempt) {
-            (Some(_), Some(attempt)) if agent.is_some_and(|agent| agent.has_no_room_for(&attempt.id)) => {
-                attempt.sent = false;
-                self.undo_attempt(call);
-            }
-            (Some(connection), _) => {
-                call.record.connection = connection;
-                self.store(call);
-            }
-            (None, _) => self.deliver(call),
+        let later = agent.and_then(Agent::connection).filter(|connection| *connection > call.record.connection);
+        let (Some(agent), Some(connection), Some(attempt)) = (agent, later, &call.attempt) else {
+            return self.deliver(call);
+        };
+        if !agent.was_given(&attempt.id) && agent.is_overbooked() {
+            return self.undo_attempt(call);
         }
+        call.record.connection = connection;
+        self.store(call);
     }
 
     /// Gives up the call's slot, now that its row has moved on.
     pub(super) fn let_go(&mut self, call: &mut Call) {
         if let Some(attempt) = call.attempt.take() {
-            self.release(&(call.key.team.clone(), attempt.agent), &attempt.id, attempt.sent);
+            self.release(&(call.key.team.clone(), attempt.agent), &attempt.id);
         }
     }
 
@@ -107,16 +107,14 @@ impl Dispatcher {
                 // It goes on, and another router has it.
                 return self.recall(&(call.key.team.clone(), agent.clone()), attempt_id);
             }
-            let held = !matches!(news, News::Reattached { held: false });
-            return self.release(&(call.key.team.clone(), agent.clone()), attempt_id, held);
+            return self.release(&(call.key.team.clone(), agent.clone()), attempt_id);
         };
         attempt.silent_since = self.now;
         match news {
             News::AgentLost => self.agent_lost(call),
             News::AgentMoved => self.read(call),
-            News::Reattached { held } => {
+            News::Reattached => {
                 attempt.grace_until = attempt.grace_until.min(self.now + millis(HAND_IN_MS));
-                attempt.held = held;
                 self.take_over(call);
             }
             News::Reported(report) => {

@@ -69,8 +69,6 @@ pub struct Attempt {
     pub id: String,
     /// Whether the agent may have it.
     pub sent: bool,
-    /// Whether the agent has said so, on its present stream.
-    pub held: bool,
     pub started: bool,
     /// When its silence began to count.
     pub silent_since: Micros,
@@ -98,10 +96,8 @@ pub enum Input {
 /// What is learned of one attempt.
 pub enum News {
     Reported(Report),
-    /// Its agent has a new stream, and does or does not hold it.
-    Reattached {
-        held: bool,
-    },
+    /// Its agent has a new stream.
+    Reattached,
     AgentLost,
     /// Its agent has connected to another router.
     AgentMoved,

@@ -216,7 +216,6 @@ impl Dispatcher {
             agent: id.1,
             id: attempt_id,
             sent: false,
-            held: false,
             started: false,
             silent_since: self.now,
             grace_until: 0,

@@ -253,7 +253,12 @@ class Attempt:
         message = str(error) if isinstance(error, PermanentError) else describe(error)
         trace = None if cause or isinstance(error, PermanentError) else error
         log.warning(
-            "%s failed in attempt %d: %.500r", self.delivery.skill, self.delivery.attempt, message, exc_info=trace, extra={"trace_id": self.delivery.trace_id}
+            "%s failed in attempt %d: %.500r",
+            self.delivery.skill,
+            self.delivery.attempt,
+            message,
+            exc_info=trace,
+            extra={"trace_id": self.delivery.trace_id},
         )
         if cause is not None:
             return self._failure(cause.message, cause_code=cause.code)

@@ -13,8 +13,7 @@ import aiohttp
 from google.protobuf.message import Message
 from yarl import URL
 
-from . import _forms
-from . import _tracing
+from . import _forms, _tracing
 from . import _proto as pb
 from ._transport import BATCH_BYTES, CONNECT_S, SILENCE_S, AgentStream, Cut, Endpoint, NoAnswer, Req, Res, outcome
 from .errors import InvalidArgumentError, ReachError, from_code

@@ -21,8 +21,8 @@ from h2.errors import ErrorCodes
 from h2.exceptions import ProtocolError
 from h2.settings import SettingCodes
 
-from . import _tracing
 from . import _proto as pb
+from . import _tracing
 from ._transport import CONNECT_S, Cut, Endpoint, NoAnswer, Res
 from .errors import ReachError, from_code
 

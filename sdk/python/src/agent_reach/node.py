@@ -84,7 +84,9 @@ class AgentNode(Orchestrator):
             call_defaults=call_defaults,
             resend_for_ms=resend_for_ms,
         )
-        self._behaviour = Behaviour(self._hub, self._defaults, connect_timeout_ms, drain_timeout_ms, enable_tracing, metrics_port)
+        self._behaviour = Behaviour(
+            self._hub, self._defaults, connect_timeout_ms, drain_timeout_ms, enable_tracing, metrics_port
+        )
         self._life: Life | None = None
 
         capabilities = list(capabilities)

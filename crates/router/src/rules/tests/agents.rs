@@ -116,7 +116,7 @@ impl World {
         self.read_directory(router);
         let is_open = |record: &Record| record.expires_at.is_none() && *record.agent_id == *agent_id(agent).1;
         let open = self.ledger.iter().filter(|(_, row)| is_open(&row.record));
-        let open = open.map(|(key, row)| (row.record.attempt_id.clone(), key.clone())).collect();
+        let open = open.map(|(key, row)| (row.record.attempt_id.clone(), key.clone(), row.version)).collect();
         let held = self.held(agent).map(|(id, _)| id.clone()).collect();
         self.tell(router, Event::Attached { agent: agent_id(agent), link, held, open });
         let results = self.held(agent).filter_map(|(id, work)| Some(returned(id, work.failed?))).collect();
