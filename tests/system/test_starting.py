@@ -5,7 +5,20 @@ import subprocess
 
 import pytest
 
-from harness import ROOT, SERVICES, Client, Cluster, RawAgent, new_database, psql, wait_for
+from harness import (
+    ROOT,
+    SERVICES,
+    Client,
+    Cluster,
+    Postgres,
+    Process,
+    RawAgent,
+    binary,
+    new_database,
+    psql,
+    reserved_address,
+    wait_for,
+)
 from system.measuring import connections
 from system.support import BASICS, names_all, node, own_hub, resending
 
@@ -50,6 +63,42 @@ def test_bad_settings_are_refused_at_the_start(reach, settings, named):
     refusing = reach.start("dev", *ANY_PORT, env=settings)
     assert refusing.wait() in {1, 2}
     names_all(refusing.stderr, named)
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"DATABASE_URL": None},
+        {"DATABASE_URL": "mysql://reach:hunter2@127.0.0.1/reach"},
+        {"REDIS_URL": "http://:hunter2@127.0.0.1"},
+        {"REACH_REGISTRY_URL": "registry"},
+        {"REACH_DRAIN_MS": "soon"},
+        {"REACH_AUTH_SECOND_SECRET": "hunter2"},
+        {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://:hunter2@no host"},
+        {"OTEL_EXPORTER_OTLP_PROTOCOL": "pigeon", "OTEL_TRACES_EXPORTER": "otlp"},
+    ],
+    ids=lambda wrong: next(iter(wrong)),
+)
+def test_a_missing_or_wrong_setting_stops_a_service_with_its_name_and_no_secret(own, wrong):
+    away = own(reserved_address())
+    env = {"DATABASE_URL": f"postgres://{away}", "REDIS_URL": f"redis://{away}", "REACH_REGISTRY_URL": f"http://{away}"}
+    env = {name: value for name, value in (env | wrong).items() if value}
+    service = own(Process(binary("reach-protocol-tracker"), *ANY_PORT, env=env))
+    assert service.wait() in {1, 2}
+    assert (next(iter(wrong)) in service.stderr, "hunter2" in service.stderr) == (True, False), service.stderr
+
+
+def test_a_service_whose_database_is_not_up_is_alive_and_not_ready_until_it_is(own):
+    postgres = own(Postgres())
+    postgres.stop()
+    env = {"DATABASE_URL": postgres.url.replace("@", ":hunter2@"), "REDIS_URL": f"redis://{own(reserved_address())}"}
+    service = own(Process(binary("reach-registry"), *ANY_PORT, env=env))
+    http = own(Client(address(service))).http
+    service.wait_for_output("database")
+    assert [http.get(path).status_code for path in ["/healthz", "/readyz"]] == [200, 503]
+    postgres.start()
+    wait_for(lambda: http.get("/readyz").is_success)
+    assert "hunter2" not in service.stderr
 
 
 @own_hub(Cluster)

@@ -85,7 +85,8 @@ def test_a_callers_traceparent_is_the_root_in_every_service(own, collector):
     lead = own(Cluster(**collector.env)).client()
     lead.http.headers["traceparent"] = f"00-{'a' * 32}-{'b' * 16}-01"
     lead.get("/v1/agents")
-    tree = "?\n  reach-gateway: reach.v1.RegistryService/ListAgents\n    reach-registry: reach.v1.RegistryService/ListAgents\n"
+    name = "reach.v1.RegistryService/ListAgents"
+    tree = f"?\n  reach-gateway: {name}\n    reach-registry: {name}\n"
     outer, inner = sorted(collector.wait_for_tree("a" * 32, tree), key=lambda span: span.service)
     assert (outer.parent, outer.attributes["http.response.status_code"]) == ("b" * 16, 200)
     assert (inner.attributes["rpc.system.name"], inner.attributes["rpc.response.status_code"]) == ("grpc", "OK")

@@ -37,7 +37,9 @@ fn build() -> Value {
                 whose frames are `ConnectRequest` and `ConnectResponse`.",
         },
         "paths": paths,
+        "security": [{"token": []}, {}],
         "components": {
+            "securitySchemes": {"token": {"type": "http", "scheme": "bearer", "description": "Needed if the hub has a signing key."}},
             "schemas": schemas,
             "parameters": {
                 "caller": header("Reach-As", "The caller's name, percent-encoded. Default `lead`."),

@@ -20,7 +20,7 @@ CREATE INDEX runs_by_trace ON runs (trace_id);
 CREATE INDEX runs_by_owner ON runs (owner) WHERE owner IS NOT NULL;
 CREATE INDEX runs_by_expiry ON runs (expires_at) WHERE expires_at IS NOT NULL;
 
--- The events of one commit. Two writers of one run collide on the key, which fences off a former owner.
+-- The events of one commit. Two writers of one run collide on the key.
 CREATE TABLE run_events (
     run_id TEXT NOT NULL,
     first_seq BIGINT NOT NULL,

@@ -24,7 +24,9 @@ const GAUGES = [
 
 export function serveMetrics(port: number, standing: () => Standing, fail: (error: Error) => void): Metrics {
   const registry = new Registry();
-  const gauges = GAUGES.map(([field, name, help]) => [field, new Gauge({ name, help, registers: [registry] })] as const);
+  const gauges = GAUGES.map(
+    ([field, name, help]) => [field, new Gauge({ name, help, registers: [registry] })] as const,
+  );
   const durations = new Histogram({
     name: "reach_agent_attempt_duration_seconds",
     help: "Time in handlers",
@@ -34,12 +36,15 @@ export function serveMetrics(port: number, standing: () => Standing, fail: (erro
   });
   const server = createServer((request, response) => {
     const [path, now] = [request.url?.split("?")[0], standing()];
-    if (path === "/readyz") return response.writeHead(now.ready ? 200 : 503).end(now.ready ? "ready\n" : "not ready\n");
-    if (path !== "/metrics") return response.writeHead(404).end();
+    if (path === "/readyz")
+      return void response.writeHead(now.ready ? 200 : 503).end(now.ready ? "ready\n" : "not ready\n");
+    if (path !== "/metrics") return void response.writeHead(404).end();
     for (const [field, gauge] of gauges) gauge.set(Number(now[field]));
-    return registry.metrics().then((text) => response.setHeader("content-type", registry.contentType).end(text));
+    void registry.metrics().then((text) => response.setHeader("content-type", registry.contentType).end(text));
   });
-  server.on("error", (error) => fail(new InvalidArgumentError(`cannot listen on \`metrics_port\` ${port}: ${error.message}`)));
+  server.on("error", (error) =>
+    fail(new InvalidArgumentError(`cannot listen on \`metrics_port\` ${port}: ${error.message}`)),
+  );
   server.listen(port, "0.0.0.0");
   return {
     handled: (skill, outcome, seconds) => durations.observe({ skill, outcome }, seconds),

@@ -22,7 +22,12 @@ export class HandlerSpan {
   readonly #span: Span;
 
   constructor(agentId: string, { skill, traceId, spanId, idempotencyKey, attempt, payload }: v1.Attempt) {
-    const call = trace.setSpanContext(ROOT_CONTEXT, { traceId, spanId, traceFlags: TraceFlags.SAMPLED, isRemote: true });
+    const call = trace.setSpanContext(ROOT_CONTEXT, {
+      traceId,
+      spanId,
+      traceFlags: TraceFlags.SAMPLED,
+      isRemote: true,
+    });
     const attributes = {
       "gen_ai.operation.name": "execute_tool",
       "gen_ai.tool.name": skill,

@@ -34,11 +34,19 @@ onEachTransport((team) => {
       ],
     );
     assert.equal(named("think").parentSpanContext.spanId, named("execute_tool outer").spanContext().spanId);
-    assert.doesNotMatch(JSON.stringify(spans.map((span) => [span.attributes, span.status, span.events])), /confidential/);
+    assert.doesNotMatch(
+      JSON.stringify(spans.map((span) => [span.attributes, span.status, span.events])),
+      /confidential/,
+    );
 
-    const answer = await fetch(`${options.registryUrl}/v1/traces/${traceId}`, { headers: { "reach-team": options.team } });
+    const answer = await fetch(`${options.registryUrl}/v1/traces/${traceId}`, {
+      headers: { "reach-team": options.team },
+    });
     const [call] = (await answer.json()).spans;
-    assert.deepEqual([call.parent_span_id, call.span_id], [spanId, named("execute_tool outer").parentSpanContext.spanId]);
+    assert.deepEqual(
+      [call.parent_span_id, call.span_id],
+      [spanId, named("execute_tool outer").parentSpanContext.spanId],
+    );
   });
 
   it("gives handlers no span if it is told not to", async (t) => {
