@@ -56,7 +56,7 @@ def test_an_agent_works_under_its_token_and_stops_when_that_expires(start, guard
     lead = bearer(guarded, "lead", "operator", team=team)
     brief = token("sub", "agent", "--prefix", "--expires-in", "12s", team=team)
     agent = start(lead, env={"REACH_TOKEN": brief}).connected()
-    assert agent.call("relay", {"intent": "echo", "payload": 7})["result"] == 7
+    assert agent.call("relay", {"intent": "echo", "payload": 7})["result"] == {"results": [7]}
     assert (agent.process.wait(), "expired" in agent.process.stderr) == (1, True)
     assert brief not in agent.process.stderr + guarded.log
 

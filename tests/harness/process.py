@@ -11,11 +11,12 @@ from pathlib import Path
 from harness.waiting import DEADLINE, wait_for
 
 ROOT = Path(__file__).parents[2]
+PROGRAMS = ROOT / os.environ.get("REACH_BIN_DIR", "target/debug")
 
 
 def binary(name):
     """A built program, from `REACH_BIN_DIR` or else `target/debug`."""
-    path = ROOT / os.environ.get("REACH_BIN_DIR", "target/debug") / name
+    path = PROGRAMS / name
     assert path.is_file(), f"{path} is missing; build it, or set REACH_BIN_DIR"
     return str(path)
 
@@ -24,7 +25,7 @@ def environment(**variables):
     """This process's environment without any settings of Reach's, and with `variables`. `reach` is on its PATH."""
     own = ("REACH_", "OTEL_", "DATABASE_URL", "REDIS_URL")
     kept = {name: value for name, value in os.environ.items() if not name.startswith(own)}
-    kept["PATH"] = os.pathsep.join([str(Path(binary("reach")).parent), kept["PATH"]])
+    kept["PATH"] = os.pathsep.join([str(PROGRAMS), kept["PATH"]])
     return kept | {name: str(value) for name, value in variables.items()}
 
 
