@@ -1,11 +1,14 @@
 """On two replicas, work outlasts a replica that stays dead, a stopped PostgreSQL and a stopped Redis."""
 
+import signal
 import subprocess
 
 import pytest
 
+from agent_reach import _proto as pb
 from harness import Cluster, Postgres, RawAgent, Skill, background, stays, wait_for
 from system.measuring import timed
+from system.rpc import Connection
 from system.support import (
     BASICS,
     MORTAL,
@@ -161,3 +164,21 @@ def test_with_redis_stopped_new_work_of_every_kind_completes(hub, lead, own):
         assert lead.ended(run_id)["state"] == "SUCCEEDED"
         assert [call.result(60)["result"] for call in calls] == [agent.id for agent in agents for _ in clients]
     assert sum(len(agent.attempts) for agent in agents) == 2 * len(calls) + 12 + 1
+
+
+@own_hub(Cluster, heartbeat_interval_ms=300, heartbeat_timeout_ms=1500, drain_ms=120_000)
+@pytest.mark.parametrize("service", ["gateway", "router"])
+def test_no_agent_is_lost_while_the_only_replica_that_could_hear_it_drains(hub, lead, join, own, service):
+    worker = join("w", {"hold": Skill(hold, delivery="at_most_once")})
+    call = background(resending, lead.call, "hold", 1, key="k")
+    attempt = worker.started()
+    # A request that is never finished keeps the drain going.
+    connection = own(Connection(lead.via(hub.urls[service])))
+    connection.open(pb.ROUTE)
+    connection.unary(pb.ROUTE, pb.RouteRequest(intent="hold"))
+    hub.processes[service].signal(signal.SIGTERM)
+    stays(lambda: "agent lost" in hub.log, False, seconds=5)
+    assert hub.processes[service].running
+    hub.restart(service)
+    attempt.release()
+    assert call.result(30)["result"] == 1

@@ -47,7 +47,7 @@ struct Gateway {
 
 /// Starts the gateway. It becomes ready once each service behind it has been, and stays so through their outages.
 pub fn start(Upstreams { registry, tracker, router, scheduler }: Upstreams, tasks: &Tasks) -> Service {
-    tasks.spawn("gateway lease", hold_lease(registry.clone()));
+    tasks.spawn("gateway lease", hold_lease(registry.clone(), tasks.clone()));
     let upstreams = [
         (v1::agent_service_server::SERVICE_NAME, "router", router.clone()),
         (v1::protocol_tracker_service_server::SERVICE_NAME, "protocol-tracker", tracker),
@@ -116,11 +116,13 @@ impl Gateway {
 }
 
 /// Tells the registry that agents can be heard. While no gateway does, their silence is not held against them.
-async fn hold_lease(registry: Channel) -> anyhow::Result<()> {
+async fn hold_lease(registry: Channel, tasks: Tasks) -> anyhow::Result<()> {
     let mut registry = DirectoryServiceClient::new(registry);
     let request = RenewRequest { holder_id: new_trace_id(), gateway: true, ..Default::default() };
-    loop {
+    // A draining gateway lets no agent in.
+    while !tasks.is_stopping() {
         let answer = registry.renew(request.clone()).await;
         tokio::time::sleep(duration(answer.map_or(100, |answer| answer.get_ref().renew_in_ms))).await;
     }
+    Ok(())
 }

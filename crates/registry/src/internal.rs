@@ -71,10 +71,9 @@ impl DirectoryService for Registry {
         request: Request<internal::RenewRequest>,
     ) -> Result<Response<internal::RenewResponse>, Status> {
         let url = reachable_url(&request.get_ref().url, request.extensions().get());
-        let (request, renew_in_ms) = (request.into_inner(), self.settings.renew_ms());
+        let (request, renew_in_ms) = (internal::RenewRequest { url, ..request.into_inner() }, self.settings.renew_ms());
         let asked_at = self.store.0.now();
-        let hearing =
-            self.store.renew(&request.holder_id, request.gateway, &url, renew_in_ms).await.map_err(Error::from)?;
+        let hearing = self.store.renew(&request, renew_in_ms).await.map_err(Error::from)?;
         if !request.gateway {
             self.judge(request.silent, asked_at, &hearing).await.map_err(Error::from)?;
         }

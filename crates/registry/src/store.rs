@@ -5,6 +5,7 @@ use std::sync::Arc;
 use prost::Message;
 use reach_bus::Bus;
 use reach_proto::{
+    internal::RenewRequest,
     names::{Name, Team},
     time::{Micros, millis},
     v1::Stop,
@@ -115,11 +116,13 @@ impl Store {
     }
 
     /// Renews a lease, which starts afresh if it had lapsed, and gives them all.
-    pub async fn renew(&self, holder_id: &str, gateway: bool, url: &str, renew_ms: i64) -> Result<Hearing, SqlError> {
-        let now = self.0.now();
+    pub async fn renew(&self, holder: &RenewRequest, renew_ms: i64) -> Result<Hearing, SqlError> {
+        let (RenewRequest { holder_id, gateway, url, stopping, .. }, now) = (holder, self.0.now());
+        // The lease of a holder that hears nobody starts anew each time.
+        let lapsed_before = if *stopping { Micros::MAX } else { now - millis(Hearing::LAPSE * renew_ms) };
         let renew = "INSERT INTO registry_leases VALUES ($1, $2, $3, $3, $5) ON CONFLICT (holder_id) DO UPDATE SET
             since = CASE WHEN registry_leases.renewed_at < $4 THEN $3 ELSE registry_leases.since END, renewed_at = $3";
-        self.0.execute(renew, values![holder_id, gateway, now, now - millis(Hearing::LAPSE * renew_ms), url]).await?;
+        self.0.execute(renew, values![holder_id.as_str(), *gateway, now, lapsed_before, url.as_str()]).await?;
         let rows =
             self.0.fetch("SELECT holder_id, gateway, since, renewed_at, url FROM registry_leases", vec![]).await?;
         let lease = |row: &Row| {

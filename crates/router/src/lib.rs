@@ -218,6 +218,7 @@ impl Router {
             gateway: false,
             silent: self.hearing.silent(&self.follower.directory()),
             url: self.url.clone(),
+            stopping: self.tasks.is_stopping(),
         };
         let renewed = self.registry.clone().renew(request).await.inspect_err(|_| self.engine.send(Event::RegistryAway));
         let mut leases = renewed?.into_inner();

@@ -66,7 +66,8 @@ async fn a_resuming_reader_skips_nothing_while_two_replicas_write() {
 async fn a_lease_keeps_its_start_unless_it_lapsed() {
     on_both(&SCHEMA, async |db| {
         let store = Store(db.clone());
-        let since = async |renew_ms| store.renew("r", false, "", renew_ms).await.unwrap().leases[0].since;
+        let holder = RenewRequest { holder_id: "r".into(), ..Default::default() };
+        let since = async |renew_ms| store.renew(&holder, renew_ms).await.unwrap().leases[0].since;
         let first = since(60_000).await;
         assert_eq!(since(60_000).await, first);
         assert!(since(0).await > first);
