@@ -20,6 +20,7 @@ const SMALL_RESULT_BYTES: usize = 4 << 10;
 
 /// What a waiter is told.
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every note is an event")]
 pub enum Note {
     Event(Event),
     /// Ask the router that it names. If it names none, no call has the key where the waiter was searching.
