@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from agent_reach import _proto as pb
-from harness import Cluster, Postgres, RawAgent, Skill, background, stays, wait_for
+from harness import Cluster, Postgres, Process, RawAgent, Skill, background, psql, stays, wait_for
 from system.measuring import timed
 from system.rpc import Connection
 from system.support import (
@@ -182,3 +182,15 @@ def test_no_agent_is_lost_while_the_only_replica_that_could_hear_it_drains(hub, 
     hub.restart(service)
     attempt.release()
     assert call.result(30)["result"] == 1
+
+
+@own_hub(Cluster, heartbeat_interval_ms=300, heartbeat_timeout_ms=1500)
+def test_the_time_that_a_router_takes_over_a_welcome_is_not_the_agents_silence(hub, lead, join, own):
+    holder = own(Process("psql", hub.database_url, "-c", "BEGIN; LOCK TABLE calls; SELECT pg_sleep(200)"))
+    asleep = "FROM pg_stat_activity WHERE wait_event = 'PgSleep' AND datname = current_database()"
+    wait_for(lambda: psql(f"SELECT pid {asleep}", hub.database_url))
+    joining = background(join, "w", BASICS)
+    hub.processes["registry"].wait_for_output("agent joined")
+    stays(lambda: "agent lost" in hub.log or joining.done(), False, seconds=3)
+    psql(f"SELECT pg_terminate_backend(pid) {asleep}", hub.database_url)
+    assert (holder.wait() != 0, lead.call("echo", 1)["result"], len(joining.result().welcomes)) == (True, 1, 1)

@@ -4,7 +4,7 @@ use std::{
     collections::HashMap,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     task::{Context, Poll},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use axum::{body::Body, extract::Request};
@@ -24,6 +24,20 @@ pub struct LastHeard(Arc<Mutex<Instant>>);
 impl Default for LastHeard {
     fn default() -> Self {
         Self(Arc::new(Mutex::new(Instant::now())))
+    }
+}
+
+impl LastHeard {
+    /// An agent sends nothing until it is welcomed, so the time that its `greeting` takes is not its silence.
+    pub async fn excusing<T>(self, greeting: impl Future<Output = T>) -> T {
+        let mut greeting = std::pin::pin!(greeting);
+        loop {
+            let ended = tokio::time::timeout(Duration::from_millis(50), &mut greeting).await;
+            *lock(&self.0) = Instant::now();
+            if let Ok(output) = ended {
+                return output;
+            }
+        }
     }
 }
 

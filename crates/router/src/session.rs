@@ -44,7 +44,7 @@ impl AgentService for Router {
             let mut first = first.unwrap_or_default();
             let hello = first.hello.take().ok_or_else(|| Code::InvalidArgument.error("the first frame must hold `hello`"))?;
             let (sender, mut downs) = mpsc::unbounded_channel();
-            let (greeting, session) = this.greet(&caller, hello, via_gateway, heard, sender).await?;
+            let (greeting, session) = heard.clone().excusing(this.greet(&caller, hello, via_gateway, heard, sender)).await?;
             let _reading = session.map(|session| AbortOnDropHandle::new(tokio::spawn(session.run(first, frames))));
             yield greeting;
             for await (frame, failure) in batched(futures::stream::poll_fn(|context| downs.poll_recv(context)), add) {
