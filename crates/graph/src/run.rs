@@ -148,6 +148,11 @@ impl Run {
         &self.history
     }
 
+    /// The output of each node that has one, in the graph's order.
+    pub fn outputs(&self) -> impl Iterator<Item = Option<&str>> {
+        self.outputs.iter().map(|output| output.as_ref().map(Doc::text))
+    }
+
     /// Where the node with this id stands.
     pub fn shown(&self, id: &str) -> Option<&v1::RunNode> {
         self.graph.ids.get(id).map(|node| &self.history.nodes[*node].shown)

@@ -57,7 +57,7 @@ pub fn start(settings: Settings, limits: Limits, backing: &Backing, registry: Ch
     let (store, readiness) = (Store(backing.db(store::SCHEMA.service)), Readiness::default());
     let (bus, tasks) = (backing.bus.clone(), backing.tasks.clone());
     let (writer, writes) =
-        Batcher::new(Writer { store: store.clone(), settings: Arc::new(settings), bus: bus.clone() });
+        Batcher::new(&store.0, Writer { store: store.clone(), settings: Arc::new(settings), bus: bus.clone() });
     let tracker = Tracker { limits, store, writer, members: Members::new(registry), bus, tasks: tasks.clone() };
     tasks.spawn("tracker writer", writes);
     tasks.spawn("tracker sweeper", tracker.clone().run(readiness.clone()));

@@ -53,7 +53,7 @@ pub fn start(settings: Settings, backing: &Backing) -> anyhow::Result<Service> {
     let (settings, store) = (Arc::new(settings), Store(backing.db(store::SCHEMA.service)));
     let (bus, tasks, readiness) = (backing.bus.clone(), backing.tasks.clone(), Readiness::default());
     let (writer, writes) =
-        Batcher::new(store::Writer { store: store.clone(), settings: settings.clone(), bus: bus.clone() });
+        Batcher::new(&store.0, store::Writer { store: store.clone(), settings: settings.clone(), bus: bus.clone() });
     let lost = metrics::counter("reach_agents_lost_total", "Agents that went unheard past their timeout", &[])
         .with_label_values(metrics::UNLABELLED);
     let registry = Registry {

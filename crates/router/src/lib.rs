@@ -143,7 +143,7 @@ pub fn start(
         embedder: embedder.clone(),
     }));
     let [reader, writer] = ["ledger reader", "ledger writer"].map(|name| {
-        let (batcher, task) = Batcher::new(router.ledger.clone());
+        let (batcher, task) = Batcher::new(&db, router.ledger.clone());
         tasks.spawn(name, task);
         batcher
     });

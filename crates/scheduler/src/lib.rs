@@ -139,8 +139,10 @@ pub fn start(
 ) -> Service {
     let (store, id, tasks) =
         (Store(backing.db(store::SCHEMA.service)), reach_proto::trace::new_span_id(), &backing.tasks);
-    let (writer, writes) =
-        Batcher::new(Writer { store: store.clone(), owner: id.clone(), retention_ms: settings.run_retention_ms });
+    let (writer, writes) = Batcher::new(
+        &store.0,
+        Writer { store: store.clone(), owner: id.clone(), retention_ms: settings.run_retention_ms },
+    );
     let (dispatch, stream) = Dispatch::new(router.clone());
     let graph_limits = reach_graph::Limits {
         nodes: settings.max_graph_nodes,

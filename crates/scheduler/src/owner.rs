@@ -2,25 +2,31 @@
 
 use std::{
     collections::HashMap,
-    sync::atomic::{AtomicU32, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering},
+    },
     time::Duration,
 };
 
 use prost::Message;
 use reach_graph::{Effect, Event, Run};
 use reach_proto::{
-    Error,
+    Error, Json,
     names::Team,
+    paging,
     time::{Micros, micros, millis},
     v1::{self, NodeState, RunEvent, RunState},
 };
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 use crate::{
     Scheduler,
     dispatch::Inbox,
-    end_topic, run_topic,
+    end_topic,
+    reading::with_nodes,
+    run_topic,
     store::{Commit, Committed, Creation},
     telemetry,
 };
@@ -42,6 +48,8 @@ pub struct Seated {
     pub inbox: Inbox,
     /// Set once the run is stored as this scheduler's. Cancelling it has the run let go.
     pub eviction: Option<CancellationToken>,
+    /// Set for a run of one page. It gives that page once the run's end is stored, which saves its waiters the reading.
+    pub ending: Option<(Team, watch::Receiver<Option<v1::Run>>)>,
 }
 
 pub struct Owner {
@@ -55,6 +63,7 @@ pub struct Owner {
     /// What waits for that commit.
     held: Vec<Effect>,
     approvals: HashMap<usize, AbortOnDropHandle<()>>,
+    ending: Option<(Arc<v1::CreateRunRequest>, watch::Sender<Option<v1::Run>>)>,
 }
 
 impl Seat {
@@ -64,7 +73,7 @@ impl Seat {
         let (mut seats, (inbox, events)) = (scheduler.seats(), mpsc::unbounded_channel());
         (!seats.contains_key(run_id)).then(|| {
             telemetry::ACTIVE_RUNS.inc();
-            seats.insert(run_id.to_owned(), Seated { inbox: inbox.clone(), eviction: None });
+            seats.insert(run_id.to_owned(), Seated { inbox: inbox.clone(), eviction: None, ending: None });
             Self {
                 scheduler: scheduler.clone(),
                 run_id: run_id.to_owned(),
@@ -95,6 +104,27 @@ impl Owner {
             unstored_since: None,
             held: Vec::new(),
             approvals: HashMap::new(),
+            ending: None,
+        }
+    }
+
+    /// Keeps a small graph as it was written, to give the ended run to those who wait for it here.
+    pub fn serve_waiters(&mut self, graph: Arc<v1::CreateRunRequest>) {
+        let (sender, receiver) = watch::channel(None);
+        if let Some(seated) = self.seat.scheduler.seats().get_mut(&self.seat.run_id) {
+            seated.ending = Some((self.team.clone(), receiver));
+        }
+        self.ending = Some((graph, sender));
+    }
+
+    fn answer_waiters(&self) {
+        let Some((graph, waiters)) = self.ending.as_ref().filter(|(_, waiters)| waiters.receiver_count() > 1) else {
+            return;
+        };
+        if self.run.outputs().flatten().map(str::len).sum::<usize>() <= paging::PAGE_BYTES {
+            let nodes = (self.run.history().nodes.iter().zip(self.run.outputs()))
+                .map(|(node, output)| v1::RunNode { output: output.map(Json::new), ..node.shown.clone() });
+            waiters.send_replace(Some(with_nodes(self.summary.clone(), &graph.nodes, 0, nodes)));
         }
     }
 
@@ -137,6 +167,7 @@ impl Owner {
             }
         }
         self.act();
+        self.answer_waiters();
         let retried_at = (self.run.history().generation > 0).then_some(began);
         telemetry::run_ended(&scheduler, &self.team, &self.summary, retried_at);
         let topic = end_topic(&self.summary.run_id);

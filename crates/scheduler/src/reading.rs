@@ -1,4 +1,4 @@
-//! Runs as users see them. It all comes from the store, so any replica gives the same answer.
+//! Runs as users see them. They are shown as they are stored, so any replica gives the same answer.
 
 use std::{sync::Arc, time::Duration};
 
@@ -41,6 +41,16 @@ impl Scheduler {
         }
     }
 
+    /// A run of one page, if it ends on this replica within `wait`.
+    async fn ending_here(&self, team: &Team, run_id: &str, wait: Duration) -> Option<v1::Run> {
+        let (_, mut ending) = self.seats().get(run_id)?.ending.clone().filter(|(owner, _)| owner == team)?;
+        tokio::select! {
+            ended = ending.wait_for(Option::is_some) => ended.ok()?.clone(),
+            () = tokio::time::sleep(wait) => None,
+            () = self.tasks.stopping() => None,
+        }
+    }
+
     pub async fn get(&self, team: &Team, request: &v1::GetRunRequest) -> Result<v1::Run, Error> {
         let size = paging::page_size(request.page_size)?;
         let first: usize = if request.page_token.is_empty() {
@@ -48,7 +58,15 @@ impl Scheduler {
         } else {
             request.page_token.parse().map_err(|_| paging::bad_token())?
         };
-        let summary = self.wait_for(team, &request.run_id, paging::wait(request.wait_ms)?).await?;
+        let (wait, began) = (paging::wait(request.wait_ms)?, Instant::now());
+        if first == 0
+            && size >= paging::DEFAULT_SIZE
+            && !wait.is_zero()
+            && let Some(run) = self.ending_here(team, &request.run_id, wait).await
+        {
+            return Ok(run);
+        }
+        let summary = self.wait_for(team, &request.run_id, wait.saturating_sub(began.elapsed())).await?;
         // An ended run is folded once for all of its pages.
         let version = summary
             .finished_at

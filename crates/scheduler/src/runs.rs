@@ -1,6 +1,6 @@
 //! Making, resuming, cancelling and retrying runs.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use prost::Message;
 use reach_auth::Caller;
@@ -54,7 +54,8 @@ impl Scheduler {
             node_count: request.nodes.len() as i32,
             ..Default::default()
         };
-        let stored = request.encode_to_vec();
+        let (stored, request) = (request.encode_to_vec(), Arc::new(request));
+        let small = stored.len() <= SMALL_GRAPH_BYTES && request.nodes.len() <= paging::DEFAULT_SIZE;
         let fingerprint = Fingerprinter::default().text(&stored).finish();
         let parent_span_id = parent.map(|parent| parent.span_id.clone()).unwrap_or_default();
         let creation =
@@ -68,7 +69,11 @@ impl Scheduler {
             self.shapes(&caller.team),
         );
         let seat = Seat::take(self, &summary.run_id).expect("the id is new");
-        match launch(Owner::new(seat, caller.team.clone(), summary, run), Some(creation)).await? {
+        let mut owner = Owner::new(seat, caller.team.clone(), summary, run);
+        if small {
+            owner.serve_waiters(request.clone());
+        }
+        match launch(owner, Some(creation)).await? {
             (Committed::Duplicate(first, known), _)
                 if known == fingerprint || same_value(&self.store.load(&first.run_id).await?.graph, &request) =>
             {

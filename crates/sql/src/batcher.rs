@@ -2,9 +2,13 @@
 
 use std::{collections::VecDeque, time::Duration};
 
-use tokio::sync::{mpsc, oneshot};
+use futures::FutureExt;
+use tokio::{
+    runtime::Handle,
+    sync::{mpsc, oneshot},
+};
 
-use crate::SqlError;
+use crate::{Db, SqlError};
 
 /// Work that is cheaper in batches.
 pub trait Batch: Send + Sync + 'static {
@@ -36,7 +40,7 @@ const WAITS_MS: [u64; 2] = [10, 200];
 
 impl<B: Batch> Batcher<B> {
     /// A handle, and the task behind it, which ends with the last handle.
-    pub fn new(batch: B) -> (Self, impl Future<Output = anyhow::Result<()>> + Send) {
+    pub fn new(db: &Db, batch: B) -> (Self, impl Future<Output = anyhow::Result<()>> + Send + use<B>) {
         let (sender, mut receiver) = mpsc::unbounded_channel::<(B::Item, Reply<B>)>();
         let task = async move {
             while let Some((item, reply)) = receiver.recv().await {
@@ -52,9 +56,9 @@ impl<B: Batch> Batcher<B> {
                 let outputs = run_apart_on_failure(&batch, &items).await;
                 items.into_iter().zip(outputs).zip(replies).for_each(|((item, output), reply)| reply(item, output));
             }
-            Ok(())
         };
-        (Self(sender), task)
+        let shared = db.is_shared();
+        (Self(sender), async move { if shared { task.map(Ok).await } else { on_own_thread(task).await } })
     }
 
     /// Queues `item`. `reply` gets it back with its answer, after the commit.
@@ -85,6 +89,19 @@ impl<B: Batch> Clone for Batcher<B> {
     fn clone(&self) -> Self {
         Self(self.0.clone())
     }
+}
+
+/// Runs `task` where SQLite's statements block nothing else, until it ends or this is dropped.
+async fn on_own_thread(task: impl Future<Output = ()> + Send + 'static) -> anyhow::Result<()> {
+    let (_wanted, unwanted) = oneshot::channel::<()>();
+    let work = async {
+        tokio::select! {
+            biased;
+            _ = unwanted => {}
+            () = task => {}
+        }
+    };
+    Ok(tokio::task::spawn_blocking(|| Handle::current().block_on(work)).await?)
 }
 
 /// Runs a batch. If the database refuses it, its halves are run apart, so that one bad row fails nobody else.

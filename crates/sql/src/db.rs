@@ -12,15 +12,15 @@ use std::{
 
 use reach_proto::time::Micros;
 use sqlx::{
-    ConnectOptions, Connection, PgPool, SqlitePool,
+    ConnectOptions, Connection, PgPool,
     postgres::{PgConnectOptions, PgPoolOptions},
-    sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 
 use crate::{
     Row, Session, SqlError, Value,
     postgres::Link,
     session::{Held, is_one_chunk},
+    sqlite,
 };
 
 /// Where services keep their tables.
@@ -54,22 +54,7 @@ impl Database {
     pub fn open(&self, service: &str) -> Db {
         let pools = match self {
             Self::Sqlite(folder) => {
-                let options = SqliteConnectOptions::new()
-                    .filename(folder.join(format!("{service}.db")))
-                    .create_if_missing(true)
-                    .journal_mode(SqliteJournalMode::Wal)
-                    // In WAL mode, anything less than FULL acknowledges a commit before it is on disk.
-                    .synchronous(SqliteSynchronous::Full)
-                    .pragma("wal_autocheckpoint", "4000")
-                    .pragma("journal_size_limit", "67108864")
-                    // The journal of one large statement would otherwise go to a file.
-                    .pragma("temp_store", "memory")
-                    .row_buffer_size(1024)
-                    .disable_statement_logging();
-                let pool = |size| {
-                    let pool = SqlitePoolOptions::new().max_connections(size).test_before_acquire(false);
-                    pool.idle_timeout(None).max_lifetime(None).connect_lazy_with(options.clone())
-                };
+                let pool = |size| sqlite::Pool::new(folder.join(format!("{service}.db")), size);
                 Pools::Sqlite { writer: pool(1), readers: pool(3) }
             }
             Self::Postgres(options) => {
@@ -111,7 +96,7 @@ struct Shared {
 }
 
 enum Pools {
-    Sqlite { writer: SqlitePool, readers: SqlitePool },
+    Sqlite { writer: Arc<sqlite::Pool>, readers: Arc<sqlite::Pool> },
     Postgres { pool: PgPool, pooled: bool },
 }
 
@@ -163,7 +148,11 @@ impl Db {
     /// Starts a transaction.
     pub async fn begin(&self) -> Result<Session, SqlError> {
         Ok(Session(match &self.0.pools {
-            Pools::Sqlite { writer, .. } => Held::SqliteTransaction(writer.begin_with("BEGIN IMMEDIATE").await?),
+            Pools::Sqlite { writer, .. } => {
+                let mut link = writer.acquire().await?;
+                link.run("BEGIN IMMEDIATE", &[])?;
+                Held::Sqlite(link)
+            }
             Pools::Postgres { pool, pooled } => {
                 let mut link = Link::new(pool.acquire().await?, *pooled);
                 link.begin().await?;

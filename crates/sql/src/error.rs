@@ -7,9 +7,12 @@ use reach_proto::{Code, Error};
 /// Why a statement failed. It is cheap to clone, so every member of a batch can be told.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum SqlError {
-    /// The database refused, or could not be reached.
+    /// PostgreSQL refused, or could not be reached.
     #[error(transparent)]
-    Database(Arc<sqlx::Error>),
+    Postgres(Arc<sqlx::Error>),
+    /// SQLite refused.
+    #[error("{0}")]
+    Sqlite(Arc<rusqlite::Error>),
     /// A stored value cannot be read.
     #[error("a stored record is damaged: {0}")]
     Damaged(#[from] prost::DecodeError),
@@ -19,24 +22,31 @@ impl SqlError {
     /// Whether the cause is the database's state and not the statement, so that the same statement may work later.
     /// The statement may also have been committed: only the answer may be lost.
     pub fn is_transient(&self) -> bool {
-        let Self::Database(error) = self else { return false };
-        let Some(error) = error.as_database_error() else {
-            use sqlx::Error::{Io, PoolClosed, PoolTimedOut, Protocol};
-            return matches!(**error, Io(_) | PoolTimedOut | PoolClosed | Protocol(_));
-        };
-        let code = error.code().unwrap_or_default();
-        match error.try_downcast_ref::<sqlx::sqlite::SqliteError>() {
-            // Busy, locked, an I/O error, a full disk.
-            Some(_) => code.parse::<i32>().is_ok_and(|code| matches!(code & 0xff, 5 | 6 | 10 | 13)),
-            // A lost connection, a standby, a deadlock, no room, a restart.
-            None => ["08", "25", "40", "53", "57"].iter().any(|class| code.starts_with(class)),
+        use rusqlite::ErrorCode::{DatabaseBusy, DatabaseLocked, DiskFull, SystemIoFailure};
+        use sqlx::Error::{Io, PoolClosed, PoolTimedOut, Protocol};
+        match self {
+            Self::Sqlite(error) => {
+                matches!(error.sqlite_error_code(), Some(DatabaseBusy | DatabaseLocked | DiskFull | SystemIoFailure))
+            }
+            Self::Postgres(error) => match error.as_database_error().and_then(|error| error.code()) {
+                // A lost connection, a standby, a deadlock, no room, a restart.
+                Some(code) => ["08", "25", "40", "53", "57"].iter().any(|class| code.starts_with(class)),
+                None => matches!(**error, Io(_) | PoolTimedOut | PoolClosed | Protocol(_)),
+            },
+            Self::Damaged(_) => false,
         }
+    }
+}
+
+impl From<rusqlite::Error> for SqlError {
+    fn from(error: rusqlite::Error) -> Self {
+        Self::Sqlite(Arc::new(error))
     }
 }
 
 impl From<sqlx::Error> for SqlError {
     fn from(error: sqlx::Error) -> Self {
-        Self::Database(Arc::new(error))
+        Self::Postgres(Arc::new(error))
     }
 }
 

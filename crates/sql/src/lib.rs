@@ -9,6 +9,7 @@ mod error;
 mod migrate;
 mod postgres;
 mod session;
+mod sqlite;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 mod value;
@@ -18,7 +19,7 @@ pub use db::{Database, Db};
 pub use error::SqlError;
 pub use migrate::Schema;
 pub use session::Session;
-pub use value::{Row, Value};
+pub use value::{Column, Row, Value};
 
 #[cfg(test)]
 mod tests;

@@ -3,11 +3,9 @@
 use std::{io::ErrorKind, time::Duration};
 
 use futures::TryStreamExt;
-use sqlx::{
-    Either, Executor, PgConnection, Postgres,
-    pool::PoolConnection,
-    postgres::{PgArguments, PgRow},
-};
+use sqlx::{Either, Executor, PgConnection, Postgres, pool::PoolConnection, postgres::PgArguments};
+
+use crate::Row;
 
 pub(crate) type Query<'a> = sqlx::query::Query<'a, Postgres, PgArguments>;
 
@@ -42,7 +40,7 @@ impl Link {
     }
 
     /// Gives how many rows a statement changed, and those that it returned.
-    pub async fn run(&mut self, query: Query<'_>) -> sqlx::Result<(u64, Vec<PgRow>)> {
+    pub async fn run(&mut self, query: Query<'_>) -> sqlx::Result<(u64, Vec<Row>)> {
         let wrapped = self.pooled && !self.in_transaction;
         if wrapped {
             self.begin().await?;
@@ -52,7 +50,7 @@ impl Link {
             match tokio::time::timeout(SILENCE, answers.try_next()).await {
                 Ok(answer) => match answer? {
                     Some(Either::Left(done)) => changed += done.rows_affected(),
-                    Some(Either::Right(row)) => rows.push(row),
+                    Some(Either::Right(row)) => rows.push(Row::Postgres(row)),
                     None => break drop(answers),
                 },
                 Err(_) => {

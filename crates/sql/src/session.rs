@@ -1,120 +1,89 @@
 //! A connection or a transaction, on either database.
 
-use sqlx::{
-    Arguments, AssertSqlSafe, Sqlite, SqliteConnection, Transaction, pool::PoolConnection, postgres::PgArguments,
-};
+use sqlx::{Arguments, AssertSqlSafe, postgres::PgArguments};
 
 use crate::{
     Row, SqlError, Value,
-    postgres::{Link, Query},
+    postgres::{self, Query},
+    sqlite,
 };
 
 /// Runs statements. A transaction that is dropped before [`commit`](Self::commit) is rolled back.
 pub struct Session(pub(crate) Held);
 
 pub(crate) enum Held {
-    Sqlite(PoolConnection<Sqlite>),
-    SqliteTransaction(Transaction<'static, Sqlite>),
-    Postgres(Link),
-}
-
-enum Connection<'a> {
-    Sqlite(&'a mut SqliteConnection),
-    Postgres(&'a mut Link),
+    Sqlite(sqlite::Link),
+    Postgres(postgres::Link),
 }
 
 /// The most rows in one SQLite statement. Smaller chunks are powers of two, so few statements need preparing.
 const CHUNK_ROWS: usize = 64;
 
-macro_rules! bind {
-    ($sql:expr, $values:expr) => {
-        $values.into_iter().fold(sqlx::query(AssertSqlSafe($sql)), |query, value| match value {
-            Value::Int(value) => query.bind(value),
-            Value::Text(value) => query.bind(value),
-            Value::Bytes(value) => query.bind(value),
-        })
-    };
-}
-
 impl Session {
     /// Runs a statement, and gives the number of rows that it changed.
     pub async fn execute(&mut self, sql: &str, values: Vec<Value>) -> Result<u64, SqlError> {
-        Ok(match self.connection() {
-            Connection::Sqlite(connection) => bind!(sql, values).execute(connection).await?.rows_affected(),
-            Connection::Postgres(link) => link.run(bind!(sql, values)).await?.0,
-        })
+        Ok(self.run(sql, values).await?.0)
     }
 
     /// Runs a statement, and gives its rows.
     pub async fn fetch(&mut self, sql: &str, values: Vec<Value>) -> Result<Vec<Row>, SqlError> {
-        Ok(match self.connection() {
-            Connection::Sqlite(connection) => {
-                bind!(sql, values).fetch_all(connection).await?.into_iter().map(Row::Sqlite).collect()
-            }
-            Connection::Postgres(link) => {
-                link.run(bind!(sql, values)).await?.1.into_iter().map(Row::Postgres).collect()
-            }
-        })
+        Ok(self.run(sql, values).await?.1)
     }
 
     /// Runs a statement in which `{rows}` stands for a query that gives `rows`, as in `INSERT INTO t (a, b) {rows}` or
     /// `WITH batch (a, b) AS ({rows}) ...`. It takes no other values. On SQLite it may run as several statements.
     pub async fn execute_rows(&mut self, sql: &str, rows: Vec<Vec<Value>>) -> Result<u64, SqlError> {
-        let mut changed = 0;
-        match self.connection() {
-            _ if rows.is_empty() => {}
-            Connection::Postgres(link) => changed = link.run(unnested(sql, rows)?).await?.0,
-            Connection::Sqlite(_) => {
-                for (sql, values) in chunks(sql, rows) {
-                    changed += self.execute(&sql, values).await?;
-                }
-            }
-        }
-        Ok(changed)
+        Ok(self.run_rows(sql, rows).await?.0)
     }
 
     /// Like [`execute_rows`](Self::execute_rows), for a statement that gives rows.
     pub async fn fetch_rows(&mut self, sql: &str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>, SqlError> {
-        let mut found = Vec::new();
-        match self.connection() {
-            _ if rows.is_empty() => {}
-            Connection::Postgres(link) => {
-                found.extend(link.run(unnested(sql, rows)?).await?.1.into_iter().map(Row::Postgres));
-            }
-            Connection::Sqlite(_) => {
-                for (sql, values) in chunks(sql, rows) {
-                    found.extend(self.fetch(&sql, values).await?);
-                }
-            }
-        }
-        Ok(found)
+        Ok(self.run_rows(sql, rows).await?.1)
     }
 
     /// Makes the session's writes durable. Outside a transaction, each statement has already done so.
     pub async fn commit(self) -> Result<(), SqlError> {
         match self.0 {
-            Held::SqliteTransaction(transaction) => Ok(transaction.commit().await?),
+            Held::Sqlite(mut link) => Ok(link.commit()?),
             Held::Postgres(mut link) => Ok(link.commit().await?),
-            Held::Sqlite(_) => Ok(()),
         }
     }
 
     /// Runs several statements that take no values.
     pub(crate) async fn script(&mut self, sql: &str) -> Result<(), SqlError> {
-        let script = sqlx::raw_sql(AssertSqlSafe(sql));
-        match self.connection() {
-            Connection::Sqlite(connection) => _ = script.execute(connection).await?,
-            Connection::Postgres(link) => _ = script.execute(link.bare()).await?,
+        match &mut self.0 {
+            Held::Sqlite(link) => link.script(sql)?,
+            Held::Postgres(link) => _ = sqlx::raw_sql(AssertSqlSafe(sql)).execute(link.bare()).await?,
         }
         Ok(())
     }
 
-    fn connection(&mut self) -> Connection<'_> {
+    async fn run(&mut self, sql: &str, values: Vec<Value>) -> Result<(u64, Vec<Row>), SqlError> {
+        let bind = |query: Query<'static>, value| match value {
+            Value::Int(value) => query.bind(value),
+            Value::Text(value) => query.bind(value),
+            Value::Bytes(value) => query.bind(value),
+        };
+        Ok(match &mut self.0 {
+            Held::Sqlite(link) => link.run(sql, &values)?,
+            Held::Postgres(link) => link.run(values.into_iter().fold(sqlx::query(AssertSqlSafe(sql)), bind)).await?,
+        })
+    }
+
+    async fn run_rows(&mut self, sql: &str, rows: Vec<Vec<Value>>) -> Result<(u64, Vec<Row>), SqlError> {
+        let (mut changed, mut found) = (0, Vec::new());
         match &mut self.0 {
-            Held::Sqlite(held) => Connection::Sqlite(held),
-            Held::SqliteTransaction(held) => Connection::Sqlite(held),
-            Held::Postgres(held) => Connection::Postgres(held),
+            _ if rows.is_empty() => {}
+            Held::Postgres(link) => (changed, found) = link.run(unnested(sql, rows)?).await?,
+            Held::Sqlite(link) => {
+                for (sql, values) in chunks(sql, rows) {
+                    let (count, rows) = link.run(&sql, &values)?;
+                    changed += count;
+                    found.extend(rows);
+                }
+            }
         }
+        Ok((changed, found))
     }
 }
 

@@ -35,7 +35,7 @@ impl Batch for Insert {
 #[tokio::test]
 async fn waiting_items_share_a_commit_and_a_bad_one_fails_alone() {
     on_both(&SCHEMA, async |db| {
-        let (batcher, task) = Batcher::new(Insert(db.clone()));
+        let (batcher, task) = Batcher::new(&db, Insert(db.clone()));
         let answers: Vec<_> = (0..100).map(|id| batcher.exchange(if id == 70 { -1 } else { id })).collect();
         tokio::spawn(task);
         for answer in answers {
@@ -61,6 +61,19 @@ async fn migrations_apply_once_and_whole_and_a_newer_database_is_refused() {
         assert_eq!(db.fetch("SELECT id FROM things", vec![]).await.unwrap().len(), 1);
         let refusal = db.prepare(&SCHEMA).await.unwrap_err().to_string();
         assert!(refusal.contains("at version 2, and this Reach knows only 1"), "{refusal}");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn values_go_by_their_numbers_and_a_dropped_transaction_leaves_nothing() {
+    on_both(&SCHEMA, async |db| {
+        let insert = "INSERT INTO things (name, id) VALUES ($2, $1)";
+        db.begin().await.unwrap().execute(insert, values![1, "dropped"]).await.unwrap();
+        db.execute(insert, values![2, "$1"]).await.unwrap();
+        let rows = db.fetch("SELECT id, name FROM things", vec![]).await.unwrap();
+        let found: Vec<(i64, &str)> = rows.iter().map(|row| (row.get(0).unwrap(), row.get(1).unwrap())).collect();
+        assert_eq!(found, [(2, "$1")]);
     })
     .await;
 }

@@ -1,7 +1,8 @@
 //! What goes into a statement, and what comes out.
 
 use reach_proto::names::{Name, Team};
-use sqlx::{Row as _, postgres::PgRow, sqlite::SqliteRow};
+use rusqlite::types::{FromSqlResult, ValueRef};
+use sqlx::{Postgres, Row as _, postgres::PgRow};
 
 use crate::SqlError;
 
@@ -52,19 +53,45 @@ convert! {
 /// One row of an answer.
 pub enum Row {
     /// From SQLite.
-    Sqlite(SqliteRow),
+    Sqlite(Vec<rusqlite::types::Value>),
     /// From PostgreSQL.
     Postgres(PgRow),
 }
 
+/// What a column can be read as: `i64`, `&str`, `String`, `&[u8]`, or an `Option` of one.
+pub trait Column<'r>: sqlx::Decode<'r, Postgres> + sqlx::Type<Postgres> {
+    /// Reads it as SQLite gives it.
+    fn from_sqlite(value: ValueRef<'r>) -> FromSqlResult<Self>;
+}
+
+macro_rules! columns {
+    ($($type:ty => $read:expr,)*) => {$(
+        impl<'r> Column<'r> for $type {
+            fn from_sqlite(value: ValueRef<'r>) -> FromSqlResult<Self> {
+                $read(&value).map(Into::into)
+            }
+        }
+    )*};
+}
+
+columns! {
+    i64 => ValueRef::as_i64,
+    &'r str => ValueRef::as_str,
+    String => ValueRef::as_str,
+    &'r [u8] => ValueRef::as_bytes,
+}
+
+impl<'r, T: Column<'r>> Column<'r> for Option<T> {
+    fn from_sqlite(value: ValueRef<'r>) -> FromSqlResult<Self> {
+        (value != ValueRef::Null).then(|| T::from_sqlite(value)).transpose()
+    }
+}
+
 impl Row {
-    /// A column, as `i64`, `&str`, `String`, `&[u8]`, or an `Option` of one.
-    pub fn get<'r, T>(&'r self, column: usize) -> Result<T, SqlError>
-    where
-        T: sqlx::Decode<'r, sqlx::Sqlite> + sqlx::Decode<'r, sqlx::Postgres> + sqlx::Type<sqlx::Postgres>,
-    {
+    /// A column.
+    pub fn get<'r, T: Column<'r>>(&'r self, column: usize) -> Result<T, SqlError> {
         Ok(match self {
-            Self::Sqlite(row) => row.try_get_unchecked(column)?,
+            Self::Sqlite(row) => T::from_sqlite((&row[column]).into()).map_err(rusqlite::Error::from)?,
             Self::Postgres(row) => row.try_get(column)?,
         })
     }

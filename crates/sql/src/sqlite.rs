@@ -1,0 +1,112 @@
+//! Connections to one SQLite file. A statement runs on its caller's thread: `sqlx` would hand each one, and each row, to
+//! another thread and back, which costs more than most statements do.
+
+use std::{
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use rusqlite::{CachedStatement, Connection, Result, types::ToSqlOutput, types::ValueRef};
+use tokio::{
+    runtime::{Handle, RuntimeFlavor},
+    sync::{OwnedSemaphorePermit, Semaphore},
+};
+
+use crate::{Row, Value};
+
+/// In WAL mode, anything less than FULL acknowledges a commit before it is on disk. Without `temp_store`, the journal
+/// of one large statement would go to a file.
+const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 4000;
+    PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = memory";
+const CACHED_STATEMENTS: usize = 128;
+
+pub(crate) struct Pool {
+    file: PathBuf,
+    idle: Mutex<Vec<Connection>>,
+    room: Arc<Semaphore>,
+}
+
+/// One connection, until it is dropped.
+pub(crate) struct Link {
+    connection: Option<Connection>,
+    pool: Arc<Pool>,
+    _turn: OwnedSemaphorePermit,
+}
+
+impl Pool {
+    pub fn new(file: PathBuf, size: usize) -> Arc<Self> {
+        Arc::new(Self { file, idle: Mutex::default(), room: Arc::new(Semaphore::new(size)) })
+    }
+
+    pub async fn acquire(self: &Arc<Self>) -> Result<Link> {
+        let turn = self.room.clone().acquire_owned().await.expect("it is never closed");
+        let idle = self.idle().pop();
+        let connection = idle.map_or_else(|| blocking(|| self.open()), Ok)?;
+        Ok(Link { connection: Some(connection), pool: self.clone(), _turn: turn })
+    }
+
+    fn open(&self) -> Result<Connection> {
+        // A relative path that starts with `file:` would be read as a URI.
+        let connection = Connection::open(PathBuf::from(".").join(&self.file))?;
+        connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+        connection.execute_batch(SETTINGS).map(|()| connection)
+    }
+
+    fn idle(&self) -> MutexGuard<'_, Vec<Connection>> {
+        self.idle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Link {
+    /// Gives how many rows a statement changed, and those that it returned.
+    pub fn run(&mut self, sql: &str, values: &[Value]) -> Result<(u64, Vec<Row>)> {
+        blocking(|| {
+            let mut statement = self.bound(sql, values)?;
+            let width = statement.column_count();
+            let row = |row: &rusqlite::Row| (0..width).map(|at| row.get(at)).collect::<Result<_>>().map(Row::Sqlite);
+            let rows = statement.raw_query().mapped(row).collect::<Result<_>>()?;
+            Ok((self.connection().changes(), rows))
+        })
+    }
+
+    pub fn script(&mut self, sql: &str) -> Result<()> {
+        blocking(|| self.connection().execute_batch(sql))
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        if self.connection().is_autocommit() { Ok(()) } else { self.run("COMMIT", &[]).map(drop) }
+    }
+
+    fn bound(&self, sql: &str, values: &[Value]) -> Result<CachedStatement<'_>> {
+        // SQLite would number `$2` and `$1` in the order in which they appear.
+        let mut statement = self.connection().prepare_cached(&sql.replace('$', "?"))?;
+        for (number, value) in (1_usize..).zip(values) {
+            let value = match value {
+                Value::Int(value) => value.map(ValueRef::Integer),
+                Value::Text(value) => value.as_deref().map(ValueRef::from),
+                Value::Bytes(value) => value.as_deref().map(ValueRef::Blob),
+            };
+            statement.raw_bind_parameter(number, ToSqlOutput::Borrowed(value.unwrap_or(ValueRef::Null)))?;
+        }
+        Ok(statement)
+    }
+
+    fn connection(&self) -> &Connection {
+        self.connection.as_ref().expect("only a drop takes it")
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        let clean = |connection: &Connection| connection.is_autocommit() || connection.execute("ROLLBACK", []).is_ok();
+        self.pool.idle().extend(self.connection.take().filter(clean));
+    }
+}
+
+/// Runs `work`, and lets another thread have this one's other tasks meanwhile.
+fn blocking<T>(work: impl FnOnce() -> T) -> T {
+    match Handle::current().runtime_flavor() {
+        RuntimeFlavor::MultiThread => tokio::task::block_in_place(work),
+        _ => work(),
+    }
+}
