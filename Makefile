@@ -2,7 +2,7 @@
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: help run build test test-slow test-k8s chaos lint fmt bench tools
+.PHONY: help run build test test-slow test-k8s chaos lint fmt bench compare tools
 
 # Runs what follows with the installed tools on PATH.
 TOOLS := . scripts/env &&
@@ -25,7 +25,7 @@ test: build tools ## Run the tests, with a PostgreSQL and a Redis of their own
 	scripts/with-services npm --prefix sdk/node test
 
 test-slow: build tools ## Run the long tests: packages, proxies, outages, large inputs, and the API's fuzzing
-	scripts/install-tools go go-grpc pgbouncer nginx
+	scripts/install-tools go go-grpc pgbouncer nginx restate
 	scripts/with-services pytest -m slow
 
 test-k8s: tools ## Deploy to the cluster of KUBECONFIG, and scale and restart each service under load. See docs/operations.md
@@ -41,7 +41,7 @@ lint: tools ## Check formatting, lints and types
 	$(TOOLS) buf lint proto && buf format --diff --exit-code proto
 	$(TOOLS) ruff check . && ruff format --check .
 	$(TOOLS) mypy --strict sdk/python/src sdk/python/generate.py
-	$(TOOLS) for example in $$(dirname examples/*/*.py | sort -u); do mypy --strict "$$example"; done
+	$(TOOLS) for example in $$(dirname examples/*/*.py | sort -u) bench; do mypy --strict "$$example"; done
 	npm --prefix sdk/node run lint
 
 fmt: tools ## Format all code
@@ -53,11 +53,16 @@ bench: ## Measure a release build on each store. ARGS picks what, as in ARGS="ca
 	cargo build --locked --release
 	scripts/with-services target/release/reach-bench $(ARGS)
 
+compare: tools ## Measure a release build beside Restate. ARGS="--chart docs/comparison.svg" draws the figures too
+	cargo build --locked --release
+	scripts/install-tools restate
+	$(TOOLS) python bench/compare.py target/release/reach $(ARGS)
+
 tools: $(PYTHON_ENV) $(NODE_MODULES)
 	scripts/install-tools initdb redis-server buf grpcurl protoc kubectl promtool cargo-deny docker-compose
 	npm --prefix sdk/node run --silent build
 
-$(PYTHON_ENV): tests/requirements.txt sdk/python/pyproject.toml
+$(PYTHON_ENV): tests/requirements.txt bench/requirements.txt sdk/python/pyproject.toml
 	python3 -m venv .tools/venv
 	.tools/venv/bin/pip install --quiet --requirement tests/requirements.txt --editable 'sdk/python[dev]'
 	touch $@

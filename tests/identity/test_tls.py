@@ -35,7 +35,7 @@ def test_the_gateway_serves_tls_and_clients_check_its_certificate(own, tmp_path,
     wait_for(lambda: reach.json("agents", env=trust)["agents"])
     assert reach.json("call", "echo", "--payload", "7", env=trust)["result"] == 7
     assert "certificate" in reach("agents", code=1).stderr
-    reach("agents", "--url", f"http://{address}", code=1)
+    assert "no hub answers" in reach("agents", "--url", f"http://{address}", code=1).stderr
 
 
 def test_a_key_that_is_not_the_certificates_stops_the_gateway(own, tmp_path):

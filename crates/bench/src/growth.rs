@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
+use reach_bench::{load, timed};
 use serde_json::{Value, json};
 
 use crate::{
     hub::{Hub, Store},
-    measure::{load, show, timed},
+    show,
 };
 
 /// The parents of a node, by its number and the graph's size.
@@ -55,10 +56,16 @@ pub async fn idle(store: Store, duration: Duration, most: usize) -> anyhow::Resu
         agents.extend(futures::stream::iter(joining).buffer_unordered(64).try_collect::<Vec<_>>().await?);
         // Joining has writes of its own, and the database tidies up after them.
         tokio::time::sleep(duration).await;
-        let before = hub.bytes_written().await?;
+        let cpu_seconds = async || anyhow::Ok(hub.cpu_seconds().await?.iter().map(|(_, seconds)| seconds).sum::<f64>());
+        let (before, cpu_before) = (hub.bytes_written().await?, cpu_seconds().await?);
         tokio::time::sleep(3 * duration).await;
         let rate = (hub.bytes_written().await? - before) / 1000.0 / (3 * duration).as_secs_f64();
-        show(&format!("{count} idle agents"), format!("{rate:.1} kB written a second; {:.0} MB", hub.megabytes()?));
+        let (percent, megabytes) =
+            ((cpu_seconds().await? - cpu_before) / (3 * duration).as_secs_f64() * 100.0, hub.megabytes()?);
+        show(
+            &format!("{count} idle agents"),
+            format!("{rate:.1} kB written a second; {percent:.1}% of a core; {megabytes:.0} MB"),
+        );
     }
     Ok(())
 }

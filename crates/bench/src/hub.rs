@@ -3,8 +3,8 @@
 use std::{fmt, net::TcpListener, time::Duration};
 
 use anyhow::{Context as _, ensure};
-use reach_sdk::{Agent, Client, Config, Connected, Context, Skill};
-use serde_json::value::RawValue;
+use reach_bench::{SLOTS, with_echo};
+use reach_sdk::{Agent, Client, Config, Connected, Skill};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
@@ -20,6 +20,8 @@ pub struct Hub {
     processes: Vec<Child>,
     folder: TempDir,
 }
+
+const SERVICES: [&str; 5] = ["router", "registry", "protocol-tracker", "scheduler", "gateway"];
 
 impl fmt::Display for Store {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -57,9 +59,7 @@ impl Hub {
             Store::Cluster => {
                 let urls = ["ROUTER", "REGISTRY", "TRACKER", "SCHEDULER"].iter().zip(&addresses);
                 let urls = urls.map(|(name, address)| (format!("REACH_{name}_URL"), format!("http://{address}")));
-                for (name, address) in
-                    ["router", "registry", "protocol-tracker", "scheduler", "gateway"].iter().zip(&addresses)
-                {
+                for (name, address) in SERVICES.iter().zip(&addresses) {
                     let mut service = command(&format!("reach-{name}"), address)?;
                     service
                         .env("DATABASE_URL", setting("TEST_DATABASE_URL")?)
@@ -89,9 +89,9 @@ impl Hub {
         Ok(hub)
     }
 
-    fn config(&self, team: &str, name: &str) -> Config {
+    pub fn config(&self, team: &str, name: &str) -> Config {
         let mut config = Config::new(name);
-        (config.url, config.team, config.max_task_concurrency) = (self.url.clone(), Some(team.to_owned()), Some(1024));
+        (config.url, config.team, config.max_task_concurrency) = (self.url.clone(), Some(team.to_owned()), Some(SLOTS));
         config
     }
 
@@ -110,9 +110,7 @@ impl Hub {
         id: &str,
         skills: impl IntoIterator<Item = Skill>,
     ) -> anyhow::Result<Connected> {
-        let echo = |payload: Box<RawValue>, _: Context| async { Ok(payload) };
-        let agent =
-            skills.into_iter().fold(Agent::new(self.config(team, id))?, |agent, skill| agent.skill(skill, echo));
+        let agent = skills.into_iter().fold(Agent::new(self.config(team, id))?, with_echo);
         Ok(agent.connect().await?)
     }
 
@@ -136,10 +134,35 @@ impl Hub {
         if let [only] = &self.processes[..] {
             return linux_figure(only, "io", "write_bytes:");
         }
-        let mut psql = Command::new("psql");
-        psql.args(["-XAtc", "SELECT pg_current_wal_lsn() - '0/0'", &setting("TEST_DATABASE_URL")?]);
-        Ok(String::from_utf8(psql.output().await?.stdout)?.trim().parse()?)
+        Ok(query("SELECT pg_current_wal_lsn() - '0/0'").await?.trim().parse()?)
     }
+
+    /// The processor time that each program has used, PostgreSQL among them.
+    pub async fn cpu_seconds(&self) -> anyhow::Result<Vec<(&'static str, f64)>> {
+        let seconds = |process: &Child| cpu_seconds(&process.id().context("the hub has ended")?.to_string());
+        if let [only] = &self.processes[..] {
+            return Ok(vec![("reach", seconds(only)?)]);
+        }
+        // The server's first process is told the time of those that have ended.
+        let sql = "SELECT pid FROM pg_stat_activity WHERE pid <> pg_backend_pid()
+            UNION SELECT CAST(split_part(pg_read_file('postmaster.pid'), chr(10), 1) AS INT)";
+        let postgres = query(sql).await?.lines().map(cpu_seconds).filter_map(Result::ok).sum();
+        let services = SERVICES.into_iter().zip(&self.processes).map(|(name, process)| Ok((name, seconds(process)?)));
+        services.chain([Ok(("PostgreSQL", postgres))]).collect()
+    }
+}
+
+async fn query(sql: &str) -> anyhow::Result<String> {
+    let output = Command::new("psql").args(["-XAtc", sql, &setting("TEST_DATABASE_URL")?]).output().await?;
+    ensure!(output.status.success(), "psql failed: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?)
+}
+
+/// Of a process and of its children that have ended. Linux counts it in hundredths of a second.
+fn cpu_seconds(id: &str) -> anyhow::Result<f64> {
+    let stat = std::fs::read_to_string(format!("/proc/{id}/stat"))?;
+    let ticks = stat.rsplit(')').take(1).flat_map(str::split_whitespace).skip(11).take(4).map(str::parse::<f64>);
+    Ok(ticks.sum::<Result<f64, _>>()? / 100.0)
 }
 
 fn setting(name: &str) -> anyhow::Result<String> {

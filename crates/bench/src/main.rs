@@ -2,14 +2,16 @@
 
 mod growth;
 mod hub;
-mod measure;
+mod paths;
 mod requests;
 mod routing;
 mod throughput;
 
-use std::time::Duration;
+use std::{fmt::Display, path::PathBuf, time::Duration};
 
 use clap::{Parser, ValueEnum};
+
+use reach_bench::Work;
 
 use crate::hub::{Hub, Store};
 
@@ -36,21 +38,33 @@ struct Args {
     /// How many agents the idle suite ends with. Each takes an open file here, and one in the hub
     #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u16).range(10..))]
     agents: u16,
+    /// How many calls the stored suite adds to the store
+    #[arg(long, default_value_t = 1_000_000)]
+    stored: usize,
+    /// JSON graphs for the paths suite, whose nodes call `work` with the `ms` to sleep [default: one of 1,000 nodes]
+    #[arg(long, num_args = 1..)]
+    graphs: Vec<PathBuf>,
 }
 
 /// The load shares its cores with the hub, so it should cost little.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-#[derive(Clone, Copy, ValueEnum)]
+#[derive(Clone, Copy, Debug, ValueEnum)]
 enum Suite {
     Calls,
     Graphs,
+    Paths,
+    Stored,
     Requests,
     Routing,
     Sizes,
     Idle,
     Soak,
+}
+
+fn show(what: &str, figure: impl Display) {
+    println!("    {what:<60}{figure}");
 }
 
 fn chosen<T: ValueEnum>(given: &[T]) -> &[T] {
@@ -64,10 +78,13 @@ async fn main() -> anyhow::Result<()> {
     for store in chosen(&args.stores) {
         println!("{store}");
         for suite in chosen(&args.suites) {
+            println!("  {suite:?}");
             let hub = Hub::start(*store, matches!(suite, Suite::Routing));
             match suite {
-                Suite::Calls => throughput::calls(&hub.await?, duration).await?,
-                Suite::Graphs => throughput::graphs(&hub.await?, duration).await?,
+                Suite::Calls => throughput::run(&hub.await?, Work::Calls, duration).await?,
+                Suite::Graphs => throughput::run(&hub.await?, Work::Graphs, duration).await?,
+                Suite::Paths => paths::run(&hub.await?, duration, &args.graphs).await?,
+                Suite::Stored => throughput::stored(&hub.await?, duration, args.stored).await?,
                 Suite::Requests => requests::run(&hub.await?, duration, args.pending).await?,
                 Suite::Routing => routing::run(&hub.await?, duration, args.skills.into()).await?,
                 Suite::Sizes => growth::sizes(*store, args.nodes as usize).await?,

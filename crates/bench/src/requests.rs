@@ -3,13 +3,11 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use reach_bench::{load, timed};
 use reach_sdk::{Client, v1::Decision};
 use serde_json::json;
 
-use crate::{
-    hub::Hub,
-    measure::{load, show, timed},
-};
+use crate::{hub::Hub, show};
 
 /// The waiter's head start, so that it is woken rather than finding the answer there.
 const HEAD_START: Duration = Duration::from_millis(10);

@@ -2,13 +2,11 @@
 
 use std::time::Duration;
 
+use reach_bench::{load, timed};
 use reach_sdk::{Skill, v1::RouteRequest};
 use serde_json::json;
 
-use crate::{
-    hub::Hub,
-    measure::{load, show, timed},
-};
+use crate::{hub::Hub, show};
 
 const VERBS: [&str; 10] =
     ["create", "delete", "update", "list", "export", "approve", "summarize", "translate", "archive", "audit"];

@@ -1,6 +1,7 @@
 //! The `reach` command: a whole hub, agents that are commands, and a client for people and scripts.
 
 mod agents;
+mod bench;
 mod calls;
 mod check;
 mod command_agent;
@@ -112,6 +113,8 @@ enum Command {
     },
     /// Measure routing on a catalogue of skills. Needs no hub
     Eval(eval::Args),
+    /// Measure a hub's rates and times. It stores what it sends, so give it a team of its own
+    Bench(bench::Args),
     /// Make a token. Needs no hub
     #[command(subcommand)]
     Token(token::Action),
@@ -143,8 +146,9 @@ fn main() -> ExitCode {
         }
     };
     reach_telemetry::log_to_stderr(logs, global.log_format);
-    reach_host::block_on(run(command, &global))
-        .map_or_else(|problem| problem.report(global.output()), |()| ExitCode::SUCCESS)
+    let outcome = reach_host::block_on(run(command, &global));
+    process::kill_all();
+    outcome.map_or_else(|problem| problem.report(global.output()), |()| ExitCode::SUCCESS)
 }
 
 async fn run(command: Command, global: &Global) -> Outcome {
@@ -173,6 +177,7 @@ async fn run(command: Command, global: &Global) -> Outcome {
         Command::Inbox(args) => messages::inbox(args, &client()?, output).await,
         Command::Trace { id } => trace::run(id, &client()?, output).await,
         Command::Eval(args) => eval::run(args, output).await,
+        Command::Bench(args) => bench::run(args, global.config(), output).await,
         Command::Token(action) => token::run(action, global.config().team.as_deref(), output),
     }
 }

@@ -1,6 +1,12 @@
 //! Child processes. Each leads a process group, so that it can be stopped with whatever it has started.
 
-use std::{path::PathBuf, process::Stdio, time::Duration};
+use std::{
+    collections::HashSet,
+    path::PathBuf,
+    process::Stdio,
+    sync::{LazyLock, Mutex, MutexGuard, PoisonError},
+    time::Duration,
+};
 
 use anyhow::Context;
 use reach_sdk::Config;
@@ -28,8 +34,10 @@ impl Program {
     }
 
     pub fn start(&self, command: &mut Command) -> anyhow::Result<(Child, Group)> {
+        let mut leaders = leaders();
         let child = command.spawn().with_context(|| format!("cannot start `{}`", self.name()))?;
         let leader = child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
+        leaders.extend(leader);
         Ok((child, Group(leader)))
     }
 
@@ -64,12 +72,24 @@ impl Group {
 
     /// Leaves the group alone from now on. Its id may be given to another once it is empty.
     pub fn release(mut self) {
-        self.0 = None;
+        self.0.take().map(|leader| leaders().remove(&leader));
     }
 }
 
 impl Drop for Group {
     fn drop(&mut self) {
-        self.0.map(|leader| kill_process_group(leader, Signal::KILL));
+        self.0.map(|leader| (kill_process_group(leader, Signal::KILL), leaders().remove(&leader)));
     }
+}
+
+/// Kills every group, and lets no other start. A process that ends does not wait for its tasks to drop theirs.
+pub fn kill_all() {
+    let leaders = leaders();
+    leaders.iter().for_each(|leader| _ = kill_process_group(*leader, Signal::KILL));
+    std::mem::forget(leaders);
+}
+
+fn leaders() -> MutexGuard<'static, HashSet<Pid>> {
+    static LEADERS: LazyLock<Mutex<HashSet<Pid>>> = LazyLock::new(Mutex::default);
+    LEADERS.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use crate::{
     Call, Config, Paged, Rpc, Watch, backoff, random_key,
-    transport::{Link, NO_CONNECTION},
+    transport::{BROKEN, Link, NO_CONNECTION},
 };
 
 /// How long a request is sent again while the hub stays away.
@@ -91,7 +91,13 @@ impl Client {
     }
 
     pub(crate) fn tries(&self) -> Tries<'_> {
-        Tries { client: &self.0, count: 0, first_failure: None, sent_at: Instant::now() }
+        Tries {
+            client: &self.0,
+            count: 0,
+            first_failure: None,
+            sent_at: Instant::now(),
+            unheard: !self.0.reached.load(Ordering::Relaxed),
+        }
     }
 }
 
@@ -110,12 +116,14 @@ pub(crate) struct Tries<'a> {
     count: u32,
     first_failure: Option<Instant>,
     sent_at: Instant,
+    /// No hub has ever answered, and each connection has broken at once, as those to a port with TLS do without it.
+    unheard: bool,
 }
 
 impl Tries<'_> {
     pub fn succeeded<T>(&mut self, answer: T) -> T {
         self.client.reached.store(true, Ordering::Relaxed);
-        (self.count, self.first_failure) = (0, None);
+        (self.count, self.first_failure, self.unheard) = (0, None, false);
         answer
     }
 
@@ -128,7 +136,9 @@ impl Tries<'_> {
             self.first_failure = None;
         }
         let lasting = self.first_failure.get_or_insert_with(Instant::now).elapsed() > PATIENCE;
+        self.unheard &= error.detail(BROKEN) == true && self.sent_at.elapsed() < Duration::from_secs(1);
         let wait = match error.kind() {
+            _ if self.unheard && self.count >= 4 => return Err(self.client.no_hub(&error)),
             _ if no_connection && (lasting || !reached) => return Err(self.client.no_hub(&error)),
             Code::Unavailable if !lasting && model != "missing" => Duration::ZERO,
             Code::Overloaded if !lasting => Duration::from_millis(error.detail("retry_after_ms").as_u64().unwrap_or(0)),

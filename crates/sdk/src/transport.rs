@@ -19,6 +19,8 @@ pub type Events<T> = BoxStream<'static, Result<T, Error>>;
 
 /// The detail that marks an error as a failure to connect at all.
 pub const NO_CONNECTION: &str = "no_connection";
+/// The detail that marks an error as the connection's, and no answer of a hub's.
+pub const BROKEN: &str = "broken_connection";
 
 #[expect(clippy::large_enum_variant, reason = "a client has one")]
 pub enum Link {

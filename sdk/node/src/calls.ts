@@ -1,9 +1,9 @@
 /** A call's options, and the envelope that they make. */
-import { randomUUID } from "node:crypto";
 import { checkKeys } from "./faults.js";
 import { check, type Checked, type Written } from "./messages.js";
 import type * as v1 from "./protos.js";
 import { currentIds } from "./tracing.js";
+import { newKey } from "./keys.js";
 
 export interface Abortable {
   /** Stops the waiting, with the signal's reason. It cancels no work that has started. */
@@ -49,7 +49,7 @@ export class Envelopes {
     checkKeys("the call", options, OPTION_KEYS);
     const own = check("CallRequest", Object.assign(arrange(options), { intent, payload, parent }), "the call");
     // The hub makes the key of a nested call, and of one with its own trace, so that a rerun finds the same.
-    if (!parent && !options.traceId) own.idempotencyKey ||= randomUUID();
+    if (!parent && !options.traceId) own.idempotencyKey ||= newKey();
     const { reach, routing } = this.#defaults;
     const retryPolicy = { ...reach?.retryPolicy, ...own.reach?.retryPolicy };
     return {

@@ -1,5 +1,4 @@
 /** The client: calls, runs, requests, messages and the team tools. */
-import { randomUUID } from "node:crypto";
 import { PassThrough } from "node:stream";
 import { parseDocument } from "yaml";
 import { type Abortable, type CallDefaults, type CallOptions, Envelopes } from "./calls.js";
@@ -13,6 +12,7 @@ import type * as v1 from "./protos.js";
 import type { Json } from "./protos.js";
 import { asRequest, type Request } from "./requests.js";
 import { CONNECTION_KEYS, type ConnectionOptions, endpointOf } from "./transport/dial.js";
+import { newKey } from "./keys.js";
 
 export interface OrchestratorOptions extends ConnectionOptions {
   /** The caller's name, where there is no token to give it. Default `lead`. */
@@ -110,7 +110,7 @@ export class Orchestrator {
   /** Starts a run of a graph, given as an object or as the text of a YAML or JSON file. */
   async createTaskGraph(graph: Graph | string, options: Keyed & { input?: unknown } = {}): Promise<Task> {
     const [document, ownKey] = documentOf(graph);
-    const idempotencyKey = options.idempotencyKey || ownKey || randomUUID();
+    const idempotencyKey = options.idempotencyKey || ownKey || newKey();
     return asTask(await this.hub.ask("CreateRun", { ...options, document, idempotencyKey }));
   }
 
@@ -290,7 +290,7 @@ export class Orchestrator {
 
 function keyed<Options extends Keyed>(options: Options): Options {
   checkIsObject("the request", options, "idempotencyKey");
-  return { ...options, idempotencyKey: options.idempotencyKey || randomUUID() };
+  return { ...options, idempotencyKey: options.idempotencyKey || newKey() };
 }
 
 function asTask(run: v1.Run): Task {

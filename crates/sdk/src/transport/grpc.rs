@@ -16,7 +16,7 @@ use tonic::{
 };
 use tonic_prost::ProstCodec;
 
-use super::{Events, NO_CONNECTION, causes, cut, not_a_gateway};
+use super::{BROKEN, Events, NO_CONNECTION, causes, cut, not_a_gateway};
 use crate::{rpc::route, telemetry::current_span};
 
 #[derive(Clone)]
@@ -89,6 +89,8 @@ fn error(status: Status) -> Error {
         not_a_gateway()
     } else if causes(&status).any(|cause| cause.is::<tonic::ConnectError>()) {
         Error::from(status).with(NO_CONNECTION, true)
+    } else if std::error::Error::source(&status).is_some() {
+        Error::from(status).with(BROKEN, true)
     } else {
         status.into()
     }

@@ -23,8 +23,8 @@ _Sessions = dict[tuple[int, asyncio.AbstractEventLoop], tuple[Transport, "asynci
 
 
 def new_key() -> str:
-    """From the system's generator, so that a forked child never repeats its parent."""
-    return os.urandom(16).hex()
+    """The time keeps the hub's index compact. The rest is the system's, so a forked child never repeats its parent."""
+    return f"{time.time_ns() // 1_000_000:012x}{os.urandom(10).hex()}"
 
 
 def pause_s(failures: int) -> float:

@@ -1,4 +1,4 @@
-//! Closed-loop load, and how its times are shown.
+//! Closed-loop load, and its times.
 
 use std::{
     cell::Cell,
@@ -39,23 +39,25 @@ pub async fn timed<T, E: Into<anyhow::Error>>(work: impl Future<Output = Result<
     work.await.map(|_| began.elapsed()).map_err(Into::into)
 }
 
-pub fn show(what: &str, figure: impl fmt::Display) {
-    println!("  {what:<52}{figure}");
-}
-
 impl Times {
+    /// How many operations ended.
     pub fn count(&self) -> usize {
         self.sorted.len()
     }
 
+    /// How many ended each second.
     pub fn per_second(&self) -> f64 {
         self.sorted.len() as f64 / self.elapsed.as_secs_f64()
+    }
+
+    /// The milliseconds within which this share of them ended.
+    pub fn percentile_ms(&self, percent: usize) -> f64 {
+        self.sorted[(self.sorted.len() * percent).div_ceil(100).max(1) - 1].as_secs_f64() * 1000.0
     }
 }
 
 impl fmt::Display for Times {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let ms = |percent: usize| self.sorted[(self.sorted.len() - 1) * percent / 100].as_secs_f64() * 1000.0;
-        write!(out, "median {:.2} ms, p99 {:.2} ms", ms(50), ms(99))
+        write!(out, "median {:.2} ms, p99 {:.2} ms", self.percentile_ms(50), self.percentile_ms(99))
     }
 }
