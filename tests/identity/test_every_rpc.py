@@ -18,7 +18,7 @@ REFUSALS = {"UNAUTHENTICATED", "PERMISSION_DENIED"}
 # Who may do what, apart from the hub's own table. An RPC that is not named here fails the test.
 ROLES = {
     "viewer agent operator": "ListAgents GetAgent WatchAgents ListMembers Route GetCall ListRuns GetRun WatchRun "
-    "GetTrace ListTools ListRequests WatchRequests GetRequest GetPending ReadInbox",
+    "RunBatch GetTrace ListTools ListRequests WatchRequests GetRequest GetPending ReadInbox",
     "agent operator": "Call StreamCall CallBatch CancelCall CreateRun CancelRun RetryRun CallTool CreateRequest "
     "Respond CancelRequest SendMessage AckMessages",
     "operator": "AddMember RemoveAgent",
@@ -82,7 +82,7 @@ def rpcs():
 def public(rpcs):
     found = [rpc for rpc in rpcs if rpc.path.startswith("/reach.v1.")]
     assert sorted(rpc.method.name for rpc in found) == sorted(ALLOWED)
-    assert [rpc.method.name for rpc in found if not rpc.verb] == ["Connect", "CallBatch"]
+    assert [rpc.method.name for rpc in found if not rpc.verb] == ["Connect", "CallBatch", "RunBatch"]
     return found
 
 

@@ -27,7 +27,8 @@ impl Access {
             _ if rpc.parent_service().package_name() != "reach.v1" => Self::Internal,
             "Connect" => Self::Connect,
             "AddMember" | "RemoveAgent" => Self::Operate,
-            "Route" => Self::Read,
+            // The scheduler checks each run that a batch would make.
+            "Route" | "RunBatch" => Self::Read,
             _ if ROUTES.iter().any(|route| route.rpc == *rpc && route.verb == "GET") => Self::Read,
             _ => Self::Work,
         }

@@ -7,7 +7,7 @@ use reach_proto::{
     trace::TraceParent,
 };
 
-use crate::{Pass, Role};
+use crate::{Access, Pass, Role};
 
 /// The sender of one request.
 #[derive(Clone)]
@@ -86,6 +86,11 @@ impl Caller {
     pub fn addresses(&self, name: &Name) -> Vec<Name> {
         let groups = self.pass.iter().flat_map(|pass| &pass.grant.groups).filter(|group| **group != **name);
         [name.clone()].into_iter().chain(groups.map(|group| Name::stored(group))).collect()
+    }
+
+    /// Refuses a caller whose token does not allow what `rpc` does.
+    pub fn may(&self, access: Access, rpc: &str) -> Result<(), Error> {
+        self.pass.as_ref().map_or(Ok(()), |pass| access.check(rpc, pass.grant.role))
     }
 
     /// Whether its token makes it an operator. Without tokens, an operator is any name that has no card.

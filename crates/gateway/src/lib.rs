@@ -84,8 +84,8 @@ impl Gateway {
     /// whatever ends by itself, and ends the streams that do not.
     fn moves_on(&self, path: &str) -> impl Future<Output = ()> + use<> {
         let rpc = path.rsplit(['/', '.']).next().unwrap_or_default();
-        let stopping =
-            (rpc.starts_with("Watch") || matches!(rpc, "Connect" | "CallBatch")).then(|| self.tasks.stopping());
+        let stopping = (rpc.starts_with("Watch") || matches!(rpc, "Connect" | "CallBatch" | "RunBatch"))
+            .then(|| self.tasks.stopping());
         async move {
             match stopping {
                 Some(stopping) => stopping.await,

@@ -72,11 +72,14 @@ pub fn read(mut request: CreateRunRequest, limits: &Limits) -> Result<(CreateRun
     // A payload at its own limit lies three levels down.
     let whole = reach_json::Limits { bytes: limits.graph_bytes, depth: limits.json.depth + 4 };
     if !document.is_empty() {
-        let text = reach_json::to_json(&document, whole, &mut faults);
-        let text = text.map_err(|invalid| Code::InvalidGraph.unreadable("the graph", "max_graph_bytes", &invalid))?;
+        let text =
+            (!reach_json::is_plain_json(&document, whole)).then(|| reach_json::to_json(&document, whole, &mut faults));
+        let text = text
+            .transpose()
+            .map_err(|invalid| Code::InvalidGraph.unreadable("the graph", "max_graph_bytes", &invalid))?;
         // A document that is JSON already keeps the spelling of its values.
-        let as_written = faults.is_empty() && reach_json::check(&document, whole).is_ok();
-        request = overlay(json::read(if as_written { &document } else { &text }, &mut faults), request);
+        let text = text.filter(|_| !faults.is_empty() || reach_json::check(&document, whole).is_err());
+        request = overlay(json::read(text.as_ref().unwrap_or(&document), &mut faults), request);
         (Options { place: "", faults: &mut faults }).require(
             request.document.is_empty(),
             "document",

@@ -82,6 +82,10 @@ pub fn clip(text: &str, bytes: usize) -> Cow<'_, str> {
 }
 
 fn deeper_than(text: &str, limit: usize) -> bool {
+    // This count takes many bytes at a time, and settles most texts.
+    if text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count() <= limit {
+        return false;
+    }
     let (mut depth, mut in_string) = (0_usize, false);
     let mut bytes = text.bytes();
     while let Some(byte) = bytes.next() {

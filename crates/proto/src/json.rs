@@ -7,8 +7,10 @@
 mod read;
 mod write;
 
+use std::{collections::HashMap, sync::LazyLock};
+
 use prost::{Message, Name};
-use prost_reflect::{DynamicMessage, EnumValueDescriptor, MessageDescriptor};
+use prost_reflect::{DynamicMessage, EnumDescriptor, EnumValueDescriptor, MessageDescriptor};
 use reach_json::{Faults, Tree};
 pub use read::Reader;
 pub use write::{write, write_given};
@@ -64,7 +66,13 @@ pub fn enum_name(value: &EnumValueDescriptor) -> Option<String> {
 
 /// How JSON spells value `number` of the enum with this full name. Empty for the zero value.
 pub fn choice(full_name: &str, number: i32) -> String {
-    POOL.get_enum_by_name(full_name).and_then(|values| enum_name(&values.get_value(number)?)).unwrap_or_default()
+    static NAMES: LazyLock<HashMap<String, HashMap<i32, String>>> = LazyLock::new(|| {
+        let names = |values: &EnumDescriptor| {
+            values.values().filter_map(|value| Some((value.number(), enum_name(&value)?))).collect()
+        };
+        POOL.all_enums().map(|values| (values.full_name().to_owned(), names(&values))).collect()
+    });
+    NAMES.get(full_name).and_then(|names| names.get(&number)).cloned().unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -177,6 +177,7 @@ pub fn start(
 impl Router {
     async fn run(self, readiness: Readiness, keys: Option<Keys>) -> anyhow::Result<()> {
         self.ledger.0.prepare(&ledger::SCHEMA).await?;
+        self.ledger.0.warm_up().await;
         let mut dialler =
             Dialler { peers: self.peers.clone(), engine: self.engine.clone(), keys, tasks: HashMap::new() };
         let mut warned = Instant::now();

@@ -3,6 +3,7 @@
 //! A run is its graph and an append-only log of events. A call is sent only after the event that allows it is stored,
 //! and always under the same key, so a crash at any point repeats no work.
 
+mod batch;
 mod dispatch;
 mod owner;
 mod public;
@@ -198,6 +199,7 @@ impl Scheduler {
     async fn run(self, readiness: Readiness) -> anyhow::Result<()> {
         let work = async {
             self.store.0.prepare(&store::SCHEMA).await?;
+            self.store.0.warm_up().await;
             loop {
                 match self.sweep(&readiness).await {
                     Ok(()) => self.ended.run_pending_tasks(),

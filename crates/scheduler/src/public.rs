@@ -6,7 +6,7 @@ use reach_proto::{
     Code, Error, paging,
     v1::{self, scheduler_service_server::SchedulerService},
 };
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 
 use crate::{Scheduler, tools::TOOLS};
 
@@ -31,6 +31,16 @@ impl SchedulerService for Scheduler {
 
     async fn get_run(&self, request: Request<v1::GetRunRequest>) -> Result<Response<v1::Run>, Status> {
         Ok(Response::new(self.get(&Caller::of(&request)?.team, request.get_ref()).await?))
+    }
+
+    type RunBatchStream = Answers<v1::RunBatchResponse>;
+
+    async fn run_batch(
+        &self,
+        request: Request<Streaming<v1::RunBatchRequest>>,
+    ) -> Result<Response<Self::RunBatchStream>, Status> {
+        let answers = self.clone().answer_batches(Caller::of(&request)?, request.into_inner());
+        Ok(Response::new(kept_alive(answers, Default::default(), self.tasks.stopping())))
     }
 
     type WatchRunStream = Answers<v1::RunEvent>;

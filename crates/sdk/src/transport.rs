@@ -2,6 +2,7 @@
 
 mod batch;
 mod grpc;
+mod runs;
 mod web;
 
 use futures::stream::BoxStream;
@@ -24,7 +25,7 @@ pub const BROKEN: &str = "broken_connection";
 
 #[expect(clippy::large_enum_variant, reason = "a client has one")]
 pub enum Link {
-    Grpc(grpc::Grpc, batch::Batch),
+    Grpc(grpc::Grpc, batch::Batch, runs::Runs),
     Web(web::Web),
 }
 
@@ -42,7 +43,7 @@ impl Link {
         Ok(match config.transport {
             Transport::Grpc => {
                 let grpc = grpc::Grpc::new(url, headers(config)?)?;
-                Self::Grpc(grpc.clone(), batch::Batch::new(grpc))
+                Self::Grpc(grpc.clone(), batch::Batch::new(grpc.clone()), runs::Runs::new(grpc))
             }
             Transport::HttpWs => Self::Web(web::Web::new(&url, headers(config)?)?),
         })
@@ -50,14 +51,19 @@ impl Link {
 
     pub async fn send<M: Name + 'static, A: Name + Default + 'static>(&self, request: M) -> Result<A, Error> {
         match self {
-            Self::Grpc(grpc, _) => grpc.send(request).await,
+            Self::Grpc(grpc, _, runs) => match runs.ask(&request).await? {
+                Some(run) => Ok(*(Box::new(run) as Box<dyn std::any::Any>)
+                    .downcast()
+                    .expect("both questions have a run as their answer")),
+                None => grpc.send(request).await,
+            },
             Self::Web(web) => web.send(&request).await,
         }
     }
 
     pub async fn watch<M: Name + 'static, A: Name + Default + 'static>(&self, request: M) -> Result<Events<A>, Error> {
         match self {
-            Self::Grpc(grpc, _) => grpc.watch(request).await,
+            Self::Grpc(grpc, ..) => grpc.watch(request).await,
             Self::Web(web) => web.watch(&request).await,
         }
     }
@@ -65,7 +71,7 @@ impl Link {
     /// A call's events. Unless `watch` is set, those before its outcome may be left out.
     pub async fn call(&self, request: CallRequest, watch: bool) -> Result<Events<CallEvent>, Error> {
         match self {
-            Self::Grpc(_, batch) => batch.call(request, watch),
+            Self::Grpc(_, batch, _) => batch.call(request, watch),
             Self::Web(web) => web.watch(&request).await,
         }
     }
@@ -73,7 +79,7 @@ impl Link {
     /// Opens an agent's stream, on a new connection of its own.
     pub async fn connect(&self, frames: BoxStream<'static, ConnectRequest>) -> Result<Events<ConnectResponse>, Error> {
         match self {
-            Self::Grpc(grpc, _) => grpc.connect(frames).await,
+            Self::Grpc(grpc, ..) => grpc.connect(frames).await,
             Self::Web(web) => web.connect(frames).await,
         }
     }

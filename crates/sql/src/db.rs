@@ -161,6 +161,15 @@ impl Db {
         }))
     }
 
+    /// Readies a prepared database for many small commits. If that fails, they are only slower at first.
+    pub async fn warm_up(&self) {
+        if let Pools::Sqlite { writer, .. } = &self.0.pools
+            && let Ok(mut link) = writer.acquire().await
+        {
+            let _ = link.grow_log();
+        }
+    }
+
     /// Keeps [`now`](Self::now) in step with the database, for ever.
     pub async fn keep_time(self) -> anyhow::Result<()> {
         loop {

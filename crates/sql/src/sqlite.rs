@@ -2,6 +2,8 @@
 //! another thread and back, which costs more than most statements do.
 
 use std::{
+    fs::File,
+    io::{self, Write},
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
 };
@@ -16,8 +18,10 @@ use crate::{Row, Value};
 
 /// In WAL mode, anything less than FULL acknowledges a commit before it is on disk. Without `temp_store`, the journal
 /// of one large statement would go to a file.
-const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 4000;
+const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA wal_autocheckpoint = 2000;
     PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = memory";
+/// Those 2,000 pages, with their headers and the commit that passes them.
+const LOG_BYTES: u64 = 9 << 20;
 const CACHED_STATEMENTS: usize = 128;
 
 pub(crate) struct Pool {
@@ -71,6 +75,18 @@ impl Link {
 
     pub fn script(&mut self, sql: &str) -> Result<()> {
         blocking(|| self.connection().execute_batch(sql))
+    }
+
+    /// Fills the log with zeros, which SQLite takes for no commits, to the size at which it starts again. A commit that
+    /// makes the file longer takes twice the time. This must be the file's one writer.
+    pub fn grow_log(&mut self) -> io::Result<()> {
+        blocking(|| {
+            let mut log = File::options().append(true).open(self.pool.file.with_extension("db-wal"))?;
+            let length = log.metadata()?.len();
+            // Larger writes would get larger pages of the system's cache, and each commit would write a whole one.
+            let grown = (length..LOG_BYTES).step_by(4096).try_for_each(|_| log.write_all(&[0; 4096]));
+            grown.and_then(|()| log.sync_data()).or_else(|_no_room| log.set_len(length))
+        })
     }
 
     pub fn commit(&mut self) -> Result<()> {

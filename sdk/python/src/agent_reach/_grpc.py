@@ -3,11 +3,12 @@
 import asyncio
 import itertools
 from collections.abc import AsyncGenerator
-from typing import Any
+from typing import Any, cast
 
 from . import _json
 from . import _proto as pb
 from ._http2 import Connection, Stream
+from ._runs import Burst, RunBatch
 from ._transport import BATCH_BYTES, SILENCE_S, AgentStream, Cut, Endpoint, Outbox, Req, Res, outcome
 from .errors import ReachError
 
@@ -21,9 +22,16 @@ class Grpc:
         self._connections: list[Connection] = []
         self._dialing: asyncio.Task[None] | None = None
         self._batch: _Batch | None = None
+        self._burst = Burst()
+        self._runs: list[RunBatch] = []
 
     async def unary(self, rpc: "pb.Rpc[Req, Res]", request: Req, silence_s: float | None) -> Res:
-        stream = Stream(await self._connection(), rpc, silence_s)
+        connection = await self._connection()
+        if self._burst.takes(request):
+            if (run := await self._run_batch(connection).ask(request)) is not None:
+                return cast(Res, run)
+            connection = await self._connection()
+        stream = Stream(connection, rpc, silence_s)
         try:
             stream.send(request, last=True)
             response = await stream.receive()
@@ -60,8 +68,14 @@ class Grpc:
     async def close(self) -> None:
         for connection in self._connections:
             connection.close(Cut("the client was closed"))
-        if self._batch is not None:
-            await asyncio.wait([self._batch.reader])
+        if readers := [batch.reader for batch in (self._batch, *self._runs) if batch is not None]:
+            await asyncio.wait(readers)
+
+    def _run_batch(self, connection: Connection) -> RunBatch:
+        if not (self._runs and self._runs[-1].is_open):
+            self._runs = [batch for batch in self._runs if not batch.reader.done()]
+            self._runs.append(RunBatch(Stream(connection, pb.RUN_BATCH, SILENCE_S)))
+        return self._runs[-1]
 
     async def _connection(self) -> Connection:
         """One with room for another stream. A proxy may allow as few as a hundred on each."""

@@ -690,6 +690,26 @@ class GetRunRequest(_Message):
     page_token: str
     def __init__(self, *, run_id: str | bytes | None = ..., wait_ms: int | None = ..., page_size: int | None = ..., page_token: str | bytes | None = ...) -> None: ...
 
+class RunBatchRequest(_Message):
+    questions: _Messages[RunQuestion]
+    def __init__(self, *, questions: Iterable[RunQuestion] | None = ...) -> None: ...
+
+class RunQuestion(_Message):
+    id: int
+    create: CreateRunRequest
+    get: GetRunRequest
+    def __init__(self, *, id: int | None = ..., create: CreateRunRequest | None = ..., get: GetRunRequest | None = ...) -> None: ...
+
+class RunBatchResponse(_Message):
+    answers: _Messages[RunAnswer]
+    def __init__(self, *, answers: Iterable[RunAnswer] | None = ...) -> None: ...
+
+class RunAnswer(_Message):
+    id: int
+    run: Run
+    error: Error
+    def __init__(self, *, id: int | None = ..., run: Run | None = ..., error: Error | None = ...) -> None: ...
+
 class WatchRunRequest(_Message):
     run_id: str
     after_seq: int
@@ -761,6 +781,8 @@ CREATE_RUN: Rpc[CreateRunRequest, Run]
 LIST_RUNS: Rpc[ListRunsRequest, ListRunsResponse]
 
 GET_RUN: Rpc[GetRunRequest, Run]
+
+RUN_BATCH: Rpc[RunBatchRequest, RunBatchResponse]
 
 WATCH_RUN: Rpc[WatchRunRequest, RunEvent]
 

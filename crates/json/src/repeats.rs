@@ -1,0 +1,73 @@
+//! Tells whether JSON has a repeated key, in a fraction of the time that reading it as YAML takes.
+
+use std::{borrow::Cow, fmt};
+
+use serde::{
+    Deserialize, Deserializer,
+    de::{Error, MapAccess, SeqAccess, Visitor},
+};
+
+use crate::{Limits, check};
+
+/// Whether `text` is JSON within `limits` in which [`crate::to_json`] would find no fault. In doubt, it is not.
+pub fn is_plain_json(text: &str, limits: Limits) -> bool {
+    check(text, limits).is_ok() && serde_json::from_str::<Unrepeated>(text).is_ok()
+}
+
+struct Unrepeated;
+
+#[derive(Deserialize, PartialEq, Eq, PartialOrd, Ord)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'a> Deserialize<'a> for Unrepeated {
+    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self)
+    }
+}
+
+macro_rules! scalars {
+    ($($method:ident($($type:ty)?),)*) => {$(
+        fn $method<E>(self $(, _: $type)?) -> Result<Self, E> {
+            Ok(self)
+        }
+    )*};
+}
+
+impl<'a> Visitor<'a> for Unrepeated {
+    type Value = Self;
+
+    scalars! { visit_unit(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str), }
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("JSON")
+    }
+
+    fn visit_seq<A: SeqAccess<'a>>(self, mut items: A) -> Result<Self, A::Error> {
+        while items.next_element::<Self>()?.is_some() {}
+        Ok(self)
+    }
+
+    fn visit_map<A: MapAccess<'a>>(self, mut fields: A) -> Result<Self, A::Error> {
+        let mut keys = Vec::new();
+        while let Some((key, Self)) = fields.next_entry::<Key, Self>()? {
+            keys.push(key);
+        }
+        keys.sort_unstable();
+        if keys.is_sorted_by(|a, b| a < b) { Ok(self) } else { Err(A::Error::custom("a key is repeated")) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_json_with_no_repeated_key_at_any_depth_is_plain() {
+        let cases = [
+            (r#"{"a": [1, -2, 0.5, null, true, {"a": "b", "b": {}}]}"#, true),
+            (r#"{"a": [{"b": 1, "c": 2, "\u0062": 3}]}"#, false),
+            ("a: 1", false),
+        ];
+        assert_eq!(cases.map(|(text, _)| (text, is_plain_json(text, Limits::PAYLOAD))), cases);
+    }
+}
