@@ -7,7 +7,7 @@ SHELL := bash
 # Runs what follows with the installed tools on PATH.
 TOOLS := . scripts/env &&
 PYTHON_ENV := .tools/venv/.installed
-NODE_MODULES := sdk/node/node_modules/.package-lock.json
+NODE_MODULES := $(addsuffix /node_modules/.package-lock.json,sdk/node tests/interop)
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -59,7 +59,7 @@ compare: tools ## Measure a release build beside Restate. ARGS="--chart docs/com
 	$(TOOLS) python bench/compare.py target/release/reach $(ARGS)
 
 tools: $(PYTHON_ENV) $(NODE_MODULES)
-	scripts/install-tools initdb redis-server buf grpcurl protoc kubectl promtool cargo-deny docker-compose
+	scripts/install-tools initdb redis-server buf grpcurl protoc kubectl promtool cargo-deny docker-compose chromium
 	npm --prefix sdk/node run --silent build
 
 $(PYTHON_ENV): tests/requirements.txt bench/requirements.txt sdk/python/pyproject.toml
@@ -67,5 +67,5 @@ $(PYTHON_ENV): tests/requirements.txt bench/requirements.txt sdk/python/pyprojec
 	.tools/venv/bin/pip install --quiet --requirement tests/requirements.txt --editable 'sdk/python[dev]'
 	touch $@
 
-$(NODE_MODULES): sdk/node/package-lock.json
-	npm --prefix sdk/node ci --no-audit --no-fund
+%/node_modules/.package-lock.json: %/package-lock.json
+	npm --prefix $* ci --no-audit --no-fund

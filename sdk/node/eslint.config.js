@@ -9,6 +9,7 @@ export default defineConfig(
   js.configs.recommended,
   ts.configs.recommended,
   { languageOptions: { globals: globals.node }, rules: { eqeqeq: ["error", "smart"] } },
+  { files: ["crates/gateway/dashboard/**"], languageOptions: { globals: globals.browser } },
   {
     files: ["sdk/node/src/**/*.ts"],
     languageOptions: { parserOptions: { projectService: true, tsconfigRootDir: import.meta.dirname } },

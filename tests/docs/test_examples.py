@@ -19,7 +19,7 @@ import pytest
 from harness import ROOT, Client, Embedded, Process, binary, environment, wait_for
 from system.support import echo, outcome, pluck
 
-NAMES = ["calls", "cards", "graphs", "protocols", "routing", "running", "security"]
+NAMES = ["a2a", "calls", "cards", "gate", "graphs", "mcp", "performance", "protocols", "routing", "running", "security"]
 PAGES = ["README.md", *(f"docs/{name}.md" for name in NAMES)]
 PLACEHOLDER = re.compile("[A-Z]+_ID")
 DOWNLOAD_SECONDS = 840
@@ -134,3 +134,29 @@ def test_each_source_in_graphs_gives_what_its_table_says(lead, join):
     _, *outputs = pluck(lead.run(nodes, input={"articles": [tides, moons]})["nodes"].values(), "output")
     expected = [{"titles": []}, "Tides", moons, ["Tides", "Moons"], ["Moons"], [moons], [[], [tides, moons]]]
     assert pluck(outputs, "found") == expected
+
+
+def test_each_hosts_settings_in_mcp_lead_to_the_team_tools(reach, lead):
+    page = (ROOT / "docs/mcp.md").read_text()
+    *commands, web = [json.loads(block).popitem()[1]["reach"] for block in re.findall(r"```json\n(.*)", page)]
+    commands += [{name: json.loads(value) for name, value in re.findall(r"(?m)^(command|args) = (.*)", page)}]
+    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "host", "version": "1"}}
+    opening = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}) + "\n"
+    answers = [reach(*server["args"], stdin=opening).stdout for server in commands if server["command"] == "reach"]
+    headers = web["headers"] | {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+    answers += [lead.http.post(web["url"].removeprefix("http://127.0.0.1:8080"), content=opening, headers=headers).text]
+    assert ['"name":"reach"' in answer for answer in answers] == [True] * 4
+
+
+def test_the_hook_in_gate_passes_the_listed_tools_and_denies_even_without_the_command(reach):
+    page = (ROOT / "docs/gate.md").read_text()
+    [hook] = json.loads(re.search(r"```json\n(.*)", page)[1])["hooks"]["PreToolUse"][0]["hooks"]
+
+    def code(tool, **env):
+        given = json.dumps({"tool_name": tool})
+        return subprocess.run(
+            hook["command"], shell=True, input=given, text=True, env=environment(**reach.env, **env)
+        ).returncode
+
+    listed = re.findall(r"`(\w+)`", "".join(re.findall(r"(?m)^\| (`.*) \| Always", page)))
+    assert ({code(tool) for tool in listed}, code("Bash"), code("Read", PATH="")) == ({0}, 2, 2)

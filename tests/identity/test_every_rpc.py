@@ -18,7 +18,7 @@ REFUSALS = {"UNAUTHENTICATED", "PERMISSION_DENIED"}
 # Who may do what, apart from the hub's own table. An RPC that is not named here fails the test.
 ROLES = {
     "viewer agent operator": "ListAgents GetAgent WatchAgents ListMembers Route GetCall ListRuns GetRun WatchRun "
-    "RunBatch GetTrace ListTools ListRequests WatchRequests GetRequest GetPending ReadInbox",
+    "RunBatch GetRunNode GetTrace ListTools ListRequests WatchRequests GetRequest GetPending ReadInbox",
     "agent operator": "Call StreamCall CallBatch CancelCall CreateRun CancelRun RetryRun CallTool CreateRequest "
     "Respond CancelRequest SendMessage AckMessages",
     "operator": "AddMember RemoveAgent",
@@ -53,7 +53,7 @@ class Rpc:
         path = self.route.format_map({field.name: "x" for field in self.method.input_type.fields} | fields)
         accept = "text/event-stream" if self.method.server_streaming else "application/json"
         body = {name: value for name, value in fields.items() if f"{{{name}}}" not in self.route}
-        options = {"json": body} if self.verb == "post" else {}
+        options = {"json": body} if self.verb == "post" else {"params": body}
         with client.http.stream(self.verb, path, headers={"accept": accept}, **options) as answer:
             if answer.is_success:
                 return "OK", next(answer.iter_text()) if self.method.server_streaming else answer.read().decode()
@@ -144,7 +144,7 @@ def test_another_team_finds_nothing_and_changes_nothing(hub, public, own):
     request = bearer(hub, "ana", "agent", team="ours").ask("review", "lead", "private")
     ids = {"agent_id": "private-worker", "run_id": run["run_id"], "req_id": request["req_id"]}
     ids |= {"trace_id": run["trace_id"], "idempotency_key": "k"}
-    extra = {"Respond": {"decision": "approve"}, "Route": {"intent": "private_skill"}}
+    extra = {"Respond": {"decision": "approve"}, "Route": {"intent": "private_skill"}, "GetRunNode": {"node_id": "a"}}
 
     # A cancel may come before its call, so it is answered; it goes last, since it takes the key in its own team.
     for rpc in sorted((rpc for rpc in public if rpc.verb), key=lambda rpc: rpc.method.name == "CancelCall"):
@@ -152,7 +152,7 @@ def test_another_team_finds_nothing_and_changes_nothing(hub, public, own):
         code, text = rpc.by_http(stranger, **named, **extra.get(rpc.method.name, {}))
         if named and rpc.method.name != "CancelCall":
             assert code == "NOT_FOUND", rpc.route
-            assert rpc.verb != "get" or rpc.by_http(lead, **named)[0] == "OK", rpc.route
+            assert rpc.verb != "get" or rpc.by_http(lead, **named, **extra.get(rpc.method.name, {}))[0] == "OK"
             assert rpc.method.name == "Respond" or rpc.by_grpc(hub.url, stranger.token, **named) == "NOT_FOUND"
         elif rpc.method.name == "Route":
             assert "private-worker" not in text

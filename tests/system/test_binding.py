@@ -2,8 +2,8 @@
 
 import pytest
 
-from harness import Skill
-from system.support import echo, names_all, node
+from harness import Skill, refused
+from system.support import echo, give_up, names_all, node
 
 REQUIRED_LIST = {"type": "array", "required": True}
 NEWS = {"items": [{"title": "a", "n": 1}, {"title": "b", "n": 2}], "count": 2}
@@ -90,3 +90,24 @@ def test_a_grandparent_is_reached_by_a_mapping_but_not_bound_by_name(lead, join)
     join("w", {"echo": echo, "take": Skill(echo, input_schema={"x": {"type": "integer"}})})
     nodes = [node("a", payload={"x": 1}), node("b", "a"), node("c", "b", intent="take", data_mapping={"y": "a.x"})]
     assert lead.run(nodes)["nodes"]["c"]["output"] == {"y": 1}
+
+
+def test_a_node_shows_the_input_that_its_handler_got(lead, join):
+    schema = {"topic": {"type": "string"}, "rows": {"type": "array", "required": True}}
+    join("worker", {"echo": echo, "typed": Skill(echo, input_schema=schema), "give_up": give_up})
+    run = lead.run(
+        [
+            node("a", payload={"topic": "t", "items": [{"n": 2**63 + 1}, {"n": 2}]}),
+            node("bound", "a", intent="typed", payload={"own": 1}),
+            node("far", "bound", data_mapping={"n": "a.items[0].n", "who": "input.who"}),
+            node("spare", "a", intent="give_up", fallback={"intent": "echo", "payload": {"spare": True}}),
+            node("each", "a", for_each="a.items", data_mapping={"n": "item.n"}),
+            node("skipped", "a", when="false"),
+        ],
+        input={"who": "me"},
+    )
+    path = f"/v1/runs/{run['run_id']}/node"
+    shown = {node_id: lead.get(path, node_id=node_id) for node_id in run["nodes"]}
+    inputs = {node_id: found["output"] for node_id, found in run["nodes"].items()} | {"each": {"n": 2**63 + 1}}
+    assert shown == {node_id: found | {"input": inputs[node_id]} for node_id, found in run["nodes"].items()}
+    refused("NOT_FOUND", lead.get, path, node_id="none")

@@ -1,5 +1,6 @@
 //! The `reach` command: a whole hub, agents that are commands, and a client for people and scripts.
 
+mod adopt;
 mod agents;
 mod bench;
 mod calls;
@@ -7,7 +8,9 @@ mod check;
 mod command_agent;
 mod eval;
 mod files;
+mod gate;
 mod hub;
+mod mcp;
 mod messages;
 mod problem;
 mod process;
@@ -111,6 +114,13 @@ enum Command {
         /// The trace's id, or that of one of its runs
         id: String,
     },
+    /// Join the team, and serve the team tools to an MCP client over standard I/O
+    Mcp,
+    /// Join an MCP server or an A2A agent to the team, under its own name unless --as gives one
+    #[command(subcommand)]
+    Adopt(adopt::Kind),
+    /// As a coding agent's PreToolUse hook, deny changes until its latest plan is approved. Exits 0 to allow, or else 2
+    Gate(gate::Args),
     /// Measure routing on a catalogue of skills. Needs no hub
     Eval(eval::Args),
     /// Measure a hub's rates and times. It stores what it sends, so give it a team of its own
@@ -132,6 +142,12 @@ impl Global {
         config
     }
 
+    /// The same, for a teammate that `reach up` may have started and named.
+    fn agent_config(&self) -> Config {
+        let name = if self.name == reach_proto::names::LEAD { Config::new(&self.name).name } else { self.name.clone() };
+        Self { name, ..self.clone() }.config()
+    }
+
     fn output(&self) -> Output {
         Output { json: self.json }
     }
@@ -139,6 +155,9 @@ impl Global {
 
 fn main() -> ExitCode {
     let Args { command, global } = reach_host::settings();
+    if let Command::Gate(args) = &command {
+        gate::run(args, global.agent_config());
+    }
     let logs = match command {
         Command::Dev { .. } => reach_host::SERVER_LOGS,
         _ => {
@@ -153,7 +172,7 @@ fn main() -> ExitCode {
 
 async fn run(command: Command, global: &Global) -> Outcome {
     let (client, output) = (|| Client::new(global.config()), global.output());
-    if matches!(command, Command::Dev { .. } | Command::Up(_) | Command::Agent { .. }) {
+    if matches!(command, Command::Dev { .. } | Command::Up(_) | Command::Agent { .. } | Command::Adopt(_)) {
         reach_telemetry::spans::start("reach")?;
     }
     match command {
@@ -176,6 +195,9 @@ async fn run(command: Command, global: &Global) -> Outcome {
         Command::Send(args) => messages::send(args, &client()?, output).await,
         Command::Inbox(args) => messages::inbox(args, &client()?, output).await,
         Command::Trace { id } => trace::run(id, &client()?, output).await,
+        Command::Mcp => mcp::serve(global.agent_config()).await,
+        Command::Adopt(kind) => adopt::run(kind, global.agent_config()).await,
+        Command::Gate(_) => unreachable!("it has a runtime of its own"),
         Command::Eval(args) => eval::run(args, output).await,
         Command::Bench(args) => bench::run(args, global.config(), output).await,
         Command::Token(action) => token::run(action, global.config().team.as_deref(), output),

@@ -8,7 +8,7 @@ use axum::{
     http::{header, request::Parts},
     response::{IntoResponse, Response},
 };
-use futures::{StreamExt, TryStreamExt, future::ready, stream};
+use futures::{Stream, StreamExt, TryStreamExt, future::ready, stream};
 use prost_reflect::DynamicMessage;
 use reach_host::{Rpc, error_body, error_response, is_grpc, kept_alive};
 use reach_proto::{Code, Error, json, routes::Route};
@@ -16,7 +16,7 @@ use tonic::Status;
 
 use crate::{Gateway, request};
 
-const COMMENT: &str = ":\n\n";
+pub const COMMENT: &str = ":\n\n";
 
 /// Answers any request that is not for a gRPC service of the gateway's.
 pub async fn serve(State(gateway): State<Gateway>, request: Request) -> Response {
@@ -52,8 +52,17 @@ async fn answer(gateway: &Gateway, route: &'static Route, request: &Parts, body:
         let last = |status| format!("event: error\ndata: {}\n\n", error_body(&upstream.error(status)));
         Ok::<_, Infallible>(event.unwrap_or_else(last))
     });
+    Ok(event_stream(events))
+}
+
+pub fn event_stream(events: impl Stream<Item = Result<String, Infallible>> + Send + 'static) -> Response {
     let headers = [("content-type", "text/event-stream"), ("cache-control", "no-cache"), ("x-accel-buffering", "no")];
-    Ok((headers, Body::from_stream(events)).into_response())
+    (headers, Body::from_stream(events)).into_response()
+}
+
+/// The end of an event. In valid JSON a line break can only be white space.
+pub fn data(json: &str) -> String {
+    format!("data: {}\n\n", json.replace(['\r', '\n'], " "))
 }
 
 fn event(route: &Route, message: &DynamicMessage) -> String {
@@ -62,6 +71,5 @@ fn event(route: &Route, message: &DynamicMessage) -> String {
     }
     let cursor = message.get_field_by_name(&route.options.cursor_field).and_then(|value| value.as_i64());
     let id = cursor.filter(|cursor| *cursor > 0).map(|cursor| format!("id: {cursor}\n")).unwrap_or_default();
-    // In valid JSON a line break can only be white space.
-    format!("{id}data: {}\n\n", json::write(message).replace(['\r', '\n'], " "))
+    id + &data(&json::write(message))
 }

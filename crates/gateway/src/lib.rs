@@ -1,8 +1,13 @@
 //! The gateway: the hub's one address. It passes gRPC through, and serves the same API as HTTP/JSON, server-sent events
-//! and a WebSocket. It keeps no state and has no rules: every route comes from the `http` options in the protos.
+//! and a WebSocket. It keeps no state and has no rules: every route comes from the `http` options in the protos. MCP,
+//! A2A and the dashboard are clients of that API.
 
+pub mod a2a;
 mod answer;
+mod dashboard;
+mod errand;
 mod grpc;
+pub mod mcp;
 mod openapi;
 mod request;
 mod socket;
@@ -14,7 +19,7 @@ use axum::{
     Router,
     extract::{Request, State},
     http::header,
-    routing::{any, get},
+    routing::{any, get, post},
 };
 use reach_host::{Channel, Readiness, Service, Tasks};
 use reach_proto::{
@@ -62,7 +67,12 @@ pub fn start(Upstreams { registry, tracker, router, scheduler }: Upstreams, task
     let mut routes = Router::new()
         .route("/openapi.json", get(async || ([(header::CONTENT_TYPE, "application/json")], openapi::document())))
         .route("/v1/connect", get(socket::upgrade))
-        .route("/", any(answer::serve))
+        .route("/", get(dashboard::page).fallback(answer::serve))
+        .route("/dashboard/{*file}", get(dashboard::file))
+        .route("/mcp", any(mcp::serve))
+        .route("/a2a", post(a2a::serve))
+        .route("/a2a/", post(a2a::serve))
+        .route(a2a::card::PATH, get(a2a::card::serve))
         .route("/{*path}", any(answer::serve));
     for upstream in gateway.upstreams.iter().cloned() {
         let path = format!("/{}/{{method}}", upstream.service);

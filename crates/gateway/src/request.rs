@@ -87,7 +87,7 @@ fn not_text(what: &str, cause: &std::str::Utf8Error) -> Error {
     Code::InvalidArgument.error(format!("{what} is not UTF-8: {cause}"))
 }
 
-async fn bytes(body: Body) -> Result<Bytes, Error> {
+pub async fn bytes(body: Body) -> Result<Bytes, Error> {
     if body.size_hint().lower() > MAX_FRAME_BYTES as u64 {
         return Err(Error::request_too_large("the body"));
     }

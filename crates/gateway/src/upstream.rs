@@ -18,6 +18,17 @@ use tonic::{
 /// The headers of an HTTP request that say who calls, and in which trace.
 const CALLER_HEADERS: [&str; 5] = [NAME, TEAM, "authorization", TRACE, "tracestate"];
 
+/// A request in the name of whoever sent `headers`.
+pub fn in_name_of<T>(headers: &HeaderMap, message: T) -> tonic::Request<T> {
+    let mut request = tonic::Request::new(message);
+    let passed = request.metadata_mut().as_mut();
+    for name in CALLER_HEADERS {
+        headers.get(name).and_then(|value| passed.insert(name, value.clone()));
+    }
+    passed.insert(VIA, HeaderValue::from_static("1"));
+    request
+}
+
 /// One public gRPC service, and the way to it.
 #[derive(Clone)]
 pub struct Upstream {
@@ -36,12 +47,7 @@ impl Upstream {
         headers: &HeaderMap,
         messages: impl Stream<Item = DynamicMessage> + Send + 'static,
     ) -> Result<Streaming<DynamicMessage>, Error> {
-        let mut request = tonic::Request::new(messages);
-        let passed = request.metadata_mut().as_mut();
-        for name in CALLER_HEADERS {
-            headers.get(name).and_then(|value| passed.insert(name, value.clone()));
-        }
-        passed.insert(VIA, HeaderValue::from_static("1"));
+        let request = in_name_of(headers, messages);
         let path = PathAndQuery::try_from(format!("/{}/{}", self.service, method.name())).expect("names are ASCII");
         let mut client = reach_proto::roomy!(client Grpc::new(self.channel.clone()));
         client.ready().await.map_err(|status| self.error(status))?;

@@ -7,6 +7,7 @@ mod condition;
 mod doc;
 mod history;
 mod order;
+mod replay;
 mod run;
 mod source;
 

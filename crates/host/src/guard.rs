@@ -12,7 +12,16 @@ use reach_proto::Error;
 use crate::{Rpc, cut_short, error_response};
 
 /// What anyone may reach. It tells nothing of a team's work, but for the skills' names in `/metrics`.
-const OPEN: [&str; 6] = ["/healthz", "/readyz", "/metrics", "/openapi.json", "/grpc.health.", "/grpc.reflection."];
+const OPEN: [&str; 8] = [
+    "/healthz",
+    "/readyz",
+    "/metrics",
+    "/openapi.json",
+    "/grpc.health.",
+    "/grpc.reflection.",
+    "/dashboard/",
+    "/.well-known/agent-card.json",
+];
 
 /// The routes behind a check of tokens, if there are keys.
 pub fn guarded(routes: Router, keys: Option<&Keys>) -> Router {
@@ -44,7 +53,9 @@ async fn guard(State(keys): State<Keys>, mut request: Request, next: Next) -> Re
 fn check(keys: &Keys, rpc: Option<&Rpc>, request: &Request) -> Result<Option<Pass>, Error> {
     match rpc {
         Some(rpc) if rpc.access == Access::Internal => keys.check_service(request.headers()).map(|()| None),
-        None if OPEN.iter().any(|path| request.uri().path().starts_with(path)) => Ok(None),
+        None if request.uri().path() == "/" || OPEN.iter().any(|path| request.uri().path().starts_with(path)) => {
+            Ok(None)
+        }
         _ => {
             let pass = keys.check_user(request.headers())?;
             // A WebSocket's refusal is clearest before its upgrade.

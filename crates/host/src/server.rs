@@ -5,7 +5,7 @@ use std::{net::SocketAddr, time::Duration};
 use anyhow::{Context, ensure};
 use axum::{
     extract::{Request, State},
-    http::{HeaderMap, StatusCode, header},
+    http::{HeaderMap, StatusCode, header, uri::Scheme},
     middleware::{Next, from_fn, from_fn_with_state},
     response::{IntoResponse, Response},
 };
@@ -78,9 +78,9 @@ pub struct Listener {
 
 impl Listener {
     /// Serves until `tasks` are asked to stop, gives the requests in flight `drain` to end, and closes the tasks.
-    /// Each request has the [`SocketAddr`] of its source as an extension.
+    /// Each request has the [`SocketAddr`] of its source and its [`Scheme`] as extensions.
     pub async fn serve(self, service: Service, drain: Duration, tasks: &Tasks) -> anyhow::Result<()> {
-        let scheme = if self.tls.is_some() { "https" } else { "http" };
+        let scheme = if self.tls.is_some() { Scheme::HTTPS } else { Scheme::HTTP };
         tracing::info!("{} is listening on {scheme}://{}", service.name, self.address);
         let app = guarded(service.into_router(tasks)?, self.keys.as_ref());
         let app = app.layer(from_fn_with_state(self.doorkeeper, front_door)).layer(from_fn(observe));
@@ -102,7 +102,9 @@ impl Listener {
             };
             match accepted.and_then(|(stream, source)| stream.set_nodelay(true).map(|()| (stream, source))) {
                 Ok((stream, source)) => {
-                    let app = TowerToHyperService::new(axum::Extension(source).layer(app.clone()));
+                    let app = TowerToHyperService::new(
+                        (axum::Extension(source), axum::Extension(scheme.clone())).layer(app.clone()),
+                    );
                     let (builder, watcher, tls) = (builder.clone(), connections.watcher(), self.tls.clone());
                     tokio::spawn(async move {
                         let stream = match tls {

@@ -120,6 +120,9 @@ impl v1::CallResponse {
 }
 
 impl v1::Request {
+    /// What the reason of a call or a node that waits for one says, between the approver and the request's id.
+    pub const UNANSWERED: &str = "has not answered the request";
+
     /// The `REJECTED` of work that needed this request, which has ended without approval.
     pub fn refusal(&self) -> Error {
         let (to, reason) = (&self.to, reach_json::clip(&self.reason, 2000));

@@ -43,6 +43,10 @@ impl SchedulerService for Scheduler {
         Ok(Response::new(kept_alive(answers, Default::default(), self.tasks.stopping())))
     }
 
+    async fn get_run_node(&self, request: Request<v1::GetRunNodeRequest>) -> Result<Response<v1::RunNode>, Status> {
+        Ok(Response::new(self.node(&Caller::of(&request)?.team, request.get_ref()).await?))
+    }
+
     type WatchRunStream = Answers<v1::RunEvent>;
 
     async fn watch_run(&self, request: Request<v1::WatchRunRequest>) -> Result<Response<Self::WatchRunStream>, Status> {

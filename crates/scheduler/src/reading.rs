@@ -88,6 +88,24 @@ impl Scheduler {
         Ok(with_nodes(summary, &graph.nodes, page.start, page.map(node)))
     }
 
+    pub async fn node(
+        &self,
+        team: &Team,
+        v1::GetRunNodeRequest { run_id, node_id }: &v1::GetRunNodeRequest,
+    ) -> Result<v1::RunNode, Error> {
+        let (summary, Stored { graph, history }) = (self.summary(team, run_id).await?, self.store.load(run_id).await?);
+        let (written, graph) = crate::runs::read(graph, reach_graph::Limits::NONE).await?;
+        let place = written.nodes.iter().position(|node| node.id == *node_id);
+        let place =
+            place.ok_or_else(|| Code::NotFound.error(format!("the run has no node {:?}", clip(node_id, 300))))?;
+        let mut shown = history.nodes[place].shown.clone();
+        let outputs = self.store.outputs_of(run_id, graph.read_by(place).into_iter().chain([place])).await?;
+        let own = outputs.iter().find(|(node, _)| *node == place && shown.state() == NodeState::Succeeded);
+        shown.output = own.map(|(_, output)| Json::new(&**output));
+        shown.input = graph.input_of(place, &shown, outputs).map(Json::new);
+        Ok(with_nodes(summary, &written.nodes, place, [shown].into_iter()).nodes.remove(0))
+    }
+
     /// A run with the first page of its nodes.
     pub async fn first_page(&self, team: &Team, run_id: String) -> Result<v1::Run, Error> {
         self.get(team, &v1::GetRunRequest { run_id, ..Default::default() }).await

@@ -191,7 +191,7 @@ async fn launch(mut owner: Owner, creation: Option<Creation>) -> Result<(Committ
     started.await.unwrap_or_else(|_| Err(Code::Unavailable.error("the hub is stopping")))
 }
 
-async fn read(request: CreateRunRequest, limits: reach_graph::Limits) -> Result<(CreateRunRequest, Graph), Error> {
+pub async fn read(request: CreateRunRequest, limits: reach_graph::Limits) -> Result<(CreateRunRequest, Graph), Error> {
     if request.encoded_len() <= SMALL_GRAPH_BYTES {
         return reach_graph::read(request, &limits);
     }

@@ -117,6 +117,19 @@ impl Store {
         self.0.fetch(sql, values![run_id]).await?.iter().map(output).collect()
     }
 
+    /// The outputs of the nodes at these places.
+    pub async fn outputs_of(
+        &self,
+        run_id: &str,
+        nodes: impl Iterator<Item = usize>,
+    ) -> Result<Vec<(usize, Arc<str>)>, SqlError> {
+        let sql = "WITH wanted (run_id, node) AS ({rows}) SELECT own.node, value FROM wanted
+            CROSS JOIN run_values own WHERE own.run_id = wanted.run_id AND item = -1 AND own.node = wanted.node";
+        let wanted = nodes.map(|node| values![run_id, node as i64]).collect();
+        let rows = self.0.reader().await?.fetch_rows(sql, wanted).await?;
+        rows.iter().map(|row| Ok((row.get::<i64>(0)? as usize, row.text(1)?.into()))).collect()
+    }
+
     /// The outputs of some nodes, by place. The range is cut where they pass [`PAGE_BYTES`].
     pub async fn page_of_outputs(
         &self,

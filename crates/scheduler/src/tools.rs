@@ -50,9 +50,9 @@ impl Scheduler {
             let name = clip(&request.name, 100);
             let names: Vec<_> = TOOLS.tools.iter().map(|tool| tool.name.as_str()).collect();
             let advice = did_you_mean(&name, names.iter().copied());
-            return Err(
-                Code::NotFound.error(format!("no tool is named {name:?}{advice} The tools are {}", names.join(", ")))
-            );
+            return Err(Code::NotFound
+                .error(format!("no tool is named {name:?}{advice} The tools are {}", names.join(", ")))
+                .with("tool", &*name));
         };
         let text = self.limits.value("the input", &request.input)?;
         SCHEMAS[place].validate(text).map_err(|violation| {

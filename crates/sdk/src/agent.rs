@@ -23,7 +23,7 @@ pub use skill::{Failure, Skill};
 use tokio::{
     runtime::Handle,
     signal::unix::{SignalKind, signal},
-    sync::{Semaphore, mpsc},
+    sync::{Semaphore, mpsc, watch},
     time::timeout,
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
@@ -43,10 +43,26 @@ type CleanUp = Box<dyn FnOnce() -> BoxFuture<'static, ()> + Send>;
 #[must_use = "an agent does nothing until it is served"]
 pub struct Agent {
     client: Client,
-    skills: Vec<v1::Skill>,
-    handlers: HashMap<String, skill::Handler>,
+    skills: Skills,
     hooks: Hooks,
     clean_up: Option<CleanUp>,
+}
+
+#[derive(Default)]
+struct Skills {
+    declared: Vec<v1::Skill>,
+    handlers: HashMap<String, Arc<skill::Handler>>,
+}
+
+/// A handle to the skills of an agent that has joined.
+#[derive(Clone)]
+pub struct Repertoire(watch::Sender<Skills>);
+
+impl Repertoire {
+    /// Gives the agent the skills of `other` in place of its own. Attempts under way go on.
+    pub fn replace(&self, other: Agent) {
+        self.0.send_replace(other.skills);
+    }
 }
 
 /// An agent that has joined, and works. Dropping it ends its stream with no goodbye.
@@ -63,8 +79,9 @@ pub struct Connected {
 /// What the stream and the handlers share.
 struct Core {
     client: Client,
+    /// Without its skills.
     card: v1::Card,
-    handlers: HashMap<String, skill::Handler>,
+    skills: watch::Sender<Skills>,
     hooks: Hooks,
     /// Where users' code runs.
     runtime: Handle,
@@ -81,7 +98,7 @@ impl Agent {
     /// An agent with no skills, whose id is the config's name.
     pub fn new(config: Config) -> Result<Self, Error> {
         let client = Client::new(config)?;
-        Ok(Self { client, skills: Vec::new(), handlers: HashMap::new(), hooks: Hooks::default(), clean_up: None })
+        Ok(Self { client, skills: Skills::default(), hooks: Hooks::default(), clean_up: None })
     }
 
     /// A client that acts in the agent's name.
@@ -101,8 +118,8 @@ impl Agent {
         F: Future<Output = Result<O, Failure>> + Send + 'static,
     {
         let Skill(declared) = skill.into();
-        self.handlers.insert(declared.name.clone(), skill::erase(handler));
-        self.skills.push(declared);
+        self.skills.handlers.insert(declared.name.clone(), skill::erase(handler).into());
+        self.skills.declared.push(declared);
         self
     }
 
@@ -140,13 +157,13 @@ impl Agent {
             agent_id: config.name.clone(),
             role: config.role.clone(),
             max_task_concurrency: config.max_task_concurrency,
-            skills: self.skills,
+            skills: Vec::new(),
         };
         let core = Arc::new(Core {
             slots: Arc::new(Semaphore::new(card.max_task_concurrency.unwrap_or(8).try_into().unwrap_or(0))),
             card,
             client: self.client,
-            handlers: self.handlers,
+            skills: watch::Sender::new(self.skills),
             hooks: self.hooks,
             runtime: Handle::current(),
             holdings: Mutex::default(),
@@ -177,6 +194,11 @@ impl Agent {
 }
 
 impl Connected {
+    /// A handle with which to change its skills.
+    pub fn repertoire(&self) -> Repertoire {
+        Repertoire(self.core.skills.clone())
+    }
+
     /// Works until it is shut down by a request, SIGTERM or SIGINT. An eviction or a removal is an error.
     pub async fn serve(self) -> Result<(), Error> {
         self.serve_until(termination()?).await

@@ -9,7 +9,7 @@ mod team;
 mod telemetry;
 mod transport;
 
-pub use agent::{Agent, Connected, Context, Failure, Reject, Skill};
+pub use agent::{Agent, Connected, Context, Failure, Reject, Repertoire, Skill};
 pub use call::Call;
 pub use client::Client;
 pub use config::{Config, Transport};

@@ -70,6 +70,7 @@ rpcs! {
     CreateRunRequest => Run, key idempotency_key;
     ListRunsRequest => ListRunsResponse, pages of runs;
     GetRunRequest => Run, pages of nodes;
+    GetRunNodeRequest => RunNode;
     CancelRunRequest => Run;
     RetryRunRequest => Run;
     GetTraceRequest => Trace;

@@ -44,3 +44,18 @@ spec:
           - path: /openapi.json
             pathType: ImplementationSpecific
             backend: {service: {name: reach-gateway, port: {name: api}}}
+          - path: /
+            pathType: Exact
+            backend: {service: {name: reach-gateway, port: {name: api}}}
+          - path: /dashboard
+            pathType: Prefix
+            backend: {service: {name: reach-gateway, port: {name: api}}}
+          - path: /mcp
+            pathType: Exact
+            backend: {service: {name: reach-gateway, port: {name: api}}}
+          - path: /a2a
+            pathType: Prefix
+            backend: {service: {name: reach-gateway, port: {name: api}}}
+          - path: /.well-known/agent-card.json
+            pathType: ImplementationSpecific
+            backend: {service: {name: reach-gateway, port: {name: api}}}

@@ -179,7 +179,7 @@ impl Run {
         match request.status() {
             RequestStatus::Pending if shown.req_id == request.req_id => {}
             RequestStatus::Pending => {
-                let reason = format!("`{}` has not answered the request {}", request.to, request.req_id);
+                let reason = format!("`{}` {} {}", request.to, v1::Request::UNANSWERED, request.req_id);
                 self.record(Some(task), RunEvent { reason, ..event(NodeState::Ready) }, None);
             }
             RequestStatus::Approved => self.end(

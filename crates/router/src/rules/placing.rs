@@ -301,7 +301,7 @@ impl Key {
 impl Gate {
     pub fn reason(&self) -> String {
         let approver = self.approval.split('/').next().unwrap_or_default();
-        format!("`{approver}` has not answered the request {}", self.req_id)
+        format!("`{approver}` {} {}", reach_proto::v1::Request::UNANSWERED, self.req_id)
     }
 }
 

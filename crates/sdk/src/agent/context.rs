@@ -55,6 +55,11 @@ impl Context {
         }))
     }
 
+    /// What the caller asked for: the skill's name, or its own words.
+    pub fn intent(&self) -> &str {
+        &self.0.attempt.intent
+    }
+
     /// The call's key: the same for every attempt. Pass it to whatever must not happen twice.
     pub fn idempotency_key(&self) -> &str {
         &self.0.attempt.idempotency_key

@@ -68,6 +68,7 @@ pub(super) async fn stay_connected(core: Arc<Core>) -> Result<(), Error> {
 impl Session {
     async fn stream(&mut self) -> Result<v1::Stop, Error> {
         let (core, (outbox, notes)) = (self.core.clone(), tokio::sync::mpsc::unbounded_channel());
+        let mut skills = core.skills.subscribe();
         let hello = ConnectRequest { hello: Some(self.hello()), ..Default::default() };
         let batches = batched(UnboundedReceiverStream::new(notes), |frame, note: Note| note.add_to(frame));
         let opening = async {
@@ -96,6 +97,8 @@ impl Session {
                         core.holdings().note(Note::Heartbeat);
                         answer_due.get_or_insert(Instant::now() + patience);
                     }
+                    // A card goes only in a `hello`.
+                    _ = skills.changed() => return Err(Code::Unavailable.error("its skills have changed")),
                     frame = frames.try_next() => break frame?.ok_or_else(cut)?,
                     () = async { sleep_until(answer_due.unwrap_or_else(Instant::now)).await }, if answer_due.is_some() => {
                         self.silences += 1;
@@ -112,7 +115,7 @@ impl Session {
     fn hello(&self) -> v1::Hello {
         let (config, holdings) = (&self.core.client.0.config, self.core.holdings());
         v1::Hello {
-            card: Some(self.core.card.clone()),
+            card: Some(v1::Card { skills: self.core.skills.borrow().declared.clone(), ..self.core.card.clone() }),
             process_id: self.process_id.clone(),
             epoch: self.epoch,
             held: holdings.ids(),

@@ -152,10 +152,11 @@ impl Core {
     pub(super) async fn work(self: Arc<Self>, mut attempt: v1::Attempt, cancel: CancellationToken) {
         let (attempt_id, payload) = (attempt.attempt_id.clone(), attempt.payload.take().unwrap_or_default());
         let slot = cancel.run_until_cancelled(self.slots.clone().acquire_owned()).await;
-        let result = match (slot, self.handlers.get(&attempt.skill)) {
+        let handler = self.skills.borrow().handlers.get(&attempt.skill).cloned();
+        let result = match (slot, handler) {
             (Some(Ok(slot)), Some(handler)) => {
                 self.holdings().note(Note::Started(attempt_id.clone()));
-                self.handle(handler, attempt, &payload.text, cancel, slot).await
+                self.handle(&handler, attempt, &payload.text, cancel, slot).await
             }
             (_, None) => Err(Failure::decline("the agent has no such skill")),
             _ => Err(Failure::new("it was cancelled before it started")),

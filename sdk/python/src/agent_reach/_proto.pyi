@@ -648,7 +648,8 @@ class RunNode(_Message):
     items: int
     items_ended: int
     req_id: str
-    def __init__(self, *, id: str | bytes | None = ..., state: int | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., output: Json | None = ..., error: Error | None = ..., ready_at: Timestamp | None = ..., started_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., intent: str | bytes | None = ..., skill: str | bytes | None = ..., depends_on: Iterable[str] | None = ..., reason: str | bytes | None = ..., input_sources: Mapping[str, Any] | None = ..., used_fallback: bool | None = ..., items: int | None = ..., items_ended: int | None = ..., req_id: str | bytes | None = ...) -> None: ...
+    input: Json
+    def __init__(self, *, id: str | bytes | None = ..., state: int | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., output: Json | None = ..., error: Error | None = ..., ready_at: Timestamp | None = ..., started_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., intent: str | bytes | None = ..., skill: str | bytes | None = ..., depends_on: Iterable[str] | None = ..., reason: str | bytes | None = ..., input_sources: Mapping[str, Any] | None = ..., used_fallback: bool | None = ..., items: int | None = ..., items_ended: int | None = ..., req_id: str | bytes | None = ..., input: Json | None = ...) -> None: ...
 
 class RunEvent(_Message):
     seq: int
@@ -709,6 +710,11 @@ class RunAnswer(_Message):
     run: Run
     error: Error
     def __init__(self, *, id: int | None = ..., run: Run | None = ..., error: Error | None = ...) -> None: ...
+
+class GetRunNodeRequest(_Message):
+    run_id: str
+    node_id: str
+    def __init__(self, *, run_id: str | bytes | None = ..., node_id: str | bytes | None = ...) -> None: ...
 
 class WatchRunRequest(_Message):
     run_id: str
@@ -783,6 +789,8 @@ LIST_RUNS: Rpc[ListRunsRequest, ListRunsResponse]
 GET_RUN: Rpc[GetRunRequest, Run]
 
 RUN_BATCH: Rpc[RunBatchRequest, RunBatchResponse]
+
+GET_RUN_NODE: Rpc[GetRunNodeRequest, RunNode]
 
 WATCH_RUN: Rpc[WatchRunRequest, RunEvent]
 

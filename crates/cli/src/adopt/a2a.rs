@@ -1,0 +1,195 @@
+//! An A2A agent as an outsider. Its tasks are polled, which every agent allows and no broken connection ends.
+
+use std::{
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
+
+use anyhow::{Context as _, anyhow, bail, ensure};
+use reach_gateway::a2a::{
+    card,
+    wire::{Configuration, Event, Message, Part, Parts, SendRequest, State, Task, TaskId, text_of},
+};
+use reach_proto::MAX_FRAME_BYTES;
+use reach_sdk::{Context, Failure, v1};
+use reqwest::{RequestBuilder, Url};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{
+    Value, json,
+    value::{RawValue, to_raw_value},
+};
+
+use super::{Effects, Offer, Outsider};
+
+pub struct Remote {
+    http: reqwest::Client,
+    card: Url,
+    token: Option<String>,
+    /// Where its card says to send messages.
+    endpoint: Mutex<Url>,
+}
+
+#[derive(Deserialize)]
+struct Reply<T> {
+    result: Option<T>,
+    error: Option<Value>,
+}
+
+const PATIENCE: Duration = Duration::from_secs(20);
+/// How often a task whose status stays the same is reported as alive.
+const SIGN_OF_LIFE: Duration = Duration::from_secs(10);
+/// How many polls in a row may fail.
+const MISSES: u32 = 10;
+
+impl Remote {
+    pub fn new(mut card: Url, token: Option<String>) -> anyhow::Result<Self> {
+        if !card.path().ends_with(".json") {
+            card.set_path(&format!("{}{}", card.path().trim_end_matches('/'), card::PATH));
+        }
+        let http = reqwest::Client::builder().connect_timeout(PATIENCE).build()?;
+        Ok(Self { http, endpoint: Mutex::new(card.clone()), card, token })
+    }
+
+    async fn read<T: DeserializeOwned>(&self, request: RequestBuilder, url: &Url) -> anyhow::Result<T> {
+        // A card may name any address, and the token is for the one that the user gave.
+        let token = self.token.iter().filter(|_| url.origin() == self.card.origin());
+        let request = token.fold(request.header("a2a-version", "1.0"), RequestBuilder::bearer_auth);
+        let answer = request.send().await.and_then(reqwest::Response::error_for_status);
+        let (mut answer, mut body) = (answer.map_err(reqwest::Error::without_url)?, Vec::new());
+        while let Some(chunk) = answer.chunk().await.map_err(reqwest::Error::without_url)? {
+            body.extend(chunk);
+            ensure!(body.len() <= MAX_FRAME_BYTES, "its answer is longer than {MAX_FRAME_BYTES} bytes");
+        }
+        serde_json::from_slice(&body).context("its answer is not that of A2A 1.0")
+    }
+
+    async fn ask<T: DeserializeOwned>(&self, method: &str, params: &impl Serialize) -> anyhow::Result<T> {
+        let url = self.endpoint.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let body = format!(r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{}}}"#, to_raw_value(params)?);
+        match self.read(self.http.post(url.clone()).header("content-type", "application/json").body(body), &url).await?
+        {
+            Reply { result: Some(result), .. } => Ok(result),
+            Reply { error, .. } => bail!("it refused with {}", error.unwrap_or_default()),
+        }
+    }
+
+    /// Gives the parts of the answer. Once there is a task, `open` names it.
+    async fn converse(
+        &self,
+        message: Message,
+        context: &Context,
+        open: &mut Option<TaskId>,
+    ) -> Result<Vec<Part>, Failure> {
+        let failure = |cause: anyhow::Error| Failure::new(format_args!("the A2A agent failed: {cause:#}"));
+        let configuration = Configuration { return_immediately: true, ..Default::default() };
+        let mut task = match self
+            .ask("SendMessage", &SendRequest { message, configuration, metadata: Default::default() })
+            .await
+            .map_err(failure)?
+        {
+            Event::Task(task) => task,
+            Event::Message(message) => return Ok(message.parts),
+            _ => return Err(failure(anyhow!("it answered with neither a task nor a message"))),
+        };
+        let (mut pause, mut misses, mut reported) = (Duration::from_millis(20), 0, (String::new(), Instant::now()));
+        loop {
+            let Task { id, status, artifacts, .. } = &task;
+            let said = status.message.clone().unwrap_or_default().parts;
+            let note = text_of(&said);
+            let ended = |how| Err(Failure::permanent(format_args!("the A2A agent {how}: {note}")));
+            *open =
+                matches!(status.state, State::Submitted | State::Working | State::AuthRequired | State::InputRequired)
+                    .then(|| TaskId { id: id.clone() });
+            match status.state {
+                State::Completed if artifacts.is_empty() => return Ok(said),
+                State::Completed => return Ok(artifacts.iter().flat_map(|artifact| artifact.parts.clone()).collect()),
+                State::Failed | State::Unspecified => return ended("failed"),
+                State::Rejected => return ended("rejected the task"),
+                State::Canceled => return ended("cancelled the task"),
+                State::InputRequired => return ended("wants more input, which Reach cannot give"),
+                _ if misses == 0 && (note != reported.0 || reported.1.elapsed() > SIGN_OF_LIFE) => {
+                    context.progress(&note, None);
+                    reported = (note, Instant::now());
+                }
+                _ => {}
+            }
+            tokio::time::sleep(pause).await;
+            pause = (pause * 3 / 2).min(Duration::from_secs(1));
+            match tokio::time::timeout(PATIENCE, self.ask("GetTask", &*open))
+                .await
+                .context("it gives no answer")
+                .flatten()
+            {
+                Ok(now) => (task, misses) = (now, 0),
+                Err(cause) if misses == MISSES => return Err(failure(cause)),
+                Err(_) => misses += 1,
+            }
+        }
+    }
+}
+
+impl Outsider for Remote {
+    const ROLE: &str = "a2a";
+
+    async fn offers(&self) -> anyhow::Result<(String, Vec<Offer>)> {
+        let request = self.http.get(self.card.clone()).timeout(PATIENCE);
+        let card: Value = self.read(request, &self.card).await.context("the A2A agent's card cannot be read")?;
+        let list = |value: &Value| value.as_array().cloned().unwrap_or_default();
+        let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+        let usable =
+            |way: &Value| way["protocolBinding"] == "JSONRPC" && text(&way["protocolVersion"]).starts_with("1.");
+        let way = list(&card["supportedInterfaces"]).into_iter().find(usable);
+        let way = way.context("the A2A agent's card has no JSONRPC interface of version 1.0")?;
+        let endpoint = self.card.join(&text(&way["url"])).context("the A2A agent's card has a bad `url`")?;
+        *self.endpoint.lock().unwrap_or_else(PoisonError::into_inner) = endpoint;
+        let offer = |skill: &Value| {
+            let (name, description) = (text(&skill["id"]), text(&skill["description"]));
+            let examples = list(&skill["examples"]).iter().map(text).collect();
+            // A2A lets an agent ignore a repeated message id, and does not make it.
+            let delivery = v1::Delivery::AtMostOnce.into();
+            Ok((v1::Skill { name, description, examples, delivery, ..Default::default() }, Effects::Some))
+        };
+        Ok((text(&card["name"]), list(&card["skills"]).iter().map(offer).collect()))
+    }
+
+    async fn changed(&self) {
+        std::future::pending().await
+    }
+
+    async fn call(&self, skill: &str, payload: &RawValue, context: &Context) -> Result<Box<RawValue>, Failure> {
+        let message = Message {
+            message_id: context.idempotency_key().to_owned(),
+            role: "ROLE_USER".into(),
+            parts: vec![part_of(payload, context.intent())],
+            metadata: [("skill".to_owned(), skill.into())].into_iter().collect(),
+            ..Message::default()
+        };
+        let mut open = None;
+        let answer = tokio::select! {
+            answer = self.converse(message, context, &mut open) => answer,
+            () = context.cancelled() => Err(Failure::new("it was cancelled")),
+        };
+        if let Some(task) = open.filter(|_| answer.is_err()) {
+            let _ = tokio::time::timeout(Duration::from_secs(5), self.ask::<Task>("CancelTask", &task)).await;
+        }
+        let parts = answer?;
+        Ok(match parts.as_slice() {
+            [Part { data: Some(data), .. }] => data.clone(),
+            all if all.iter().all(|part| part.text.is_some()) => to_raw_value(&json!({"text": text_of(all)}))?,
+            _ => to_raw_value(&Parts { parts })?,
+        })
+    }
+}
+
+/// Most agents read text. So `{"text": ...}` goes as that, and with no payload the caller's own words do.
+fn part_of(payload: &RawValue, intent: &str) -> Part {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Words {
+        text: Option<String>,
+    }
+    match serde_json::from_str(payload.get()) {
+        Ok(Words { text }) if payload.get().starts_with('{') => Part::text(text.as_deref().unwrap_or(intent)),
+        _ => Part::data(payload.to_owned()),
+    }
+}

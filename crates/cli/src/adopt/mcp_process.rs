@@ -1,0 +1,87 @@
+//! An MCP server's process. What it prints that is no message is shown, and kept from the conversation.
+
+use std::{
+    process::Stdio,
+    sync::{Arc, Mutex, PoisonError},
+    time::Duration,
+};
+
+use reach_proto::MAX_FRAME_BYTES;
+use tokio::{
+    io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream},
+    process::{ChildStdin, Command},
+    sync::watch,
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::{process::Program, terminal::short};
+
+/// Dropping it kills the server, and what that has started.
+pub struct Process {
+    ending: watch::Receiver<Option<String>>,
+    _task: AbortOnDropHandle<()>,
+}
+
+/// How long its pipes and its exit are waited for, once one of them has come to an end.
+const LAST_WORDS: Duration = Duration::from_millis(500);
+
+impl Process {
+    /// The process, its messages, and its input.
+    pub fn start(words: &[String]) -> anyhow::Result<(Self, DuplexStream, ChildStdin)> {
+        let (program, mut command) = (Program { words: words.to_vec(), folder: ".".into() }, Command::new(&words[0]));
+        command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+        for secret in ["REACH_TOKEN", "REACH_AUTH_SECRET", "REACH_AUTH_SECOND_SECRET", "REACH_ADOPT_TOKEN"] {
+            command.env_remove(secret);
+        }
+        let (mut child, group) = program.start(&mut command)?;
+        let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
+        let ((stdin, stdout), stderr) = pipes.expect("all three are piped");
+        let ((messages, sink), (ended, ending)) = (tokio::io::duplex(64 << 10), watch::channel(None));
+        let task = tokio::spawn(async move {
+            let last_line = Arc::new(Mutex::new(String::new()));
+            let pipes = futures::future::join(
+                relay(stdout, Some(sink), last_line.clone()),
+                relay(stderr, None, last_line.clone()),
+            );
+            let pipes = AbortOnDropHandle::new(tokio::spawn(pipes));
+            let status = child.wait().await.map_or_else(|cause| cause.to_string(), |status| status.to_string());
+            drop(group);
+            let _ = tokio::time::timeout(LAST_WORDS, pipes).await;
+            let last_line = last_line.lock().unwrap_or_else(PoisonError::into_inner);
+            let said = if last_line.is_empty() { String::new() } else { format!(", after printing: {last_line}") };
+            ended.send_replace(Some(format!("`{}` ended with {status}{said}", program.name())));
+        });
+        Ok((Self { ending, _task: AbortOnDropHandle::new(task) }, messages, stdin))
+    }
+
+    /// How it ended, if it has or is about to.
+    pub async fn ending(&self) -> Option<String> {
+        let mut ending = self.ending.clone();
+        tokio::time::timeout(2 * LAST_WORDS, ending.wait_for(Option::is_some)).await.ok()?.ok()?.clone()
+    }
+}
+
+async fn relay(pipe: impl AsyncRead + Unpin, mut messages: Option<DuplexStream>, last_line: Arc<Mutex<String>>) {
+    let (mut pipe, mut line) = (BufReader::new(pipe), Vec::new());
+    while (&mut pipe).take(MAX_FRAME_BYTES as u64).read_until(b'\n', &mut line).await.is_ok_and(|bytes| bytes > 0) {
+        let line = std::mem::take(&mut line);
+        let text = String::from_utf8_lossy(&line);
+        match &mut messages {
+            Some(messages) if is_message(&text) => drop(messages.write_all(text.as_bytes()).await),
+            _ if text.trim().is_empty() => {}
+            _ => {
+                let text = short(text.trim_end(), 500);
+                tracing::info!("the server printed: {text}");
+                *last_line.lock().unwrap_or_else(PoisonError::into_inner) = text;
+            }
+        }
+    }
+}
+
+fn is_message(line: &str) -> bool {
+    #[derive(serde::Deserialize)]
+    struct Marked {
+        jsonrpc: String,
+    }
+    serde_json::from_str(line.trim_start_matches('\u{feff}')).is_ok_and(|Marked { jsonrpc }| jsonrpc == "2.0")
+}

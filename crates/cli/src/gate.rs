@@ -1,0 +1,95 @@
+//! `reach gate`: a coding agent's hook before each use of a tool. Its host runs the tool on any exit code but 2, and when
+//! the hook takes too long. So every way to fail here ends in exit 2, and soon.
+
+use std::{io::Write, time::Duration};
+
+use reach_proto::{Json, names::Name};
+use reach_sdk::{
+    Client, Config,
+    v1::{self, RequestStatus},
+};
+use serde::Deserialize;
+
+use crate::terminal::{plain, short};
+
+/// The tools of common hosts that change nothing.
+const READ_ONLY: &str = "Read Glob Grep LS NotebookRead WebFetch WebSearch TodoRead TodoWrite ToolSearch BashOutput \
+    AskUserQuestion EnterPlanMode ExitPlanMode ListMcpResourcesTool ReadMcpResourceTool";
+/// How a host names the tools of an MCP server that was added as `reach`.
+const OWN: &str = "mcp__reach__";
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Who must have approved the plan
+    #[arg(long, value_name = "NAME", default_value = "lead", value_parser = Name::member)]
+    approver: Name,
+    /// Further tools that need no plan, with commas
+    #[arg(long, value_name = "TOOLS", value_delimiter = ',')]
+    allow: Vec<String>,
+}
+
+#[derive(Deserialize)]
+struct Hook {
+    tool_name: String,
+}
+
+pub fn run(args: &Args, config: Config) -> ! {
+    std::panic::set_hook(Box::new(|panic| deny(&format!("the gate failed: {panic}"))));
+    std::thread::spawn(|| {
+        std::thread::sleep(PATIENCE);
+        deny(
+            "the hub, or the hook's input, did not come within 2 s. Tell your user, and make no change until it works",
+        );
+    });
+    match reach_host::block_on(decide(args, config)) {
+        Ok(()) => std::process::exit(0),
+        Err(why) => deny(&why),
+    }
+}
+
+fn deny(why: &str) -> ! {
+    let _ = writeln!(std::io::stderr(), "Reach denies this tool: {}.", plain(why));
+    std::process::exit(2)
+}
+
+async fn decide(Args { approver, allow }: &Args, config: Config) -> Result<(), String> {
+    let input = std::io::read_to_string(std::io::stdin())
+        .map_err(|cause| format!("the hook's input cannot be read: {cause}"))?;
+    let Hook { tool_name } = serde_json::from_str(input.trim_start_matches('\u{feff}'))
+        .map_err(|cause| format!("the hook's input must be JSON with a `tool_name`: {cause}"))?;
+    let is_own = tool_name.strip_prefix(OWN).is_some_and(|tool| !tool.contains("__") && !tool.starts_with('_'));
+    if is_own || READ_ONLY.split(' ').chain(allow.iter().map(String::as_str)).any(|tool| tool == tool_name) {
+        return Ok(());
+    }
+    let name = Name::member(&config.name).map_err(|bad| format!("the agent's name {bad}"))?;
+    if name == *approver {
+        return Err(format!(
+            "`{name}` cannot approve its own plan. Tell your user to give the hook `--as` and your name"
+        ));
+    }
+    let latest = v1::ListRequestsRequest {
+        from: name.to_string(),
+        r#type: "plan".into(),
+        newest_first: true,
+        page_size: 1,
+        ..Default::default()
+    };
+    let plans = async { Client::new(config)?.send(latest).await }.await;
+    let plans = plans.map_err(|error| {
+        format!("your plan cannot be checked ({error}). Tell your user, and make no change until it works")
+    })?;
+    let submit = format!("Use submit_plan to ask `{approver}`, and then wait_for_response");
+    let Some(plan) = plans.requests.first() else { return Err(format!("`{name}` has no approved plan. {submit}")) };
+    let id = &plan.req_id;
+    Err(match plan.status() {
+        _ if plan.to != **approver => format!("your latest plan, {id}, went to `{}`. {submit}", plan.to),
+        RequestStatus::Approved => return Ok(()),
+        RequestStatus::Pending => format!("your plan {id} is pending. Use wait_for_response"),
+        RequestStatus::Rejected => {
+            let answer = short(Json::given(&plan.response_payload).unwrap_or("{}"), 1000);
+            format!("your plan {id} was rejected with {answer}. Revise it. {submit}")
+        }
+        _ => format!("your plan {id} has expired or was withdrawn. {submit}"),
+    })
+}

@@ -1,0 +1,154 @@
+//! The messages of A2A 1.0 in JSON, as far as Reach uses them. A part's data stays text, so its numbers keep their digits.
+
+#![expect(missing_docs, reason = "A2A's specification describes each field")]
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, value::RawValue};
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Part {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub data: Option<Box<RawValue>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub raw: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub url: Option<String>,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub filename: String,
+    #[serde(alias = "media_type", skip_serializing_if = "String::is_empty")]
+    pub media_type: String,
+}
+
+/// The result of a skill that has more to give than one value.
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields)]
+pub struct Parts {
+    pub parts: Vec<Part>,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Message {
+    #[serde(alias = "message_id")]
+    pub message_id: String,
+    #[serde(alias = "context_id", skip_serializing_if = "String::is_empty")]
+    pub context_id: String,
+    #[serde(alias = "task_id", skip_serializing_if = "String::is_empty")]
+    pub task_id: String,
+    pub role: Value,
+    pub parts: Vec<Part>,
+    #[serde(skip_serializing_if = "Map::is_empty")]
+    pub metadata: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize, PartialEq, Serialize)]
+pub enum State {
+    #[default]
+    #[serde(rename = "TASK_STATE_UNSPECIFIED")]
+    Unspecified,
+    #[serde(rename = "TASK_STATE_SUBMITTED")]
+    Submitted,
+    #[serde(rename = "TASK_STATE_WORKING")]
+    Working,
+    #[serde(rename = "TASK_STATE_AUTH_REQUIRED")]
+    AuthRequired,
+    #[serde(rename = "TASK_STATE_INPUT_REQUIRED")]
+    InputRequired,
+    #[serde(rename = "TASK_STATE_COMPLETED")]
+    Completed,
+    #[serde(rename = "TASK_STATE_FAILED")]
+    Failed,
+    #[serde(rename = "TASK_STATE_CANCELED")]
+    Canceled,
+    #[serde(rename = "TASK_STATE_REJECTED")]
+    Rejected,
+}
+
+#[derive(Clone, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Status {
+    pub state: State,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<Message>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub timestamp: Option<String>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Artifact {
+    pub artifact_id: String,
+    pub parts: Vec<Part>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Task {
+    pub id: String,
+    pub context_id: String,
+    pub status: Status,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub artifacts: Vec<Artifact>,
+}
+
+/// The answer to a message, or one event of a stream.
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Event {
+    Task(Task),
+    Message(Message),
+    StatusUpdate { task_id: String, context_id: String, status: Status },
+    ArtifactUpdate { task_id: String, context_id: String, artifact: Artifact, last_chunk: bool },
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct SendRequest {
+    pub message: Message,
+    #[serde(default)]
+    pub configuration: Configuration,
+    #[serde(default, skip_serializing)]
+    pub metadata: Map<String, Value>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Configuration {
+    #[serde(alias = "return_immediately")]
+    pub return_immediately: bool,
+    #[serde(alias = "task_push_notification_config", skip_serializing)]
+    pub task_push_notification_config: Option<Value>,
+}
+
+#[derive(Deserialize, Serialize)]
+pub struct TaskId {
+    pub id: String,
+}
+
+impl Part {
+    pub fn text(text: impl Into<String>) -> Self {
+        Self { text: Some(text.into()), ..Self::default() }
+    }
+
+    pub fn data(data: Box<RawValue>) -> Self {
+        Self { data: Some(data), ..Self::default() }
+    }
+
+    pub fn is_file(&self) -> bool {
+        self.raw.is_some() || self.url.is_some()
+    }
+}
+
+/// The text parts, a line each.
+pub fn text_of(parts: &[Part]) -> String {
+    parts.iter().filter_map(|part| part.text.as_deref()).collect::<Vec<_>>().join("\n")
+}
+
+impl Event {
+    /// Whether the task waits for somebody other than its agent.
+    pub fn is_interrupted(&self) -> bool {
+        matches!(self, Self::Task(Task { status, .. }) | Self::StatusUpdate { status, .. } if status.state == State::AuthRequired)
+    }
+}

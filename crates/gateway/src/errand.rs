@@ -1,0 +1,41 @@
+//! Calls to the services for a client of MCP or A2A, in that client's name.
+
+use axum::http::HeaderMap;
+use reach_host::Channel;
+use reach_proto::{
+    roomy,
+    v1::{
+        self, registry_service_client::RegistryServiceClient, router_service_client::RouterServiceClient,
+        scheduler_service_client::SchedulerServiceClient,
+    },
+};
+
+use crate::{Gateway, upstream::in_name_of};
+
+#[derive(Clone)]
+pub struct Errand {
+    pub gateway: Gateway,
+    pub headers: HeaderMap,
+}
+
+impl Errand {
+    pub fn request<T>(&self, message: T) -> tonic::Request<T> {
+        in_name_of(&self.headers, message)
+    }
+
+    pub fn registry(&self) -> RegistryServiceClient<Channel> {
+        roomy!(client RegistryServiceClient::new(self.channel(v1::registry_service_server::SERVICE_NAME)))
+    }
+
+    pub fn router(&self) -> RouterServiceClient<Channel> {
+        roomy!(client RouterServiceClient::new(self.channel(v1::router_service_server::SERVICE_NAME)))
+    }
+
+    pub fn scheduler(&self) -> SchedulerServiceClient<Channel> {
+        roomy!(client SchedulerServiceClient::new(self.channel(v1::scheduler_service_server::SERVICE_NAME)))
+    }
+
+    fn channel(&self, service: &str) -> Channel {
+        self.gateway.upstream(service).channel.clone()
+    }
+}

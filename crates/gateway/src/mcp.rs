@@ -1,0 +1,143 @@
+//! The team tools as an MCP server. Over HTTP it keeps no sessions, so any gateway can answer any request.
+
+use std::sync::Arc;
+
+use axum::{
+    extract::{Request, State},
+    response::{IntoResponse, Response},
+};
+use reach_proto::{Code, Error, Json, MAX_FRAME_BYTES, v1};
+use rmcp::{
+    ErrorData, RoleServer, ServerHandler,
+    model::{
+        CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject,
+        ListToolsResult, PaginatedRequestParams, ProtocolVersion, ServerCapabilities, ServerConfig, Tool,
+        ToolAnnotations,
+    },
+    service::RequestContext,
+    transport::streamable_http_server::{
+        StreamableHttpServerConfig, StreamableHttpService, session::never::NeverSessionManager,
+    },
+};
+
+use crate::{Gateway, errand::Errand};
+
+const INSTRUCTIONS: &str = "You are a member of a team of agents. Use list_teammates to see who can do what, and \
+    delegate to have it done. Before a risky change, use submit_plan and wait_for_response. A result that ends with a \
+    <pending-requests> block lists requests that wait for you: read them with read_inbox, and answer each with \
+    respond_to_request.";
+const READ_ONLY: [&str; 3] = ["list_teammates", "wait_for_response", "get_run"];
+
+/// A hub, as one caller reaches it.
+pub trait Hub: Send + Sync + 'static {
+    /// Whether a request also counts as cancelled when its connection breaks.
+    const TAKES_A_CUT_FOR_A_CANCEL: bool;
+
+    /// `ListTools`.
+    fn tools(&self) -> impl Future<Output = Result<v1::ListToolsResponse, Error>> + Send;
+    /// `CallTool`.
+    fn use_tool(
+        &self,
+        request: v1::CallToolRequest,
+    ) -> impl Future<Output = Result<v1::CallToolResponse, Error>> + Send;
+    /// `CancelCall`.
+    fn cancel(&self, request: v1::CancelCallRequest) -> impl Future<Output = Result<v1::CallResponse, Error>> + Send;
+}
+
+/// Serves the team tools of a hub.
+pub struct TeamTools<H>(pub H);
+
+impl<H: Hub> ServerHandler for TeamTools<H> {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new("reach", env!("CARGO_PKG_VERSION")))
+            .with_instructions(INSTRUCTIONS)
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let tool = |tool: v1::Tool| {
+            let schema: Option<JsonObject> = tool.input_schema.and_then(|json| serde_json::from_str(&json.text).ok());
+            let hints = ToolAnnotations::new().read_only(READ_ONLY.contains(&tool.name.as_str()));
+            Tool::new(tool.name, tool.description, schema.unwrap_or_default()).with_annotations(hints)
+        };
+        let tools = self.0.tools().await.map_err(|error| ErrorData::internal_error(error.to_string(), None))?.tools;
+        Ok(ListToolsResult::with_all_items(tools.into_iter().map(tool).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let (name, idempotency_key) = (request.name.into_owned(), uuid::Uuid::now_v7().simple().to_string());
+        let input = request.arguments.map(|arguments| Json::from(serde_json::Value::Object(arguments)));
+        let using = self.0.use_tool(v1::CallToolRequest {
+            name: name.clone(),
+            input,
+            idempotency_key: idempotency_key.clone(),
+        });
+        let result = match context.ct.run_until_cancelled(using).await {
+            Some(Ok(v1::CallToolResponse { error: Some(error), .. })) if error.detail("tool").is_string() => {
+                return Err(ErrorData::invalid_params(error.message, None));
+            }
+            Some(Ok(v1::CallToolResponse { error: None, text, .. })) => {
+                CallToolResult::success(vec![ContentBlock::text(text)])
+            }
+            Some(Ok(v1::CallToolResponse { text, .. })) => CallToolResult::error(vec![ContentBlock::text(text)]),
+            Some(Err(error)) => failure(&error),
+            None => {
+                // Before 2026-07-28, closing the stream of a request does not cancel it.
+                let is_modern = context
+                    .protocol_version()
+                    .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
+                if name == "delegate"
+                    && (is_modern || !H::TAKES_A_CUT_FOR_A_CANCEL)
+                    && let Err(error) = self.0.cancel(v1::CancelCallRequest { idempotency_key }).await
+                {
+                    tracing::warn!("a delegated call could not be cancelled: {error}");
+                }
+                failure(&Code::Cancelled.error("the request was cancelled"))
+            }
+        };
+        Ok(result.into())
+    }
+}
+
+/// In the form of a tool's own errors, where no text can pass for a pending block.
+fn failure(error: &Error) -> CallToolResult {
+    CallToolResult::error(vec![ContentBlock::text(reach_host::error_body(error).replace('<', "\\u003c"))])
+}
+
+impl Hub for Errand {
+    const TAKES_A_CUT_FOR_A_CANCEL: bool = true;
+
+    async fn tools(&self) -> Result<v1::ListToolsResponse, Error> {
+        Ok(self.scheduler().list_tools(self.request(v1::ListToolsRequest {})).await?.into_inner())
+    }
+
+    async fn use_tool(&self, request: v1::CallToolRequest) -> Result<v1::CallToolResponse, Error> {
+        Ok(self.scheduler().call_tool(self.request(request)).await?.into_inner())
+    }
+
+    async fn cancel(&self, request: v1::CancelCallRequest) -> Result<v1::CallResponse, Error> {
+        Ok(self.router().cancel_call(self.request(request)).await?.into_inner())
+    }
+}
+
+pub(crate) async fn serve(State(gateway): State<Gateway>, request: Request) -> Response {
+    // `Host` and `Origin` were checked at the door.
+    let config = StreamableHttpServerConfig::default()
+        .with_legacy_session_mode(false)
+        .disable_allowed_hosts()
+        .with_max_request_body_bytes(MAX_FRAME_BYTES);
+    let errand = Errand { gateway, headers: request.headers().clone() };
+    let tools = move || Ok(TeamTools(errand.clone()));
+    StreamableHttpService::new(tools, Arc::new(NeverSessionManager::default()), config)
+        .handle(request)
+        .await
+        .into_response()
+}
