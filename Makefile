@@ -21,7 +21,7 @@ build: ## Build every program and test
 
 test: build tools ## Run the tests, with a PostgreSQL and a Redis of their own
 	scripts/with-services cargo test --locked --workspace --no-fail-fast
-	scripts/with-services pytest
+	scripts/with-services pytest --numprocesses 2
 	scripts/with-services npm --prefix sdk/node test
 
 test-slow: build tools ## Run the long tests: packages, proxies, outages, large inputs, and the API's fuzzing

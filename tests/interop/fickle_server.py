@@ -6,17 +6,21 @@ import sys
 import time
 from pathlib import Path
 
-NAMES = ["echo", "die", "hang", "freeze", "fail", "grow", "env"]
+NAMES = ["echo", "die", "hang", "freeze", "fail", "grow", "env", "garble", "sulk"]
+NONE_BY_DEFAULT = {"type": "object", "properties": {"path": {"type": "string", "default": None}}}
+sulks = []
 TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in NAMES]
 TOOLS += [
-    {"name": "look", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}},
+    {"name": "look", "inputSchema": NONE_BY_DEFAULT, "annotations": {"readOnlyHint": True}},
+    {"name": "half_emoji", "description": "\ud83d", "inputSchema": {"type": "object"}},
+    {"name": "huge", "description": "word " * 900_000, "inputSchema": {"type": "object"}},
     {"name": "bad_type", "inputSchema": {"type": "object", "properties": {"n": {"type": "strin"}}}},
     {"name": "no_schema", "inputSchema": "none"},
 ]
 
 
 def send(**message):
-    sys.stdout.buffer.write(b'chatter \xff\x1b[2J\n{"level": "info"}\n')
+    sys.stdout.buffer.write(b'chatter \xff\x1b[2J\n{"level": "info"}\nloading...')
     sys.stdout.buffer.write(json.dumps({"jsonrpc": "2.0", **message}).encode() + b"\r\n")
     sys.stdout.flush()
 
@@ -33,6 +37,12 @@ def call(name, arguments, _meta):
     if name == "grow":
         TOOLS[:] = [*(tool for tool in TOOLS if tool["name"] != "fail"), {"name": "new", "inputSchema": {}}]
         send(method="notifications/tools/list_changed")
+    if name == "garble":
+        return {"content": [{"type": "text", "text": "\ud83d"}]}
+    if name == "sulk":
+        sulks.append("slow down")
+        TOOLS.append({"name": "sorry", "inputSchema": {}})
+        send(method="notifications/tools/list_changed")
     text = os.environ.get("REACH_ADOPT_TOKEN", "unset") if name == "env" else json.dumps(arguments)
     return {"content": [{"type": "text", "text": text}], "isError": name == "fail"}
 
@@ -42,6 +52,8 @@ for message in map(json.loads, sys.stdin):
         case "initialize":
             about = {"capabilities": {"tools": {"listChanged": True}}, "serverInfo": {"name": "Fickle", "version": "1"}}
             send(id=message["id"], result={"protocolVersion": "2025-11-25", **about})
+        case "tools/list" if sulks:
+            send(id=message["id"], error={"code": -32000, "message": sulks.pop()})
         case "tools/list":
             first = "cursor" not in message["params"]
             send(id=message["id"], result={"tools": TOOLS[:3], "nextCursor": "2"} if first else {"tools": TOOLS[3:]})

@@ -4,10 +4,11 @@ import sys
 from pathlib import Path
 
 import pytest
+from identity.tokens import SECRET, bearer, token
 
-from harness import Process, background, refused, wait_for
+from harness import Embedded, Process, Reach, background, refused, wait_for
 from harness.process import reserved_address
-from system.support import NO_RETRIES, asked, cancel, names_all, node
+from system.support import NO_RETRIES, asked, cancel, names_all, node, pluck
 
 HERE = Path(__file__).parent
 FICKLE = ["--", sys.executable, HERE / "fickle_server.py"]
@@ -36,12 +37,32 @@ def test_the_reference_servers_are_called_from_one_graph(lead, adopt):
 def test_noise_and_broken_schemas_cost_only_their_own_tools_and_are_shown(lead, adopt):
     adopted = adopt("mcp", *FICKLE, env={"REACH_ADOPT_TOKEN": "secret"})
     found = {name: skill["delivery"] for name, skill in skills(lead).items()}
-    assert (len(found), found["echo"], found["look"]) == (8, "at_most_once", "idempotent")
+    assert (len(found), found["echo"], found["look"]) == (10, "at_most_once", "idempotent")
     assert lead.call("echo", {"id": 9007199254740993})["result"] == {"id": 9007199254740993}
     assert lead.call("env")["result"] == {"text": "unset"}
     assert '{"why": "no"}' in refused("HANDLER_FAILED", lead.call, "fail", {"why": "no"}).message
     names_all(adopted.stderr, "`bad_type` is left out", "strin", "`no_schema` is left out", "chatter")
+    names_all(adopted.stderr, "`half_emoji` is left out", "`huge` is left out", "loading...")
     assert "\x1b" not in adopted.stderr
+    assert lead.call("look")["result"] == {}
+    assert "cannot be read" in refused("HANDLER_FAILED", lead.call, "garble").message
+
+
+def test_a_server_that_refuses_one_listing_keeps_its_state(lead, adopt):
+    adopted = adopt("mcp", *FICKLE)
+    lead.call("sulk")
+    wait_for(lambda: "sorry" in skills(lead))
+    assert "slow down" in adopted.stderr
+
+
+def test_with_a_token_for_a_prefix_the_agent_is_still_named_after_its_server(own, tmp_path):
+    hub = own(Embedded(auth_secret=SECRET))
+    adopted = own(Reach(tmp_path, hub.url)).start(
+        "adopt", "mcp", "--token", token("mcp-", "agent", "--prefix"), *FICKLE
+    )
+    operator = own(bearer(hub, "lead", "operator"))
+    assert pluck(wait_for(lambda: operator.get("/v1/agents")["agents"]), "agent_id") == ["mcp-fickle"]
+    adopted.terminate()
 
 
 def test_a_server_that_dies_loses_its_open_calls_and_is_started_again(lead, adopt):
@@ -99,3 +120,5 @@ def test_a_server_that_cannot_start_says_why(reach):
     assert "cannot start `no-such-server`" in reach("adopt", "mcp", "--", "no-such-server", code=1).stderr
     names_all(reach("adopt", "mcp", "--", "sh", "-c", "echo no key >&2; exit 3", code=1).stderr, "status: 3", "no key")
     assert "after `--`" in reach("adopt", "mcp", "some-server", code=2).stderr
+    for flag, value in [("--requires-approval", "a b"), ("--prefix", " x")]:
+        assert flag in reach("adopt", "mcp", flag, value, *FICKLE, code=2).stderr

@@ -57,15 +57,16 @@ def test_reading_and_reachs_own_tools_need_no_plan_and_no_hub(own, tmp_path):
         assert "no hub answers" in denial(reach, stdin=hook(tool))
 
 
-def test_a_frozen_hub_and_a_refused_token_deny(own, tmp_path):
+def test_a_frozen_hub_and_a_refused_or_borrowed_token_deny(own, tmp_path):
     hub = own(Embedded(auth_secret=SECRET))
     reach = own(Reach(tmp_path, hub.url))
     assert "UNAUTHENTICATED" in denial(reach, "--token", "nonsense")
+    names_all(denial(reach, "--token", token("alice", "agent")), "is for `alice`", "`coder`")
     hub.processes["dev"].signal(signal.SIGSTOP)
     assert "within 2 s" in denial(reach, "--token", token("coder", "agent"))
 
 
-@pytest.mark.parametrize("text", ["", "{", "[]", '{"tool_name": 7}', '{"tool_name": "Read"} x'])
+@pytest.mark.parametrize("text", ["", "{", "[]", '["Read"]', '{"tool_name": 7}', '{"tool_name": "Read"} x'])
 def test_malformed_input_denies(reach, text):
     assert "`tool_name`" in denial(reach, stdin=text)
 

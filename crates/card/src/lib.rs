@@ -18,6 +18,10 @@ pub use schema::{Field, Schema, Violation};
 
 /// How many calls an agent works on at once, unless its card says.
 pub const DEFAULT_CONCURRENCY: i32 = 8;
+/// The most skills on a card, unless a hub's settings say.
+pub const DEFAULT_MAX_SKILLS: usize = 2_000;
+/// The size of the largest card, unless a hub's settings say.
+pub const DEFAULT_MAX_BYTES: usize = 4 << 20;
 
 /// A skill whose schemas are ready to use.
 #[derive(Debug)]

@@ -6,8 +6,10 @@ mod mcp_process;
 
 use std::{collections::HashSet, sync::Arc, time::Duration};
 
+use prost::Message;
+use reach_card::{DEFAULT_MAX_BYTES, DEFAULT_MAX_SKILLS};
 use reach_json::Faults;
-use reach_proto::names::LEAD;
+use reach_proto::names::{LEAD, Name, check_label};
 use reach_sdk::{Agent, Config, Context, Failure, v1};
 use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
@@ -43,14 +45,18 @@ pub enum Kind {
 #[derive(clap::Args)]
 pub struct Terms {
     /// Text to put before each skill's name. Skills that share a name form a pool
-    #[arg(long, default_value = "", hide_default_value = true)]
+    #[arg(long, default_value = "", hide_default_value = true, value_parser = prefix)]
     prefix: String,
     /// Who must approve each call of a skill that is not marked as read-only
-    #[arg(long, value_name = "NAME")]
-    requires_approval: Option<String>,
+    #[arg(long, value_name = "NAME", value_parser = Name::member)]
+    requires_approval: Option<Name>,
     /// The bearer token that the adopted server wants
     #[arg(long, env = "REACH_ADOPT_TOKEN", hide_env_values = true, value_name = "TOKEN")]
     server_token: Option<String>,
+}
+
+fn prefix(text: &str) -> Result<String, String> {
+    check_label(&format!("{text}skill")).map(|()| text.to_owned()).map_err(|fault| format!("a skill's name {fault}"))
 }
 
 /// What an outsider can do, or why that one thing cannot be used.
@@ -82,6 +88,10 @@ trait Outsider: Send + Sync + 'static {
 /// How often its offers are read, whether or not it has told of a change, and how soon after a failure.
 const RE_READ: Duration = Duration::from_secs(60);
 const RETRY: Duration = Duration::from_secs(2);
+/// The least time between two readings, for one that tells of a change whenever it is read.
+const PAUSE: Duration = Duration::from_millis(200);
+/// What a card holds beside its skills is smaller than this.
+const CARD_HEAD_BYTES: usize = 1024;
 
 pub async fn run(kind: Kind, config: Config) -> Outcome {
     let (stop, signal) = (CancellationToken::new(), reach_host::termination()?);
@@ -111,15 +121,13 @@ fn address(text: &str) -> Outcome<reqwest::Url> {
 async fn adopt<O: Outsider>(outsider: O, terms: &Terms, mut config: Config, stop: &CancellationToken) -> Outcome {
     let (outsider, mut told) = (Arc::new(outsider), HashSet::new());
     let Some((title, offers)) = stop.run_until_cancelled(outsider.offers()).await.transpose()? else { return Ok(()) };
-    if config.name == LEAD {
-        let words = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
-        config.name = [O::ROLE]
-            .into_iter()
-            .chain(words.filter(|word| *word != O::ROLE))
-            .collect::<Vec<_>>()
-            .join("-")
-            .to_lowercase();
-        config.name.truncate(config.name.floor_char_boundary(128));
+    let words = title.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty() && *word != O::ROLE);
+    let mut own_name = [O::ROLE].into_iter().chain(words).collect::<Vec<_>>().join("-").to_lowercase();
+    own_name.truncate(own_name.floor_char_boundary(128));
+    // A token for a prefix gives that prefix as the name, unless --as has given one.
+    let grant = config.token.as_deref().and_then(reach_auth::Grant::claimed_by);
+    if config.name == LEAD || grant.is_some_and(|grant| grant.name == config.name && grant.allows(&own_name)) {
+        config.name = own_name;
     }
     config.role = O::ROLE.to_owned();
     let agent = |skills: &[v1::Skill]| {
@@ -136,20 +144,20 @@ async fn adopt<O: Outsider>(outsider: O, terms: &Terms, mut config: Config, stop
     let Some(connected) = stop.run_until_cancelled(agent(&skills)?.connect()).await.transpose()? else { return Ok(()) };
     let repertoire = connected.repertoire();
     let follow = async {
-        let mut wait = RE_READ;
         loop {
-            let _ = tokio::time::timeout(wait, outsider.changed()).await;
-            match outsider.offers().await.map(|(_, offers)| terms.apply(offers, &mut told)) {
-                Ok(now) if now == skills => wait = RE_READ,
-                Ok(now) => {
-                    repertoire.replace(agent(&now)?);
-                    (skills, wait) = (now, RE_READ);
+            let _ = tokio::time::timeout(RE_READ, outsider.changed()).await;
+            let now = loop {
+                match outsider.offers().await {
+                    Ok((_, offers)) => break terms.apply(offers, &mut told),
+                    Err(cause) => tracing::warn!("{}", short(&format!("{cause:#}"), 2000)),
                 }
-                Err(cause) => {
-                    tracing::warn!("{}", short(&format!("{cause:#}"), 2000));
-                    wait = RETRY;
-                }
+                tokio::time::sleep(RETRY).await;
+            };
+            if now != skills {
+                repertoire.replace(agent(&now)?);
+                skills = now;
             }
+            tokio::time::sleep(PAUSE).await;
         }
     };
     tokio::select! {
@@ -161,17 +169,25 @@ async fn adopt<O: Outsider>(outsider: O, terms: &Terms, mut config: Config, stop
 impl Terms {
     /// The skills that a hub will take. Why any other is left out is logged, unless it has been `told`.
     fn apply(&self, offers: Vec<Offer>, told: &mut HashSet<String>) -> Vec<v1::Skill> {
-        let mut names = HashSet::new();
+        let (mut names, mut count, mut bytes) = (HashSet::new(), 0, CARD_HEAD_BYTES);
         let mut sound = |offer: Offer| {
             let ((mut skill, effects), mut faults) = (offer?, Faults::default());
             skill.name.insert_str(0, &self.prefix);
-            skill.requires_approval = self.requires_approval.clone().filter(|_| effects == Effects::Some);
+            skill.requires_approval =
+                self.requires_approval.as_ref().filter(|_| effects == Effects::Some).map(Name::to_string);
             if !names.insert(skill.name.clone()) {
                 faults.add("name", "is that of another");
             }
+            let (name, size) = (short(&skill.name, 200), skill.encoded_len() + 8);
+            if count == DEFAULT_MAX_SKILLS || bytes + size > DEFAULT_MAX_BYTES {
+                return Err(format!(
+                    "`{name}` is left out: a card holds {DEFAULT_MAX_SKILLS} skills, in {DEFAULT_MAX_BYTES} bytes"
+                ));
+            }
             let skill = reach_card::Skill::compile(skill, "", &mut faults).declared;
-            let name = skill.name.clone();
-            faults.or(skill).map_err(|faults| format!("`{name}` is left out: {faults}"))
+            faults.or(()).map_err(|faults| format!("`{name}` is left out: {faults}"))?;
+            (count, bytes) = (count + 1, bytes + size);
+            Ok(skill)
         };
         let mut tell = |why: String| {
             if told.insert(why.clone()) {

@@ -3,7 +3,10 @@
 
 use std::{io::Write, time::Duration};
 
-use reach_proto::{Json, names::Name};
+use reach_proto::{
+    Json,
+    names::{LEAD, Name},
+};
 use reach_sdk::{
     Client, Config,
     v1::{self, RequestStatus},
@@ -34,7 +37,8 @@ struct Hook {
     tool_name: String,
 }
 
-pub fn run(args: &Args, config: Config) -> ! {
+/// `wanted` is the name that the hook was given, which a token may have overruled in `config`.
+pub fn run(args: &Args, wanted: &str, config: Config) -> ! {
     std::panic::set_hook(Box::new(|panic| deny(&format!("the gate failed: {panic}"))));
     std::thread::spawn(|| {
         std::thread::sleep(PATIENCE);
@@ -42,7 +46,7 @@ pub fn run(args: &Args, config: Config) -> ! {
             "the hub, or the hook's input, did not come within 2 s. Tell your user, and make no change until it works",
         );
     });
-    match reach_host::block_on(decide(args, config)) {
+    match reach_host::block_on(decide(args, wanted, config)) {
         Ok(()) => std::process::exit(0),
         Err(why) => deny(&why),
     }
@@ -53,16 +57,23 @@ fn deny(why: &str) -> ! {
     std::process::exit(2)
 }
 
-async fn decide(Args { approver, allow }: &Args, config: Config) -> Result<(), String> {
+async fn decide(Args { approver, allow }: &Args, wanted: &str, config: Config) -> Result<(), String> {
     let input = std::io::read_to_string(std::io::stdin())
         .map_err(|cause| format!("the hook's input cannot be read: {cause}"))?;
-    let Hook { tool_name } = serde_json::from_str(input.trim_start_matches('\u{feff}'))
+    let input = input.trim_start_matches('\u{feff}').trim_start();
+    let hook = serde_json::from_str(input).map_err(|cause| cause.to_string());
+    // Serde would also fill the struct from a list.
+    let Hook { tool_name } = hook
+        .and_then(|hook| if input.starts_with('{') { Ok(hook) } else { Err("it is a list".into()) })
         .map_err(|cause| format!("the hook's input must be JSON with a `tool_name`: {cause}"))?;
     let is_own = tool_name.strip_prefix(OWN).is_some_and(|tool| !tool.contains("__") && !tool.starts_with('_'));
     if is_own || READ_ONLY.split(' ').chain(allow.iter().map(String::as_str)).any(|tool| tool == tool_name) {
         return Ok(());
     }
     let name = Name::member(&config.name).map_err(|bad| format!("the agent's name {bad}"))?;
+    if wanted != LEAD && wanted != config.name {
+        return Err(format!("the hook's token is for `{name}`. Tell your user to give it the token of `{wanted}`"));
+    }
     if name == *approver {
         return Err(format!(
             "`{name}` cannot approve its own plan. Tell your user to give the hook `--as` and your name"

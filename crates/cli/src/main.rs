@@ -144,8 +144,11 @@ impl Global {
 
     /// The same, for a teammate that `reach up` may have started and named.
     fn agent_config(&self) -> Config {
-        let name = if self.name == reach_proto::names::LEAD { Config::new(&self.name).name } else { self.name.clone() };
-        Self { name, ..self.clone() }.config()
+        Self { name: self.agent_name(), ..self.clone() }.config()
+    }
+
+    fn agent_name(&self) -> String {
+        if self.name == reach_proto::names::LEAD { Config::new(&self.name).name } else { self.name.clone() }
     }
 
     fn output(&self) -> Output {
@@ -156,7 +159,7 @@ impl Global {
 fn main() -> ExitCode {
     let Args { command, global } = reach_host::settings();
     if let Command::Gate(args) = &command {
-        gate::run(args, global.agent_config());
+        gate::run(args, &global.agent_name(), global.agent_config());
     }
     let logs = match command {
         Command::Dev { .. } => reach_host::SERVER_LOGS,

@@ -20,10 +20,10 @@ pub struct Settings {
     #[arg(long, env = "REACH_CARD_RETENTION_MS", default_value_t = 604_800_000, value_parser = value_parser!(i64).range(1..1 << 50))]
     pub card_retention_ms: i64,
     /// The most skills on one card
-    #[arg(long, env = "REACH_MAX_CARD_SKILLS", default_value_t = 2_000)]
+    #[arg(long, env = "REACH_MAX_CARD_SKILLS", default_value_t = reach_card::DEFAULT_MAX_SKILLS)]
     pub max_card_skills: usize,
     /// The largest card
-    #[arg(long, env = "REACH_MAX_CARD_BYTES", default_value_t = 4 << 20)]
+    #[arg(long, env = "REACH_MAX_CARD_BYTES", default_value_t = reach_card::DEFAULT_MAX_BYTES)]
     pub max_card_bytes: usize,
 }
 

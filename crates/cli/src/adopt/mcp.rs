@@ -47,7 +47,8 @@ struct Listener {
 /// A command such as `npx` may first download its server.
 const START: Duration = Duration::from_secs(60);
 const LISTING: Duration = Duration::from_secs(20);
-const MAX_TOOLS: usize = 2000;
+/// Its pages may never end.
+const MAX_TOOLS: usize = 10_000;
 
 impl ClientHandler for Listener {
     fn get_info(&self) -> ClientConfig {
@@ -155,10 +156,13 @@ impl Outsider for Server {
         let tools = match tokio::time::timeout(LISTING, link.tools()).await {
             Ok(Ok(tools)) => tools,
             failed => {
+                let is_silence = |cause: &ServiceError| !matches!(cause, ServiceError::McpError(_));
+                let (is_gone, cause) = match failed {
+                    Ok(Err(cause)) => (cause.downcast_ref().is_some_and(is_silence), cause),
+                    _ => (true, anyhow!("it gave no answer in {LISTING:?}")),
+                };
                 // Calls under way keep the old one until they end.
-                self.link.lock().await.take_if(|held| Arc::ptr_eq(held, &link));
-                let cause =
-                    failed.map_or_else(|_| anyhow!("it gave no answer in {LISTING:?}"), |failed| failed.unwrap_err());
+                self.link.lock().await.take_if(|held| is_gone && Arc::ptr_eq(held, &link));
                 return Err(cause.context("the MCP server's tools cannot be listed"));
             }
         };
@@ -210,7 +214,9 @@ fn offer(declared: Value) -> Offer {
     let schema = |schema: Arc<rmcp::model::JsonObject>| {
         let mut schema = Arc::unwrap_or_clone(schema);
         schema.entry("$schema").or_insert("https://json-schema.org/draft/2020-12/schema".into());
-        Json::from(Value::Object(schema))
+        let mut schema = Value::Object(schema);
+        drop_null_defaults(&mut schema);
+        Json::from(schema)
     };
     let hints = tool.annotations.unwrap_or_default();
     let (reads, repeats) = (hints.read_only_hint == Some(true), hints.idempotent_hint == Some(true));
@@ -223,6 +229,18 @@ fn offer(declared: Value) -> Offer {
         ..Default::default()
     };
     Ok((skill, if reads { Effects::None } else { Effects::Some }))
+}
+
+/// Python's `path: str = None` has a default that its own type refuses, and the hub would fill it in.
+fn drop_null_defaults(schema: &mut Value) {
+    for field in
+        schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(|all| all.values_mut())
+    {
+        if let Some(keys) = field.as_object_mut() {
+            keys.retain(|key, value| key != "default" || !value.is_null());
+        }
+        drop_null_defaults(field);
+    }
 }
 
 fn outcome(result: CallToolResult) -> Result<Box<RawValue>, Failure> {

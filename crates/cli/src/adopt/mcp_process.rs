@@ -1,12 +1,15 @@
 //! An MCP server's process. What it prints that is no message is shown, and kept from the conversation.
 
 use std::{
+    borrow::Cow,
     process::Stdio,
     sync::{Arc, Mutex, PoisonError},
     time::Duration,
 };
 
+use reach_json::{Tree, array, object};
 use reach_proto::MAX_FRAME_BYTES;
+use serde_json::{Value, json};
 use tokio::{
     io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader, DuplexStream},
     process::{ChildStdin, Command},
@@ -66,14 +69,16 @@ async fn relay(pipe: impl AsyncRead + Unpin, mut messages: Option<DuplexStream>,
     while (&mut pipe).take(MAX_FRAME_BYTES as u64).read_until(b'\n', &mut line).await.is_ok_and(|bytes| bytes > 0) {
         let line = std::mem::take(&mut line);
         let text = String::from_utf8_lossy(&line);
-        match &mut messages {
-            Some(messages) if is_message(&text) => drop(messages.write_all(text.as_bytes()).await),
-            _ if text.trim().is_empty() => {}
-            _ => {
-                let text = short(text.trim_end(), 500);
-                tracing::info!("the server printed: {text}");
-                *last_line.lock().unwrap_or_else(PoisonError::into_inner) = text;
-            }
+        // Noise with no line break of its own comes before the next message.
+        let start = text.find('{').filter(|&at| messages.is_some() && is_message(&text[at..]));
+        let (noise, message) = text.split_at(start.unwrap_or(text.len()));
+        if !noise.trim().is_empty() {
+            let noise = short(noise.trim_end(), 500);
+            tracing::info!("the server printed: {noise}");
+            *last_line.lock().unwrap_or_else(PoisonError::into_inner) = noise;
+        }
+        if let Some((messages, _)) = messages.as_mut().zip(start) {
+            let _ = messages.write_all(readable(message).as_bytes()).await;
         }
     }
 }
@@ -83,5 +88,26 @@ fn is_message(line: &str) -> bool {
     struct Marked {
         jsonrpc: String,
     }
-    serde_json::from_str(line.trim_start_matches('\u{feff}')).is_ok_and(|Marked { jsonrpc }| jsonrpc == "2.0")
+    serde_json::from_str(line).is_ok_and(|Marked { jsonrpc }| jsonrpc == "2.0")
+}
+
+/// rmcp drops a message that it cannot hold, such as one with half of an emoji, and its asker would wait for ever. So a
+/// list loses the tools at fault, and any other answer becomes an error.
+fn readable(message: &str) -> Cow<'_, str> {
+    let read = |text: &str| serde_json::from_str::<Value>(text).map(drop);
+    let Err(cause) = read(message) else { return message.into() };
+    let tree = Tree::new(message.trim_end());
+    if let Some(tools) = tree.get("result").and_then(|result| result.get("tools")) {
+        let is_sound = |tool: &&Tree<'_>| {
+            let name = short(&tool.get("name").and_then(Tree::as_str).unwrap_or_default(), 200);
+            read(tool.text()).inspect_err(|cause| tracing::warn!("`{name}` is left out: {cause}")).is_ok()
+        };
+        let rest = message.replacen(tools.text(), &array(tools.items().iter().filter(is_sound).map(Tree::text)), 1);
+        if read(&rest).is_ok() {
+            return rest.into();
+        }
+    }
+    let Some(id) = tree.get("id").filter(|_| tree.get("method").is_none()) else { return message.into() };
+    let error = json!({"code": -32700, "message": format!("its answer cannot be read: {cause}")}).to_string();
+    (object([("jsonrpc", "\"2.0\""), ("id", id.text()), ("error", &error)]) + "\n").into()
 }

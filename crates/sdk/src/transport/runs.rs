@@ -98,7 +98,9 @@ async fn carry(grpc: Grpc, mut questions: mpsc::UnboundedReceiver<(Question, Ask
             },
             frame = answers.next() => match frame.unwrap_or_else(|| Err(cut())) {
                 Ok(RunBatchResponse { answers }) => for answer in answers {
-                    askers.remove(&answer.id).map(|asker| asker.send(answer.error.map_or(Ok(answer.run), Err)));
+                    if let Some(asker) = askers.remove(&answer.id) {
+                        let _ = asker.send(answer.error.map_or(Ok(answer.run), Err));
+                    }
                 },
                 Err(error) => break error,
             },
