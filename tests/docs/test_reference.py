@@ -54,7 +54,7 @@ def test_relative_links_resolve(page):
 @each_page
 def test_the_commands_and_flags_in_the_text_exist(page):
     for command in set(re.findall(r"`reach (.*?)`", prose(page))):
-        shown = usage("reach", *re.match("[a-z ]*", command)[0].split())
+        shown = usage("reach", *re.match("[a-z0-9 ]*", command)[0].split())
         assert [flag for flag in re.findall("--[a-z-]+", command) if flag not in shown] == [], command
 
 

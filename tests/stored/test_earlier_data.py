@@ -7,7 +7,7 @@ import pytest
 from stored.archives import EXACT, KEPT, unpack
 from stored.tables import layout
 
-from harness import RawAgent, Skill, refused
+from harness import RawAgent, Skill, refused, wait_for
 from system.support import STORES, asked, echo, get_call, pluck, states
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
@@ -80,6 +80,8 @@ def test_everything_is_there_and_unfinished_work_finishes(start_hub, own, folder
     unpack(hub, folder)
     hub.start()
     assert layout(hub) == fresh, "a released migration has been edited; add a new one instead"
+    # Slots in use are not stored. The router counts the attempts that it has loaded, and reports that a moment later.
+    wait_for(lambda: pluck(hub.client().get("/v1/agents")["agents"], "slots_in_use") == [2, 0, 2])
     for name, team, path, stored in notes["answers"]:
         assert cut(hub.client(name, team).get(path), stored) == stored, path
 

@@ -84,6 +84,7 @@ mod tests {
     fn messages_are_written_in_the_documented_form_and_read_back() {
         let node = v1::RunNode {
             state: v1::NodeState::TimedOut.into(),
+            input: Some(Json::new("[]")),
             output: Some(Json::new(r#"{"z":9223372036854775809, "a":1.0}"#)),
             ready_at: Some(time::timestamp(1_700_000_000_000_000)),
             input_sources: [("a".to_owned(), "payload".to_owned())].into(),
