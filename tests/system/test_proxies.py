@@ -21,10 +21,10 @@ def test_nginx_carries_large_values_long_errors_and_many_requests(hub, lead, joi
 
     # nginx ends a connection after 1,000 requests, with whatever is open on it.
     bystander = agent.hold("bystander")
-    sends = [{"op": "send", "to": "lead", "content": n} for n in range(1100)]
-    run = lead.run([node("send", intent="client", for_each="input.sends")], input={"sends": sends})
-    assert run["nodes"]["send"]["output"] == {"results": [{}] * len(sends)}
-    assert sorted(pluck(lead.inbox(page_size=2000), "content")) == list(range(len(sends)))
+    sends, each = list(range(1100)), {"payload": {"op": "send", "to": "lead"}, "data_mapping": {"content": "item"}}
+    run = lead.run([node("send", intent="client", for_each="input.sends", **each)], input={"sends": sends})
+    assert run["nodes"]["send"]["output"] == {"results": [{}] * len(sends)}, run["nodes"]["send"]["error"]
+    assert sorted(pluck(lead.inbox(page_size=2000), "content")) == sends
     agent.finishes_once("bystander", bystander)
 
 

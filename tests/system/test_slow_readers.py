@@ -75,7 +75,8 @@ def test_a_stream_of_requests_that_is_not_read(hub, lead, own):
     events, seen = own(lead.events("/v1/requests")), set()
     with bounded(hub):
         ids = ask_and_withdraw(lead.named("ana"), "lead")
-        while ids[-1] not in seen:
+        # They come in the order of their last changes, so the newest need not be the last.
+        while len(seen) < len(ids):
             seen.update(pluck(next(events)["requests"], "req_id"))
     assert seen == set(ids)
 
