@@ -25,6 +25,12 @@ def peak_mib(hub):
     return sum(peaks.values())
 
 
+def forget_peaks(hub):
+    """From now on, `peak_mib` counts from what is resident now."""
+    for process in hub.processes.values():
+        Path(f"/proc/{process.pid}/clear_refs").write_text("5")
+
+
 def connections(process):
     """The host and port at the far end of each of its TCP connections, by its own port."""
     own = set()

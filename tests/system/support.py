@@ -99,7 +99,8 @@ def call_state(client, key):
     try:
         return get_call(client, key)["state"]
     except HubError as error:
-        assert error.code == "NOT_FOUND", error
+        if error.code != "NOT_FOUND":
+            raise
         return None
 
 

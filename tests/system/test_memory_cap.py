@@ -1,6 +1,7 @@
 """At the limits' own sizes, a hub refuses, serves on, and stays within 1 GiB.
 
-The cap is checked and not imposed: the peaks of the processes' resident memory are added up. No model is loaded.
+The cap is checked and not imposed: the peaks of the processes' resident memory under each input are added up. No model
+is loaded.
 """
 
 import json
@@ -9,7 +10,7 @@ import pytest
 
 from agent_reach import _proto as pb
 from harness import refused
-from system.measuring import peak_mib, timed
+from system.measuring import forget_peaks, peak_mib, timed
 from system.rpc import Connection, batch, message, outcomes
 from system.support import MIB, echo, hold, node, on_both_stores, pluck
 
@@ -62,7 +63,7 @@ def connection(hub, lead, join, own):
 
 
 @on_both_stores()
-def test_each_input_that_is_too_much_is_refused_and_fifteen_mib_make_the_round_trip(lead, connection):
+def test_each_input_that_is_too_much_is_refused_and_fifteen_mib_make_the_round_trip(hub, lead, connection):
     def by_grpc(rpc, text):
         stream, request = connection.open(rpc), message(rpc, text)
         with timed(f"{limit}, {len(text) >> 20} MiB by gRPC"):
@@ -81,6 +82,8 @@ def test_each_input_that_is_too_much_is_refused_and_fifteen_mib_make_the_round_t
     for limit, rpc, body in too_much():
         text = json.dumps(body)
         assert (by_grpc(rpc, text), connection.idle_during(by_http, rpc, text)) == (limit, limit)
+        assert peak_mib(hub) < CAP_MIB
+        forget_peaks(hub)
 
     fifteen = call(payload="x" * 15 * MIB)
     with timed("15 MiB there and back by gRPC"):

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from harness import Cluster, HubError, background, refused, stays, wait_for
+from harness import Cluster, HubError, background, psql, refused, stays, wait_for
 from system.support import at_once, get_request, names_all, on_both_stores, own_hub, pages, pluck
 
 
@@ -171,3 +171,12 @@ def test_users_text_cannot_close_the_pending_block_or_forge_a_line(lead, ana):
     assert (first, last) == ("<pending-requests>", "</pending-requests>")
     assert plain == f"[{plan['req_id']}] type=plan from=ana"
     assert re.fullmatch(r"\[review_\w+\] type=review from=[^<>\[\] ]+", escaped)
+
+
+def test_postgres_learns_of_a_burst_of_requests_without_waiting_for_its_own_statistics(own):
+    hub = own(Cluster())
+    ana = hub.client("ana")
+    for _ in range(256):
+        ana.ask("review", "lead")
+    by_the_hub = "SELECT analyze_count FROM pg_stat_user_tables WHERE relname = 'requests'"
+    wait_for(lambda: int(psql(by_the_hub, hub.database_url)) > 0)

@@ -84,7 +84,7 @@ async fn main() -> anyhow::Result<()> {
                 Suite::Calls => throughput::run(&hub.await?, Work::Calls, duration).await?,
                 Suite::Graphs => throughput::run(&hub.await?, Work::Graphs, duration).await?,
                 Suite::Paths => paths::run(&hub.await?, duration, &args.graphs).await?,
-                Suite::Stored => throughput::stored(&hub.await?, duration, args.stored).await?,
+                Suite::Stored => throughput::stored(*store, duration, args.stored).await?,
                 Suite::Requests => requests::run(&hub.await?, duration, args.pending).await?,
                 Suite::Routing => routing::run(&hub.await?, duration, args.skills.into()).await?,
                 Suite::Sizes => growth::sizes(*store, args.nodes as usize).await?,

@@ -148,6 +148,14 @@ impl Store {
         self.0.execute("DELETE FROM message_keys WHERE expires_at <= $1", values![self.0.now()]).await.map(drop)
     }
 
+    /// For when the feed has doubled. PostgreSQL keeps the plans that it made for an empty table, which find a request
+    /// by reading all of its team's, and its own statistics come up to a minute late.
+    async fn analyze(self) {
+        if let Err(cause) = self.0.execute("ANALYZE (SKIP_LOCKED) requests", vec![]).await {
+            tracing::warn!(%cause, "the requests cannot be analyzed");
+        }
+    }
+
     async fn one(&self, clause: &str, values: Vec<Value>) -> Result<Option<Request>, SqlError> {
         let rows = self.0.fetch(&format!("SELECT record FROM requests WHERE team = $1 AND {clause}"), values).await?;
         rows.first().map(|row| row.message(0)).transpose()

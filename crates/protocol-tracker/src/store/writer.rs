@@ -75,7 +75,7 @@ impl Batch for Writer {
 
     async fn run(&self, changes: &[(Team, Change)]) -> Result<Vec<Self::Output>, SqlError> {
         let mut session = self.store.0.begin().await?;
-        let head = session.fetch("UPDATE tracker_feed SET head = head RETURNING head", vec![]).await?[0].get(0)?;
+        let head: i64 = session.fetch("UPDATE tracker_feed SET head = head RETURNING head", vec![]).await?[0].get(0)?;
         let mut work = Work {
             session,
             head,
@@ -101,6 +101,9 @@ impl Batch for Writer {
         }
         work.session.execute("UPDATE tracker_feed SET head = $1", values![work.head]).await?;
         work.session.commit().await?;
+        if self.store.0.is_shared() && work.head >= 256 && work.head.leading_zeros() < head.leading_zeros() {
+            tokio::spawn(self.store.clone().analyze());
+        }
         work.wake.iter().for_each(|topic| self.bus.wake(topic));
         work.ended.iter().for_each(|(team, request)| crate::telemetry::ended(team, request));
         Ok(outputs)
