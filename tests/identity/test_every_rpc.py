@@ -149,10 +149,11 @@ def test_another_team_finds_nothing_and_changes_nothing(hub, public, own):
     # A cancel may come before its call, so it is answered; it goes last, since it takes the key in its own team.
     for rpc in sorted((rpc for rpc in public if rpc.verb), key=lambda rpc: rpc.method.name == "CancelCall"):
         named = {name: value for name, value in ids.items() if f"{{{name}}}" in rpc.route}
-        code, text = rpc.by_http(stranger, **named, **extra.get(rpc.method.name, {}))
+        fields = named | extra.get(rpc.method.name, {})
+        code, text = rpc.by_http(stranger, **fields)
         if named and rpc.method.name != "CancelCall":
             assert code == "NOT_FOUND", rpc.route
-            assert rpc.verb != "get" or rpc.by_http(lead, **named, **extra.get(rpc.method.name, {}))[0] == "OK"
+            assert rpc.verb != "get" or rpc.by_http(lead, **fields)[0] == "OK", rpc.route
             assert rpc.method.name == "Respond" or rpc.by_grpc(hub.url, stranger.token, **named) == "NOT_FOUND"
         elif rpc.method.name == "Route":
             assert "private-worker" not in text

@@ -13,6 +13,9 @@ use reach_sdk::Config;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_process_group};
 use tokio::process::{Child, Command};
 
+/// The variables that hold a hub's keys, which no child gets.
+pub const SIGNING_KEYS: [&str; 2] = ["REACH_AUTH_SECRET", "REACH_AUTH_SECOND_SECRET"];
+
 /// A program and its arguments, from a file in `folder`.
 #[derive(Clone)]
 pub struct Program {
@@ -27,7 +30,9 @@ impl Program {
         let mut command = Command::new(if name.contains('/') { self.folder.join(name) } else { name.into() });
         command.args(&self.words[1..]).current_dir(&self.folder).stdin(Stdio::null()).process_group(0);
         command.env("REACH_URL", &config.url).env_remove("REACH_AGENT_ID").env_remove("REACH_ROLE");
-        command.env_remove("REACH_AUTH_SECRET").env_remove("REACH_AUTH_SECOND_SECRET");
+        for key in SIGNING_KEYS {
+            command.env_remove(key);
+        }
         command.envs(config.token.iter().map(|token| ("REACH_TOKEN", token)));
         command.envs(config.team.iter().map(|team| ("REACH_TEAM", team)));
         command

@@ -26,8 +26,13 @@ export function tone(state) {
 }
 
 /** @param {string} state */
+export function inWords(state) {
+  return state.toLowerCase().replaceAll("_", " ");
+}
+
+/** @param {string} state */
 export function badge(state) {
-  return h("span", `badge ${tone(state)}`, state.toLowerCase().replaceAll("_", " "));
+  return h("span", `badge ${tone(state)}`, inWords(state));
 }
 
 /** @param {number} ms */
@@ -146,7 +151,7 @@ export function filters(page, field, values, chosen) {
     h(
       "a",
       { href: value ? `#/${page}?${field}=${value}` : `#/${page}`, "aria-current": value === chosen && "true" },
-      value.toLowerCase().replace("_", " ") || "all",
+      inWords(value) || "all",
     );
   return h("nav", { class: "filters", "aria-label": "Filter" }, ...["", ...values].map(link));
 }

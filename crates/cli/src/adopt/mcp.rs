@@ -153,19 +153,18 @@ impl Outsider for Server {
 
     async fn offers(&self) -> anyhow::Result<(String, Vec<Offer>)> {
         let link = self.link().await?;
-        let tools = match tokio::time::timeout(LISTING, link.tools()).await {
-            Ok(Ok(tools)) => tools,
-            failed => {
-                let is_silence = |cause: &ServiceError| !matches!(cause, ServiceError::McpError(_));
-                let (is_gone, cause) = match failed {
-                    Ok(Err(cause)) => (cause.downcast_ref().is_some_and(is_silence), cause),
-                    _ => (true, anyhow!("it gave no answer in {LISTING:?}")),
-                };
-                // Calls under way keep the old one until they end.
-                self.link.lock().await.take_if(|held| is_gone && Arc::ptr_eq(held, &link));
-                return Err(cause.context("the MCP server's tools cannot be listed"));
-            }
+        let listed = tokio::time::timeout(LISTING, link.tools()).await;
+        let is_gone = match &listed {
+            Ok(Ok(_)) => false,
+            Ok(Err(cause)) => !matches!(cause.downcast_ref(), None | Some(ServiceError::McpError(_))),
+            Err(_timed_out) => true,
         };
+        if is_gone {
+            // Calls under way keep the old one until they end.
+            self.link.lock().await.take_if(|held| Arc::ptr_eq(held, &link));
+        }
+        let listed = listed.map_err(|_| anyhow!("it gave no answer in {LISTING:?}"));
+        let tools = listed.flatten().context("the MCP server's tools cannot be listed")?;
         let name = link.service.peer_info().and_then(|info| Some(info.server_info.as_ref()?.name.clone()));
         Ok((name.unwrap_or_default(), tools.into_iter().map(offer).collect()))
     }

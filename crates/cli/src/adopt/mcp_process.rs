@@ -17,7 +17,10 @@ use tokio::{
 };
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{process::Program, terminal::short};
+use crate::{
+    process::{Program, SIGNING_KEYS},
+    terminal::short,
+};
 
 /// Dropping it kills the server, and what that has started.
 pub struct Process {
@@ -33,7 +36,7 @@ impl Process {
     pub fn start(words: &[String]) -> anyhow::Result<(Self, DuplexStream, ChildStdin)> {
         let (program, mut command) = (Program { words: words.to_vec(), folder: ".".into() }, Command::new(&words[0]));
         command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-        for secret in ["REACH_TOKEN", "REACH_AUTH_SECRET", "REACH_AUTH_SECOND_SECRET", "REACH_ADOPT_TOKEN"] {
+        for secret in SIGNING_KEYS.into_iter().chain(["REACH_TOKEN", "REACH_ADOPT_TOKEN"]) {
             command.env_remove(secret);
         }
         let (mut child, group) = program.start(&mut command)?;

@@ -1,7 +1,7 @@
 // A run's timeline. Only the rows in view exist, so its cost does not grow with the graph.
 
 import { h, show, showList } from "../dom.js";
-import { bar, duration, tone } from "../parts.js";
+import { bar, duration, inWords, tone } from "../parts.js";
 
 /** @import { Course } from "./course.js" */
 
@@ -94,10 +94,7 @@ export class Gantt {
       const { ready, started, ended = length, state } = step;
       const waited = ready !== undefined && bar("waited", ready, started ?? ended, length);
       show(track, waited, started !== undefined && bar(tone(state), started, ended, length));
-      show(
-        took,
-        state === "SUCCEEDED" ? duration(ended - (started ?? ready ?? ended)) : state.toLowerCase().replace("_", " "),
-      );
+      show(took, state === "SUCCEEDED" ? duration(ended - (started ?? ready ?? ended)) : inWords(state));
       row.className = `${tone(state)} ${critical.has(first + offset) ? "critical" : ""}`;
       row.ariaSelected = String(first + offset === chosen);
     });
