@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 import json
 import socket
 import threading
@@ -12,6 +13,7 @@ import httpx
 from websockets.exceptions import WebSocketException
 
 from harness.client import HubError
+from harness.entries import Entry, call_id
 from harness.waiting import DEADLINE, background, wait_for
 
 
@@ -43,7 +45,13 @@ class Attempt:
         self.cancelled, self.released = threading.Event(), threading.Event()
         self.started_at, self.ended_at = time.monotonic(), None
         self.outcome, self.waiting = None, False
+        # The requests that it has made of its journal, by their ids.
+        self.entries = {}
+        # The outcome that the test has chosen in the handler's place.
+        self.chosen = None
+        self._step_running = False
         self._occurrences = collections.Counter()
+        self._request_ids = itertools.count(1)
 
     def hold(self, *, report_every=None, stubborn=False):
         """Works until the test calls `release` or, unless `stubborn`, until the hub cancels. Returns the payload."""
@@ -55,6 +63,47 @@ class Attempt:
     def release(self):
         self.released.set()
 
+    def end(self, **outcome):
+        """Ends a handler that holds, with a `result`, a `failure` or another field of an `AttemptResult`."""
+        self.chosen = outcome
+        self.release()
+
+    def fail(self, **fields):
+        self.end(failure={"message": "out of ink", **fields})
+
+    def suspend(self, *entries):
+        """Unloads a handler that holds, once each of these entries only waits."""
+        for entry in entries:
+            entry.only_waits()
+        self.end(suspended={"entry_ids": [entry.id for entry in entries]})
+
+    def enter(self, entry_id, **action):
+        """Sends an `EntryRequest`, and returns its `Entry` at once."""
+        request_id = next(self._request_ids)
+        entry = Entry({"attempt_id": self.id, "request_id": request_id, "entry_id": entry_id, **action})
+        self.entries[request_id] = entry
+        self.agent.send(entries=[entry.request])
+        return entry
+
+    def step(self, name, result=None, *, error=None):
+        """Records the first step of a name, which failed if it has the message `error`. Returns the hub's entry."""
+        ending = {"error": {"code": "HANDLER_FAILED", "message": error}} if error else {"result": result}
+        return self.enter(f"step:{name}#0", step_ended={"name": name, **ending}).ended()
+
+    def sleep(self, ms, number=0):
+        return self.enter(f"sleep#{number}", sleep_ms=ms)
+
+    def receive(self, number=0, **fields):
+        return self.enter(f"receive#{number}", receive=fields)
+
+    def ask(self, kind, to="lead", payload=None, **fields):
+        return self.enter(f"ask:{kind}#0", ask={"type": kind, "to": to, "payload": payload or {}, **fields})
+
+    def nest(self, intent, payload=None, **envelope):
+        """The first nested call with this intent and payload, as an entry on the agent's stream."""
+        envelope |= {"intent": intent, "payload": {} if payload is None else payload}
+        return self.enter(call_id(envelope), call=envelope | {"parent": {"context": self.frame["context"]}})
+
     def progress(self, note, data=None):
         self.agent.send(progress=[{"attempt_id": self.id, "note": note, "data": data}])
 
@@ -64,7 +113,7 @@ class Attempt:
         same = json.dumps([intent, envelope["payload"]])
         parent = {"context": self.frame["context"], "occurrence": self._occurrences[same]}
         self._occurrences[same] += 1
-        self._lend(True)
+        self.lend(True)
         try:
             while not self.agent.killed:
                 try:
@@ -75,11 +124,19 @@ class Attempt:
                     time.sleep(0.05)
             return None
         finally:
-            self._lend(False)
+            self.lend(False)
 
-    def _lend(self, waiting):
+    def lend(self, waiting=True, *, step_running=False):
         self.waiting = waiting
-        self.agent.send(lending=[{"attempt_id": self.id, "waiting": waiting}])
+        self._step_running = step_running
+        self.agent.send(lending=[self.lending()])
+
+    def lending(self):
+        working = {"step_running": True} if self._step_running else {}
+        return {"attempt_id": self.id, "waiting": self.waiting, **working}
+
+    def open_requests(self):
+        return [entry.request for entry in list(self.entries.values()) if not entry.last]
 
     def __repr__(self):
         return f"<attempt {self.number} of {self.skill} {self.payload!r:.80}>"
@@ -189,6 +246,10 @@ class RawAgent:
                 self._start(Attempt(self, delivery))
         for attempt in filter(None, map(self._held.get, frame["cancels"])):
             attempt.cancelled.set()
+        # A hub of the first release, whose data tests/stored makes, sends no such field.
+        for answer in frame.get("entries", []):
+            if attempt := self._held.get(answer["attempt_id"]):
+                attempt.entries[answer["request_id"]].take(answer)
         for attempt_id in frame["acks"]:
             self._held.pop(attempt_id, None)
         for offer in frame["offers"]:
@@ -201,10 +262,13 @@ class RawAgent:
     def _welcomed(self, stream, welcome):
         self._stream, self.hello["epoch"] = stream, welcome["epoch"]
         held = self._held.values()
+        working = [attempt for attempt in held if not attempt.outcome]
+        requests = [request for attempt in working for request in attempt.open_requests()]
         self.send(
-            started=[attempt.id for attempt in held if not attempt.outcome],
-            lending=[{"attempt_id": attempt.id, "waiting": True} for attempt in held if attempt.waiting],
+            started=[attempt.id for attempt in working],
+            lending=[attempt.lending() for attempt in held if attempt.waiting],
             results=[attempt.outcome for attempt in held if attempt.outcome],
+            **({"entries": requests} if requests else {}),
         )
         self.welcomes.append(welcome)
         background(self._beat, stream, welcome["heartbeat_interval_ms"] / 1000)
@@ -236,6 +300,7 @@ class RawAgent:
             outcome = {"failure": {"message": str(nested), "cause_code": nested.code}}
         except Exception as error:
             outcome = {"failure": {"message": f"the test's handler raised {error!r}", "permanent": True}}
+        outcome = attempt.chosen or outcome
         with self._lock:
             attempt.ended_at, attempt.outcome = time.monotonic(), {"attempt_id": attempt.id, **outcome}
             self.send(results=[attempt.outcome])

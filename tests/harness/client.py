@@ -81,6 +81,29 @@ class Client:
         given = {name: value for name, value in fields.items() if value is not None}
         return self.post("/v1/calls", intent=intent, routing=routing, reach=reach, **given)
 
+    def start_call(self, intent, payload=None, *, key, **reach):
+        """Stores a call, and returns its state at once."""
+        return self.post("/v1/calls", intent=intent, payload=payload, idempotency_key=key, reach=reach, wait=False)
+
+    def call_ended(self, key):
+        """Waits for a call to end, and returns it."""
+        return wait_for(
+            lambda: self.get(call_path(key), wait_ms=5000),
+            lambda call: call["state"] not in {"waiting", "running", "suspended"},
+        )
+
+    def send_to_call(self, key, data, /, **fields):
+        return self.post(f"{call_path(key)}/messages", data=data, **fields)
+
+    def journal(self, key):
+        """Every entry of a call's journal."""
+        page = self.get(f"{call_path(key)}/journal")
+        entries = page["entries"]
+        while page["next_page_token"]:
+            page = self.get(f"{call_path(key)}/journal", page_token=page["next_page_token"])
+            entries += page["entries"]
+        return entries
+
     def submit(self, nodes, **graph):
         """Starts a run, and returns its id."""
         return self.post("/v1/runs", nodes=nodes, **graph)["run_id"]
@@ -129,6 +152,10 @@ class Client:
 
     def __exit__(self, *_):
         self.http.close()
+
+
+def call_path(key):
+    return f"/v1/calls/{quote(key, safe='')}"
 
 
 def answer(response):
