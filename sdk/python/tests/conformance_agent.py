@@ -8,6 +8,7 @@ import json
 import os
 import sys
 import time
+import uuid
 from pathlib import Path
 
 from agent_reach import AgentNode, Decline, PermanentError, Progress, ReachError, Reject
@@ -25,10 +26,15 @@ def say(event, **fields):
 def logged(context):
     names = {"skill": context.skill, "key": context.idempotency_key}
     say("start", **names, attempt=context.attempt, trace_id=context.trace_id)
+    is_unloaded = False
     try:
         yield
+    except asyncio.CancelledError:
+        is_unloaded = not context.cancelled
+        raise
     finally:
-        say("end", **names, cancelled=context.cancelled)
+        if not is_unloaded:
+            say("end", **names, cancelled=context.cancelled)
 
 
 def bind(node, handler, **options):
@@ -69,10 +75,7 @@ def build():
         return {}
 
     def fail(payload, context):
-        kind = payload.get("kind", "plain")
-        if kind == "unwritable":
-            return {"value": object()}
-        raise {"plain": RuntimeError, "permanent": PermanentError, "decline": Decline}[kind](payload.get("message", ""))
+        return fail_as_told(payload)
 
     def large(payload, context):
         return "x" * payload["bytes"]
@@ -90,8 +93,15 @@ def build():
         except ReachError as error:
             return {"error": error.code}
 
-    for handler in (echo, hold, spin, fail, large, relay, client):
+    async def script(payload, context):
+        return {"values": await do_all_in_turn(context, payload["ops"])}
+
+    async def script_once(payload, context):
+        return await script(payload, context)
+
+    for handler in (echo, hold, spin, fail, large, relay, script, client):
         bind(node, handler)
+    bind(node, script_once, delivery="at_most_once")
     bind(node, once, delivery="at_most_once")
 
     @node.on_offer
@@ -124,6 +134,81 @@ def build():
     return node
 
 
+def fail_as_told(given):
+    kind = given.get("kind", "plain")
+    if kind == "unwritable":
+        return {"value": object()}
+    raise {"plain": RuntimeError, "permanent": PermanentError, "decline": Decline}[kind](given.get("message", ""))
+
+
+def is_excused(op):
+    return "unless" in op and (FOLDER / op["unless"]).exists()
+
+
+async def wait_for_file(context, name):
+    while not (FOLDER / name).exists() and not context.cancelled:
+        await asyncio.sleep(0.005)
+
+
+async def do_all_in_turn(context, ops):
+    return [await do(context, op) for op in ops]
+
+
+async def step_code(context, op):
+    say("step", name=op["name"], key=context.idempotency_key)
+    if "until" in op:
+        await wait_for_file(context, op["until"])
+    values = await do_all_in_turn(context, op.get("ops", []))
+    if "kind" in op and not is_excused(op):
+        return fail_as_told(op)
+    return "x" * op["bytes"] if "bytes" in op else {"nonce": uuid.uuid4().hex, "values": values}
+
+
+async def race(context, ops):
+    tasks = [asyncio.ensure_future(do(context, op)) for op in ops]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for task in tasks:
+            task.cancel()
+    winner = min(tasks.index(task) for task in done)
+    return {"winner": winner, "value": tasks[winner].result()}
+
+
+async def do(context, op):
+    match op["op"]:
+        case "step":
+            return await context.step(op["name"], lambda: step_code(context, op))
+        case "sleep":
+            return await context.sleep(op["ms"] / 1000)
+        case "ask":
+            options = {name: op.get(name) for name in ("answer_schema", "expires_in_ms")}
+            answer = await context.ask(op["type"], op["to"], op.get("payload"), **options)
+            return {"status": answer.status, "approved": answer.approved, "response_payload": answer.response_payload}
+        case "receive":
+            return await context.receive(timeout_ms=op.get("timeout_ms"))
+        case "call":
+            payload = op.get("payload")
+            if op.get("random"):
+                payload = {**(payload or {}), "nonce": uuid.uuid4().hex}
+            return await context.call(op["intent"], payload, idempotency_key=op.get("key"))
+        case "hold":
+            say("holding")
+            return await wait_for_file(context, op["until"])
+        case "fail":
+            return None if is_excused(op) else fail_as_told(op)
+        case "try":
+            try:
+                return {"values": await do_all_in_turn(context, op["ops"])}
+            except Exception as error:
+                return {"error": str(error)}
+        case "all":
+            return await asyncio.gather(*[do(context, inner) for inner in op["ops"]])
+        case "race":
+            return await race(context, op["ops"])
+    raise PermanentError(f"a script has no operation {op['op']!r}")
+
+
 async def operate(node, op, **given):
     match op:
         case "call":
@@ -154,6 +239,16 @@ async def operate(node, op, **given):
             return {"text": await node.dispatch_tool(given["name"], given.get("input"))}
         case "tools":
             return {"tools": await node.team_tools(given["format"])}
+        case "start":
+            started = await node.start_call(given["intent"], given.get("payload"), idempotency_key=given.get("key"))
+            return {"idempotency_key": started.idempotency_key, "state": started.state}
+        case "send_to_call":
+            await node.send_to_call(given["key"], given.get("data"))
+            return {}
+        case "journal":
+            fields = ("kind", "name", "state", "attempt", "result")
+            journal = await node.get_journal(given["key"])
+            return {"entries": [{name: getattr(entry, name) for name in fields} for entry in journal.entries]}
     raise PermanentError(f"there is no operation {op!r}")
 
 

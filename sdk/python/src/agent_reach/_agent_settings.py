@@ -16,6 +16,7 @@ class AgentSettings:
     call_defaults: pb.CallRequest
     connect_timeout_ms: int | None
     drain_timeout_ms: int
+    suspend_after_ms: int
     enable_tracing: bool
     metrics_port: int | None
     handlers: dict[str, Handler] = field(default_factory=dict)

@@ -151,6 +151,7 @@ class AgentStream:
         stream = await transport.open_connect_stream()
         self.liveness.on_hello(ClockReading.now())
         self.hello.held[:] = listener.attempt_ids_for_hello()
+        self.hello.stream_number += 1
         stream.send(pb.ConnectRequest(hello=self.hello))
 
         while (frame := await stream.receive()) is not None:

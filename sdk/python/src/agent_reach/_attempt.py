@@ -4,30 +4,37 @@ import asyncio
 import enum
 import logging
 import math
-from typing import Any, Protocol
+import threading
+from typing import Protocol
 
 from . import _proto as pb
 from ._attempt_result import failure
 from ._attempt_services import AttemptServices
 from ._handler_job import HandlerJob
+from ._journal.journal import Journal
+from ._journal.stored import StoredEntries, read_stored_entries
+from ._journal_link import JournalLink, Waiting
 from ._progress import ProgressQueue
 from ._transport.base import MAX_BATCH_BYTES
-from .errors import CancelledError, ReachError
+from .errors import ReachError
 
 log = logging.getLogger("agent_reach")
 
 # A handler that checks `context.cancelled` gets this long to stop at a point of its own choosing.
 _CANCEL_GRACE_S = 0.5
+# A handler's threads may each make its first entry at the same moment.
+_FIRST_ENTRY_LOCK = threading.Lock()
 
 
 # From       Event                                                            To
 # QUEUED     It gets a slot, while the agent is confirmed.                    RUNNING
-# QUEUED     It is cancelled.                                                 FINISHED
+# QUEUED     It is cancelled, or its journal cannot be read.                  FINISHED
 # RUNNING    Its thread finds the agent unconfirmed, just before the start.   QUEUED
-# RUNNING    Its handler begins a nested call.                                WAITING
+# RUNNING    Its handler begins to wait for an entry.                         WAITING
 # RUNNING    Its handler returns or raises, or is cancelled before the start. FINISHED
-# WAITING    Its last nested call has ended, and it gets a slot again.        RUNNING
-# WAITING    Its handler returns or raises.                                   FINISHED
+# RUNNING    Its handler is unloaded, because the agent drains.               FINISHED
+# WAITING    Its wait is over, and it gets a slot again.                      RUNNING
+# WAITING    Its handler returns or raises, or is unloaded.                   FINISHED
 # QUEUED     The agent reconnects while it is unconfirmed.                    DROPPED
 # RUNNING    The same, if its handler has not started yet.                    DROPPED
 # any        The hub acknowledges it, or the agent leaves.                    DROPPED
@@ -36,11 +43,11 @@ _CANCEL_GRACE_S = 0.5
 # Nothing leaves DROPPED. A handler that is still at work then is cancelled, and keeps its slot until it returns.
 class AttemptState(enum.Enum):
     QUEUED = enum.auto()
-    """It was delivered, and waits for a slot, or for the hub to confirm that the agent is alive."""
+    """It waits for its journal to be read, for a slot, or for the hub to confirm that the agent is alive."""
     RUNNING = enum.auto()
     """Its handler has a slot."""
     WAITING = enum.auto()
-    """Its handler waits on nested calls, and has lent its slot."""
+    """Its handler waits for entries, and has lent its slot."""
     FINISHED = enum.auto()
     """Its result is held until the hub acknowledges it."""
     DROPPED = enum.auto()
@@ -61,44 +68,56 @@ class Slots(Protocol):
 
 
 class Attempt:
-    """Its methods run on the SDK's loop, except for `report_progress`. No other thread changes its state."""
+    """Its methods run on the SDK's loop, but for `report_progress` and `journal`. No other thread changes its state."""
 
     def __init__(self, delivery: pb.Attempt, slots: Slots, services: AttemptServices) -> None:
         self.delivery = delivery
         self.state = AttemptState.QUEUED
         self.is_cancelled = False
+        self.came_during_drain = services.stream.hello.draining
         self._slots = slots
         self._services = services
         self._outbox = services.stream.outbox
         self._progress = ProgressQueue()
 
         # The state does not imply these three, because the handler of a DROPPED attempt may still be at work.
-        self._has_slot = False
+        self.has_slot = False
         self._job: HandlerJob | None = None
         self._result: pb.AttemptResult | None = None
 
-        self._nested_calls: set[asyncio.Task[Any]] = set()
-        self._may_resume: asyncio.Event | None = None
-        """This exists while the attempt is in the queue to get its slot back."""
+        self._journal_reader: asyncio.Task[None] | None = None
+        self._stored_entries: StoredEntries | None = None
+        self._link: JournalLink | None = None
+        """This is made at the handler's first entry, so that a handler with none pays nothing for it."""
+        self.journal_if_any: Journal | None = None
+        self._waiting = Waiting.NO
+        self._wants_slot_back = False
+        """It is in the queue to get its slot back."""
 
     @property
     def needs_slot(self) -> bool:
-        """While it was in the queue, it may have finished, or its handler may have begun another nested call."""
-        return self._result is None and not self._nested_calls
+        """While it was in the queue, it may have finished, or its handler may have begun to wait again."""
+        return self._result is None and self._waiting is Waiting.NO
+
+    def read_journal_and_queue(self) -> None:
+        """Asks for a slot once the entries of earlier attempts have been read."""
+        self._journal_reader = asyncio.create_task(self._read_journal())
 
     def take_slot(self) -> None:
-        """Starts the handler, or lets it resume after its nested calls."""
-        self._has_slot = True
+        """Starts the handler, or lets it resume after its wait."""
+        self.has_slot = True
+        self._wants_slot_back = False
         self._set_state(AttemptState.RUNNING)
         if self._job is None:
             self._start_job()
             return
-        self._send_lending(is_waiting=False)
-        self._resume_handler()
+        self._send_lending(Waiting.NO)
+        if self._link is not None:
+            self._link.review()
 
     def skip_turn(self) -> None:
-        """Leaves the queue without a slot. The nested calls that have ended return, while the later ones go on."""
-        self._resume_handler()
+        """Leaves the queue without a slot."""
+        self._wants_slot_back = False
 
     def cancel(self) -> None:
         """Signals that nobody wants the result. The hub still gets one, since that is what frees the slot there."""
@@ -107,8 +126,11 @@ class Attempt:
         self.is_cancelled = True
         if self._job is None:
             self._finish_without_starting()
-        else:
-            asyncio.get_running_loop().call_later(_CANCEL_GRACE_S, self._interrupt_handler)
+            return
+        asyncio.get_running_loop().call_later(_CANCEL_GRACE_S, self._interrupt_handler)
+        if self._link is not None:
+            self._link.close()
+            self.set_waiting(Waiting.NO)
 
     def drop(self) -> None:
         """Call it when the attempt is no longer held."""
@@ -123,13 +145,22 @@ class Attempt:
 
     def resend_state(self) -> None:
         """Tells a new stream where this attempt stands, since the old one may have lost its last frames."""
-        if self.state is AttemptState.FINISHED:
-            self._send_result()
-            return
         if self._job is not None and self._job.has_started:
             self._services.start_announcer.announce(self._job)
+        if self._link is not None:
+            self._link.resend_requests()
         if self.state is AttemptState.WAITING:
-            self._send_lending(is_waiting=True)
+            self._send_lending(Waiting.YES if self._waiting is Waiting.NO else self._waiting)
+        if self.state is AttemptState.FINISHED:
+            self._send_result()
+
+    def on_entry_answer(self, answer: pb.EntryAnswer) -> None:
+        if self._link is not None:
+            self._link.on_answer(answer)
+
+    def on_drain(self) -> None:
+        if self._link is not None:
+            self._link.review()
 
     def report_progress(self, report: pb.AttemptProgress) -> None:
         """Queues a report. Any thread may call this."""
@@ -147,32 +178,13 @@ class Attempt:
             request_turn = self._services.progress_sender.request_turn
             self._services.sdk_loop_queue.post(request_turn, self._progress, self._send_progress)
 
-    async def make_nested_call(self, request: pb.CallRequest) -> pb.CallResponse:
-        """Makes a call for the handler. Its slot is lent until the last of its nested calls has ended."""
-        job = self._job
-        if job is None:
-            raise CancelledError("the handler has returned, so its context makes no more calls")
-
-        nested_call = asyncio.create_task(self._services.settings.hub.call(request))
-        self._nested_calls.add(nested_call)
-        self._services.start_announcer.announce_if_due(job)
-        self._lend_slot()
-        try:
-            # `wait` does not raise if the attempt cancels the call. It raises only if the handler gives up waiting.
-            await asyncio.wait([nested_call])
-        finally:
-            nested_call.cancel()
-            self._nested_calls.remove(nested_call)
-            self._ask_for_slot_back()
-        if self._may_resume is not None:
-            await self._may_resume.wait()
-
-        if nested_call.cancelled():
-            raise CancelledError("the handler's own call has ended")
-        error = nested_call.exception()
-        if isinstance(error, ReachError):
-            job.nested_call_errors.add(error)
-        return nested_call.result()
+    def journal(self) -> Journal:
+        """Returns the handler's journal, which is made at first use. Any thread may call this."""
+        if self.journal_if_any is None:
+            with _FIRST_ENTRY_LOCK:
+                self._open_journal()
+        assert self.journal_if_any is not None
+        return self.journal_if_any
 
     def _set_state(self, state: AttemptState) -> None:
         if self.state is not AttemptState.DROPPED:
@@ -200,7 +212,6 @@ class Attempt:
     def _interrupt_handler(self) -> None:
         if self._job is not None:
             self._services.runner.interrupt(self._job)
-            self._cancel_nested_calls()
 
     def _finish_without_starting(self) -> None:
         self._finish(failure(self.delivery, "it was cancelled before it started"))
@@ -210,9 +221,10 @@ class Attempt:
         self._send_progress(math.inf)
         self._result = result
         self._forget_job()
-        # Tasks that the handler left behind may still wait on nested calls, or for the slot.
-        self._cancel_nested_calls()
-        self._resume_handler()
+        if self._journal_reader is not None:
+            self._journal_reader.cancel()
+        if self._link is not None:
+            self._link.close()
         # The hub may have delivered a dropped attempt again under the same id, and would take this result for that one.
         if self.state is not AttemptState.DROPPED:
             self._set_state(AttemptState.FINISHED)
@@ -225,37 +237,65 @@ class Attempt:
             self._job = None
 
     def _release_slot(self) -> None:
-        if self._has_slot:
-            self._has_slot = False
+        if self.has_slot:
+            self.has_slot = False
             self._slots.release_slot()
 
-    # Nested calls
+    # The journal
 
-    def _lend_slot(self) -> None:
-        if self._has_slot:
+    async def _read_journal(self) -> None:
+        try:
+            self._stored_entries = await read_stored_entries(self._services.settings.hub, self.delivery)
+        except ReachError as error:
+            log.warning("the journal of a call of %s could not be read: %r", self.delivery.skill, str(error))
+            self._finish(failure(self.delivery, f"its journal could not be read: {error}"))
+            return
+        self._slots.request_slot(self)
+
+    def _open_journal(self) -> None:
+        if self.journal_if_any is not None:
+            return
+        link = JournalLink(self, self._job, self._services, self._stored_entries or StoredEntries())
+        self._link = link
+        # The SDK's loop first changes the state, and then looks for a link. Here the order is the reverse, so at least
+        # one of the two sees what the other has done.
+        if self.is_cancelled or self._job is None:
+            link.journal.cancel()
+        elif self._services.stream.hello.draining:
+            link.on_change()
+        self.journal_if_any = link.journal
+
+    def announce_start(self) -> None:
+        if self._job is not None:
+            self._services.start_announcer.announce_if_due(self._job)
+
+    def set_waiting(self, waiting: Waiting) -> None:
+        if waiting is self._waiting:
+            return
+        self._waiting = waiting
+        if waiting is not Waiting.NO:
             self._set_state(AttemptState.WAITING)
-            self._send_lending(is_waiting=True)
+            self.announce_start()
+            self._send_lending(waiting)
             self._release_slot()
-
-    def _ask_for_slot_back(self) -> None:
-        is_already_in_queue = self._may_resume is not None
-        if self.needs_slot and not is_already_in_queue:
-            self._may_resume = asyncio.Event()
+        elif not self._wants_slot_back:
+            self._wants_slot_back = True
             self._slots.request_slot(self)
 
-    def _resume_handler(self) -> None:
-        if self._may_resume is not None:
-            self._may_resume.set()
-            self._may_resume = None
-
-    def _cancel_nested_calls(self) -> None:
-        for nested_call in self._nested_calls:
-            nested_call.cancel()
+    def suspend(self, entry_ids: list[str]) -> None:
+        log.debug("a handler of %s is unloaded, and waits for %s", self.delivery.skill, entry_ids)
+        self.announce_start()
+        suspension = pb.Suspension(entry_ids=entry_ids)
+        self._finish(pb.AttemptResult(attempt_id=self.delivery.attempt_id, suspended=suspension))
 
     # Frames to the hub
 
-    def _send_lending(self, is_waiting: bool) -> None:
-        self._outbox.next_frame().lending.add(attempt_id=self.delivery.attempt_id, waiting=is_waiting)
+    def _send_lending(self, waiting: Waiting) -> None:
+        self._outbox.next_frame().lending.add(
+            attempt_id=self.delivery.attempt_id,
+            waiting=waiting is not Waiting.NO,
+            step_running=waiting is Waiting.BESIDE_STEP,
+        )
 
     def _send_progress(self, wanted_bytes: float = MAX_BATCH_BYTES) -> None:
         """Sends the oldest reports. They are lost if there is no stream, or if the handler has ended."""

@@ -27,18 +27,24 @@ def result_of_value(delivery: pb.Attempt, value: Any, max_bytes: int) -> pb.Atte
 
 
 def result_of_error(
-    delivery: pb.Attempt, error: BaseException, was_cancelled: bool, nested_call_errors: Container[ReachError]
+    delivery: pb.Attempt,
+    error: BaseException,
+    was_cancelled: bool,
+    has_entries: bool,
+    final_errors: Container[ReachError],
 ) -> pb.AttemptResult:
     """The result of a handler that raised. A failure is also logged, with a traceback if it looks like a bug."""
     if isinstance(error, Decline):
         reason = str(error) or "no reason was given"
-        return pb.AttemptResult(attempt_id=delivery.attempt_id, declined=_truncate(reason))
+        if not has_entries:
+            return pb.AttemptResult(attempt_id=delivery.attempt_id, declined=truncate(reason))
+        error = PermanentError(f"it declined after a step, a wait or a nested call, which is too late: {reason}")
     if was_cancelled:
         return failure(delivery, "it was cancelled")
 
     is_permanent = isinstance(error, PermanentError)
     message = str(error) if is_permanent else describe_error(error)
-    nested_error = _find_nested_call_error(error, nested_call_errors)
+    nested_error = find_final_error(error, final_errors)
     is_expected = is_permanent or nested_error is not None
     log.warning(
         "%s failed in attempt %d: %.500r",
@@ -55,7 +61,7 @@ def result_of_error(
 
 def failure(delivery: pb.Attempt, message: str, **fields: Any) -> pb.AttemptResult:
     """`fields` are further fields of the `Failure`."""
-    return pb.AttemptResult(attempt_id=delivery.attempt_id, failure=pb.Failure(message=_truncate(message), **fields))
+    return pb.AttemptResult(attempt_id=delivery.attempt_id, failure=pb.Failure(message=truncate(message), **fields))
 
 
 def describe_error(error: BaseException) -> str:
@@ -63,20 +69,28 @@ def describe_error(error: BaseException) -> str:
     return "".join(traceback.format_exception_only(error)).strip()
 
 
-def _find_nested_call_error(error: BaseException, nested_call_errors: Container[ReachError]) -> ReachError | None:
-    """Finds a nested call's error that the handler let through, by itself or inside an exception group."""
+def error_text(error: BaseException) -> str:
+    """Returns an exception's text, even if its `__str__` fails."""
+    try:
+        return str(error)
+    except Exception:
+        return describe_error(error)
+
+
+def find_final_error(error: BaseException, final_errors: Container[ReachError]) -> ReachError | None:
+    """Finds an entry's error, such as a nested call's, that was let through by itself or inside an exception group."""
     if isinstance(error, ReachError):
-        return error if error in nested_call_errors else None
+        return error if error in final_errors else None
     # Python 3.10 has no `ExceptionGroup`, so a group is recognised by its attribute.
     members = getattr(error, "exceptions", None)
     if not isinstance(members, tuple):
         return None
     for member in members:
-        found = _find_nested_call_error(member, nested_call_errors)
+        found = find_final_error(member, final_errors)
         if found is not None:
             return found
     return None
 
 
-def _truncate(message: str) -> bytes:
+def truncate(message: str) -> bytes:
     return _json.utf8(message[:_MAX_MESSAGE_CHARS])

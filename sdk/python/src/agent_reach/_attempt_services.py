@@ -25,3 +25,12 @@ class AttemptServices:
         self.start_announcer = StartAnnouncer(stream)
         self.record_duration: Callable[[str, Outcome, float], None] | None = None
         """If the agent serves metrics, this gets the skill, the outcome and the seconds of each handler."""
+        self.awaiting_confirmation: set[Callable[[], None]] = set()
+        """Each of these is called once, when the hub has confirmed that the agent is alive."""
+        skills = stream.hello.card.skills
+        self._suspend_after_ms_by_skill = {
+            skill.name: skill.suspend_after_ms for skill in skills if skill.HasField("suspend_after_ms")
+        }
+
+    def suspend_after_ms(self, skill: str) -> int:
+        return self._suspend_after_ms_by_skill.get(skill, self.settings.suspend_after_ms)

@@ -21,6 +21,13 @@ class CallbackQueue:
             self._is_scheduled = True
             self.loop.call_soon_threadsafe(self._run_callbacks)
 
+    def post_unless_closed(self, callback: Callable[..., object], *args: Any) -> None:
+        """Like `post`, for a loop of the user's, which may have been closed."""
+        try:
+            self.post(callback, *args)
+        except RuntimeError:
+            self._callbacks.clear()
+
     def _run_callbacks(self) -> None:
         # The flag is cleared first. So a callback that is posted from here on is either counted below, or schedules
         # another run.

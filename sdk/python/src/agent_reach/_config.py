@@ -19,6 +19,7 @@ _ALLOWED_RANGES = {
     "agent.heartbeat_timeout_ms": (3, math.inf),
     "agent.max_task_concurrency": (1, math.inf),
     "agent.drain_timeout_ms": (0, math.inf),
+    "agent.suspend_after_ms": (0, math.inf),
     "protocol.request_timeout_ms": (1, math.inf),
     "protocol.retry.max_retries": (0, math.inf),
     "protocol.retry.backoff_base_ms": (0, math.inf),

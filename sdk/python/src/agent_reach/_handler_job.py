@@ -3,7 +3,6 @@
 import asyncio
 import threading
 import time
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +16,7 @@ from ._outcome import outcome_of
 from ._runner import Job
 from ._running_handler import RunningHandler
 from .context import AttemptHandle, Context
-from .errors import PermanentError, ReachError
+from .errors import PermanentError
 
 
 class _AgentUnconfirmedError(Exception):
@@ -41,8 +40,6 @@ class HandlerJob(Job):
         super().__init__(self._handler, RunningHandler(services.settings.hub.endpoint, delivery.context))
         self.attempt_id = delivery.attempt_id
         self.has_started = False
-        # The references are weak, so that a long handler does not keep every error that it has caught.
-        self.nested_call_errors: weakref.WeakSet[ReachError] = weakref.WeakSet()
         self._attempt = attempt
         self._services = services
         self._on_result = on_result
@@ -65,6 +62,9 @@ class HandlerJob(Job):
         settings = self._services.settings
         payload = json_value(self._attempt.delivery.payload)
         context = Context(self._attempt, settings.call_defaults)
+        if self._attempt.delivery.has_journal:
+            # The handler may be durable by its stored entries, and must then be unloaded by a drain like any other.
+            self._attempt.journal()
         if settings.enable_tracing and _tracing.has_tracer():
             self._span = _tracing.HandlerSpan(self._services.stream.agent_id, self._attempt.delivery)
             return self._span.run(self._handler, payload, context)
@@ -75,6 +75,13 @@ class HandlerJob(Job):
             self._services.sdk_loop_queue.post(self._on_unconfirmed)
             return
         self.running_handler.mark_ended()
+        journal = self._attempt.journal_if_any
+        if journal is not None:
+            journal.on_handler_ended()
+            if journal.is_unloaded:
+                # The attempt has sent its result already. What the handler did with the unloading does not count.
+                self._record_telemetry(pb.AttemptResult(suspended=pb.Suspension()))
+                return
         # The value is written as JSON here and not on the SDK's loop, where the user's code could change it meanwhile.
         result = self._result_of_value(value) if error is None else self._result_of_error(error)
         if self.has_started:
@@ -97,7 +104,14 @@ class HandlerJob(Job):
             return self._result_of_error(error)
 
     def _result_of_error(self, error: BaseException) -> pb.AttemptResult:
-        return result_of_error(self._attempt.delivery, error, self._attempt.is_cancelled, self.nested_call_errors)
+        journal = self._attempt.journal_if_any
+        return result_of_error(
+            self._attempt.delivery,
+            error,
+            was_cancelled=self._attempt.is_cancelled,
+            has_entries=journal is not None and journal.has_entries,
+            final_errors=() if journal is None else journal.final_errors,
+        )
 
     def _record_telemetry(self, result: pb.AttemptResult) -> None:
         record_duration = self._services.record_duration

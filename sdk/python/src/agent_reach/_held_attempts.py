@@ -38,6 +38,12 @@ class HeldAttempts:
         for attempt_id in frame.acks:
             if attempt_id in self._attempts:
                 self._drop(attempt_id)
+        for answer in frame.entries:
+            answered = self._attempts.get(answer.attempt_id)
+            if answered is not None:
+                answered.on_entry_answer(answer)
+        if self._services.awaiting_confirmation and not self._liveness.is_unconfirmed:
+            self._on_confirmed()
         # Slots are filled last, so that a delivery that is cancelled in the same frame never starts.
         self._fill_slots()
 
@@ -46,6 +52,10 @@ class HeldAttempts:
         if self._liveness.is_unconfirmed:
             self._drop_unstarted()
         return list(self._attempts)
+
+    def on_drain(self) -> None:
+        for attempt in list(self._attempts.values()):
+            attempt.on_drain()
 
     def drop_all(self) -> None:
         """Cancels the handlers of an agent that has left."""
@@ -66,7 +76,16 @@ class HeldAttempts:
     def _hold(self, delivery: pb.Attempt) -> None:
         attempt = Attempt(delivery, self, self._services)
         self._attempts[delivery.attempt_id] = attempt
-        self._slot_queue.append(attempt)
+        if delivery.has_journal:
+            attempt.read_journal_and_queue()
+        else:
+            self._slot_queue.append(attempt)
+
+    def _on_confirmed(self) -> None:
+        callbacks = list(self._services.awaiting_confirmation)
+        self._services.awaiting_confirmation.clear()
+        for callback in callbacks:
+            callback()
 
     def _drop(self, attempt_id: str) -> None:
         attempt = self._attempts.pop(attempt_id)

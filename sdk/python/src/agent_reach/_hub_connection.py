@@ -102,7 +102,7 @@ class _ResendPolicy:
         was_being_served = _was_being_served(error, open_for_s=now - self._sent_at)
         if was_being_served or not _is_connection_error(error):
             self._hub.has_reached_hub = True
-        if not _is_temporary(error):
+        if not is_temporary(error):
             raise error
 
         # A long call may live through several outages, and each gets the whole of `resend_for_ms`.
@@ -138,7 +138,8 @@ def _is_connection_error(error: ReachError) -> bool:
     return isinstance(error, ConnectionLostError | NoAnswerError)
 
 
-def _is_temporary(error: ReachError) -> bool:
+def is_temporary(error: ReachError) -> bool:
+    """Whether it may help to send the same request again."""
     # A hub that has no embedding model says `UNAVAILABLE` too, but waiting does not help with that.
     if error.details.get("model") == "missing":
         return False

@@ -46,10 +46,15 @@ def utf8(text: str) -> bytes:
     return text.encode("utf-8", "backslashreplace")
 
 
+def encode(value: Any) -> bytes:
+    """Returns a value's JSON, or raises whatever its conversion raises."""
+    return utf8(_ENCODER.encode(value))
+
+
 def dump(value: Any, subject: str) -> bytes:
     """Returns a value's JSON, or raises an `InvalidArgumentError` that calls the value `subject`."""
     try:
-        return utf8(_ENCODER.encode(value))
+        return encode(value)
     except Exception as error:  # A model's own serializer may raise anything.
         raise InvalidArgumentError(f"{subject} cannot be written as JSON: {error}") from error
 

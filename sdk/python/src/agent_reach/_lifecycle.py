@@ -136,6 +136,7 @@ class AgentLifecycle:
         """Takes no new calls, and waits until the hub says that those in hand have ended."""
         self._stream.hello.draining = True
         self._send_drain_and_goodbye_if_due()
+        self._attempts.on_drain()
         # With no stream and no attempts, there is no reason to wait for a hub that may be gone.
         if not self._stream.is_connected and self._attempts.count == 0:
             return

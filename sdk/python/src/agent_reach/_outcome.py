@@ -8,6 +8,7 @@ from . import _proto as pb
 class Outcome(enum.Enum):
     SUCCEEDED = "succeeded"
     DECLINED = "declined"
+    SUSPENDED = "suspended"
     CANCELLED = "cancelled"
     FAILED = "failed"
 
@@ -18,5 +19,7 @@ def outcome_of(result: pb.AttemptResult, was_cancelled: bool) -> Outcome:
             return Outcome.SUCCEEDED
         case "declined":
             return Outcome.DECLINED
+        case "suspended":
+            return Outcome.SUSPENDED
         case _:
             return Outcome.CANCELLED if was_cancelled else Outcome.FAILED

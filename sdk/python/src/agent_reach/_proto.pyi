@@ -98,100 +98,6 @@ class ObservabilitySection(_Message):
     log_level: str
     def __init__(self, *, enable_tracing: bool | None = ..., metrics_port: int | None = ..., log_level: str | bytes | None = ...) -> None: ...
 
-class Card(_Message):
-    agent_id: str
-    role: str
-    max_task_concurrency: int
-    skills: _Messages[Skill]
-    def __init__(self, *, agent_id: str | bytes | None = ..., role: str | bytes | None = ..., max_task_concurrency: int | None = ..., skills: Iterable[Skill] | None = ...) -> None: ...
-
-class Skill(_Message):
-    name: str
-    description: str
-    examples: _Scalars[str]
-    input_schema: Json
-    output_schema: Json
-    delivery: int
-    requires_approval: str
-    timeout_ms: int
-    max_duration_ms: int
-    fill_defaults: bool
-    def __init__(self, *, name: str | bytes | None = ..., description: str | bytes | None = ..., examples: Iterable[str] | None = ..., input_schema: Json | None = ..., output_schema: Json | None = ..., delivery: int | None = ..., requires_approval: str | bytes | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ..., fill_defaults: bool | None = ...) -> None: ...
-
-class Agent(_Message):
-    agent_id: str
-    role: str
-    status: int
-    skills: _Messages[Skill]
-    max_task_concurrency: int
-    epoch: int
-    slots_in_use: int
-    slots_stuck: int
-    updated_at: Timestamp
-    def __init__(self, *, agent_id: str | bytes | None = ..., role: str | bytes | None = ..., status: int | None = ..., skills: Iterable[Skill] | None = ..., max_task_concurrency: int | None = ..., epoch: int | None = ..., slots_in_use: int | None = ..., slots_stuck: int | None = ..., updated_at: Timestamp | None = ...) -> None: ...
-
-class ListAgentsRequest(_Message):
-    page_size: int
-    page_token: str
-    def __init__(self, *, page_size: int | None = ..., page_token: str | bytes | None = ...) -> None: ...
-
-class ListAgentsResponse(_Message):
-    agents: _Messages[Agent]
-    next_page_token: str
-    def __init__(self, *, agents: Iterable[Agent] | None = ..., next_page_token: str | bytes | None = ...) -> None: ...
-
-class GetAgentRequest(_Message):
-    agent_id: str
-    def __init__(self, *, agent_id: str | bytes | None = ...) -> None: ...
-
-class RemoveAgentRequest(_Message):
-    agent_id: str
-    def __init__(self, *, agent_id: str | bytes | None = ...) -> None: ...
-
-class WatchAgentsRequest(_Message):
-    after_revision: int
-    def __init__(self, *, after_revision: int | None = ...) -> None: ...
-
-class WatchAgentsResponse(_Message):
-    revision: int
-    snapshot: bool
-    agents: _Messages[Agent]
-    removed: _Scalars[str]
-    keepalive: bool
-    def __init__(self, *, revision: int | None = ..., snapshot: bool | None = ..., agents: Iterable[Agent] | None = ..., removed: Iterable[str] | None = ..., keepalive: bool | None = ...) -> None: ...
-
-class Member(_Message):
-    name: str
-    status: int
-    def __init__(self, *, name: str | bytes | None = ..., status: int | None = ...) -> None: ...
-
-class ListMembersRequest(_Message):
-    page_size: int
-    page_token: str
-    def __init__(self, *, page_size: int | None = ..., page_token: str | bytes | None = ...) -> None: ...
-
-class ListMembersResponse(_Message):
-    members: _Messages[Member]
-    next_page_token: str
-    def __init__(self, *, members: Iterable[Member] | None = ..., next_page_token: str | bytes | None = ...) -> None: ...
-
-class AddMemberRequest(_Message):
-    name: str
-    idempotency_key: str
-    def __init__(self, *, name: str | bytes | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
-
-LIST_AGENTS: Rpc[ListAgentsRequest, ListAgentsResponse]
-
-GET_AGENT: Rpc[GetAgentRequest, Agent]
-
-REMOVE_AGENT: Rpc[RemoveAgentRequest, Agent]
-
-WATCH_AGENTS: Rpc[WatchAgentsRequest, WatchAgentsResponse]
-
-LIST_MEMBERS: Rpc[ListMembersRequest, ListMembersResponse]
-
-ADD_MEMBER: Rpc[AddMemberRequest, Member]
-
 class Request(_Message):
     req_id: str
     type: str
@@ -343,109 +249,126 @@ READ_INBOX: Rpc[ReadInboxRequest, ReadInboxResponse]
 
 ACK_MESSAGES: Rpc[AckMessagesRequest, AckMessagesResponse]
 
-class ConnectRequest(_Message):
-    hello: Hello
-    started: _Scalars[str]
-    progress: _Messages[AttemptProgress]
-    lending: _Messages[Lending]
-    results: _Messages[AttemptResult]
-    bids: _Messages[Bid]
-    drain: bool
-    goodbye: Goodbye
-    confirm: int
-    def __init__(self, *, hello: Hello | None = ..., started: Iterable[str] | None = ..., progress: Iterable[AttemptProgress] | None = ..., lending: Iterable[Lending] | None = ..., results: Iterable[AttemptResult] | None = ..., bids: Iterable[Bid] | None = ..., drain: bool | None = ..., goodbye: Goodbye | None = ..., confirm: int | None = ...) -> None: ...
-
-class Hello(_Message):
-    card: Card
-    process_id: str
-    epoch: int
-    held: _Scalars[str]
-    heartbeat_interval_ms: int
-    heartbeat_timeout_ms: int
-    draining: bool
-    def __init__(self, *, card: Card | None = ..., process_id: str | bytes | None = ..., epoch: int | None = ..., held: Iterable[str] | None = ..., heartbeat_interval_ms: int | None = ..., heartbeat_timeout_ms: int | None = ..., draining: bool | None = ...) -> None: ...
-
-class AttemptProgress(_Message):
-    attempt_id: str
-    note: str
-    data: Json
-    def __init__(self, *, attempt_id: str | bytes | None = ..., note: str | bytes | None = ..., data: Json | None = ...) -> None: ...
-
-class Lending(_Message):
-    attempt_id: str
-    waiting: bool
-    def __init__(self, *, attempt_id: str | bytes | None = ..., waiting: bool | None = ...) -> None: ...
-
-class AttemptResult(_Message):
-    attempt_id: str
-    result: Json
-    failure: Failure
-    declined: str
-    def __init__(self, *, attempt_id: str | bytes | None = ..., result: Json | None = ..., failure: Failure | None = ..., declined: str | bytes | None = ...) -> None: ...
-
-class Failure(_Message):
-    message: str
-    permanent: bool
-    cause_code: str
-    oversized_bytes: int
-    def __init__(self, *, message: str | bytes | None = ..., permanent: bool | None = ..., cause_code: str | bytes | None = ..., oversized_bytes: int | None = ...) -> None: ...
-
-class Bid(_Message):
-    offer_id: str
-    value: float
-    declined: bool
-    def __init__(self, *, offer_id: str | bytes | None = ..., value: float | None = ..., declined: bool | None = ...) -> None: ...
-
-class Goodbye(_Message):
-    shutdown: bool
-    def __init__(self, *, shutdown: bool | None = ...) -> None: ...
-
-class ConnectResponse(_Message):
-    welcome: Welcome
-    deliveries: _Messages[Attempt]
-    cancels: _Scalars[str]
-    acks: _Scalars[str]
-    offers: _Messages[Offer]
-    drained: bool
-    reconnect: bool
-    stop: Stop
-    requests: _Messages[Request]
-    confirmed: int
-    def __init__(self, *, welcome: Welcome | None = ..., deliveries: Iterable[Attempt] | None = ..., cancels: Iterable[str] | None = ..., acks: Iterable[str] | None = ..., offers: Iterable[Offer] | None = ..., drained: bool | None = ..., reconnect: bool | None = ..., stop: Stop | None = ..., requests: Iterable[Request] | None = ..., confirmed: int | None = ...) -> None: ...
-
-class Welcome(_Message):
-    epoch: int
-    heartbeat_interval_ms: int
-    heartbeat_timeout_ms: int
-    max_result_bytes: int
-    def __init__(self, *, epoch: int | None = ..., heartbeat_interval_ms: int | None = ..., heartbeat_timeout_ms: int | None = ..., max_result_bytes: int | None = ...) -> None: ...
-
-class Attempt(_Message):
-    attempt_id: str
-    skill: str
-    payload: Json
-    idempotency_key: str
+class JournalEntry(_Message):
+    kind: int
+    name: str
+    state: int
     attempt: int
-    trace_id: str
-    span_id: str
-    intent: str
-    context: str
-    def __init__(self, *, attempt_id: str | bytes | None = ..., skill: str | bytes | None = ..., payload: Json | None = ..., idempotency_key: str | bytes | None = ..., attempt: int | None = ..., trace_id: str | bytes | None = ..., span_id: str | bytes | None = ..., intent: str | bytes | None = ..., context: str | bytes | None = ...) -> None: ...
+    result: Json
+    error: Error
+    started_at: Timestamp
+    finished_at: Timestamp
+    id: str
+    due_at: Timestamp
+    req_id: str
+    request: Request
+    call: NestedCall
+    order: int
+    replayed: bool
+    kept: bool
+    def __init__(self, *, kind: int | None = ..., name: str | bytes | None = ..., state: int | None = ..., attempt: int | None = ..., result: Json | None = ..., error: Error | None = ..., started_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., id: str | bytes | None = ..., due_at: Timestamp | None = ..., req_id: str | bytes | None = ..., request: Request | None = ..., call: NestedCall | None = ..., order: int | None = ..., replayed: bool | None = ..., kept: bool | None = ...) -> None: ...
 
-class Offer(_Message):
-    offer_id: str
-    skill: str
-    intent: str
-    payload: Json
-    score: float
-    def __init__(self, *, offer_id: str | bytes | None = ..., skill: str | bytes | None = ..., intent: str | bytes | None = ..., payload: Json | None = ..., score: float | None = ...) -> None: ...
+class NestedCall(_Message):
+    idempotency_key: str
+    agent_id: str
+    attempts: int
+    guarded: bool
+    def __init__(self, *, idempotency_key: str | bytes | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., guarded: bool | None = ...) -> None: ...
 
-class Stop(_Message):
-    reason: int
-    message: str
-    def __init__(self, *, reason: int | None = ..., message: str | bytes | None = ...) -> None: ...
+class Card(_Message):
+    agent_id: str
+    role: str
+    max_task_concurrency: int
+    skills: _Messages[Skill]
+    def __init__(self, *, agent_id: str | bytes | None = ..., role: str | bytes | None = ..., max_task_concurrency: int | None = ..., skills: Iterable[Skill] | None = ...) -> None: ...
 
-CONNECT: Rpc[ConnectRequest, ConnectResponse]
+class Skill(_Message):
+    name: str
+    description: str
+    examples: _Scalars[str]
+    input_schema: Json
+    output_schema: Json
+    delivery: int
+    requires_approval: str
+    timeout_ms: int
+    max_duration_ms: int
+    fill_defaults: bool
+    suspend_after_ms: int
+    def __init__(self, *, name: str | bytes | None = ..., description: str | bytes | None = ..., examples: Iterable[str] | None = ..., input_schema: Json | None = ..., output_schema: Json | None = ..., delivery: int | None = ..., requires_approval: str | bytes | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ..., fill_defaults: bool | None = ..., suspend_after_ms: int | None = ...) -> None: ...
+
+class Agent(_Message):
+    agent_id: str
+    role: str
+    status: int
+    skills: _Messages[Skill]
+    max_task_concurrency: int
+    epoch: int
+    slots_in_use: int
+    slots_stuck: int
+    updated_at: Timestamp
+    def __init__(self, *, agent_id: str | bytes | None = ..., role: str | bytes | None = ..., status: int | None = ..., skills: Iterable[Skill] | None = ..., max_task_concurrency: int | None = ..., epoch: int | None = ..., slots_in_use: int | None = ..., slots_stuck: int | None = ..., updated_at: Timestamp | None = ...) -> None: ...
+
+class ListAgentsRequest(_Message):
+    page_size: int
+    page_token: str
+    def __init__(self, *, page_size: int | None = ..., page_token: str | bytes | None = ...) -> None: ...
+
+class ListAgentsResponse(_Message):
+    agents: _Messages[Agent]
+    next_page_token: str
+    def __init__(self, *, agents: Iterable[Agent] | None = ..., next_page_token: str | bytes | None = ...) -> None: ...
+
+class GetAgentRequest(_Message):
+    agent_id: str
+    def __init__(self, *, agent_id: str | bytes | None = ...) -> None: ...
+
+class RemoveAgentRequest(_Message):
+    agent_id: str
+    def __init__(self, *, agent_id: str | bytes | None = ...) -> None: ...
+
+class WatchAgentsRequest(_Message):
+    after_revision: int
+    def __init__(self, *, after_revision: int | None = ...) -> None: ...
+
+class WatchAgentsResponse(_Message):
+    revision: int
+    snapshot: bool
+    agents: _Messages[Agent]
+    removed: _Scalars[str]
+    keepalive: bool
+    def __init__(self, *, revision: int | None = ..., snapshot: bool | None = ..., agents: Iterable[Agent] | None = ..., removed: Iterable[str] | None = ..., keepalive: bool | None = ...) -> None: ...
+
+class Member(_Message):
+    name: str
+    status: int
+    def __init__(self, *, name: str | bytes | None = ..., status: int | None = ...) -> None: ...
+
+class ListMembersRequest(_Message):
+    page_size: int
+    page_token: str
+    def __init__(self, *, page_size: int | None = ..., page_token: str | bytes | None = ...) -> None: ...
+
+class ListMembersResponse(_Message):
+    members: _Messages[Member]
+    next_page_token: str
+    def __init__(self, *, members: Iterable[Member] | None = ..., next_page_token: str | bytes | None = ...) -> None: ...
+
+class AddMemberRequest(_Message):
+    name: str
+    idempotency_key: str
+    def __init__(self, *, name: str | bytes | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
+
+LIST_AGENTS: Rpc[ListAgentsRequest, ListAgentsResponse]
+
+GET_AGENT: Rpc[GetAgentRequest, Agent]
+
+REMOVE_AGENT: Rpc[RemoveAgentRequest, Agent]
+
+WATCH_AGENTS: Rpc[WatchAgentsRequest, WatchAgentsResponse]
+
+LIST_MEMBERS: Rpc[ListMembersRequest, ListMembersResponse]
+
+ADD_MEMBER: Rpc[AddMemberRequest, Member]
 
 class CallRequest(_Message):
     reach: CallHeader
@@ -457,7 +380,8 @@ class CallRequest(_Message):
     strategy: int
     routing: Routing
     parent: Parent
-    def __init__(self, *, reach: CallHeader | None = ..., to: str | bytes | None = ..., intent: str | bytes | None = ..., payload: Json | None = ..., idempotency_key: str | bytes | None = ..., priority: int | None = ..., strategy: int | None = ..., routing: Routing | None = ..., parent: Parent | None = ...) -> None: ...
+    wait: bool
+    def __init__(self, *, reach: CallHeader | None = ..., to: str | bytes | None = ..., intent: str | bytes | None = ..., payload: Json | None = ..., idempotency_key: str | bytes | None = ..., priority: int | None = ..., strategy: int | None = ..., routing: Routing | None = ..., parent: Parent | None = ..., wait: bool | None = ...) -> None: ...
 
 class CallHeader(_Message):
     version: str
@@ -474,7 +398,8 @@ class CallHeader(_Message):
 class Parent(_Message):
     context: str
     occurrence: int
-    def __init__(self, *, context: str | bytes | None = ..., occurrence: int | None = ...) -> None: ...
+    step_id: str
+    def __init__(self, *, context: str | bytes | None = ..., occurrence: int | None = ..., step_id: str | bytes | None = ...) -> None: ...
 
 class CallResponse(_Message):
     result: Json
@@ -487,7 +412,9 @@ class CallResponse(_Message):
     error: Error
     idempotency_key: str
     route: Candidate
-    def __init__(self, *, result: Json | None = ..., skill: str | bytes | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., deduplicated: bool | None = ..., trace_id: str | bytes | None = ..., state: int | None = ..., error: Error | None = ..., idempotency_key: str | bytes | None = ..., route: Candidate | None = ...) -> None: ...
+    reason: str
+    unreceived: _Messages[Json]
+    def __init__(self, *, result: Json | None = ..., skill: str | bytes | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., deduplicated: bool | None = ..., trace_id: str | bytes | None = ..., state: int | None = ..., error: Error | None = ..., idempotency_key: str | bytes | None = ..., route: Candidate | None = ..., reason: str | bytes | None = ..., unreceived: Iterable[Json] | None = ...) -> None: ...
 
 class CallEvent(_Message):
     id: int
@@ -497,7 +424,8 @@ class CallEvent(_Message):
     response: CallResponse
     error: Error
     keepalive: bool
-    def __init__(self, *, id: int | None = ..., started: Started | None = ..., progress: Progress | None = ..., waiting: str | bytes | None = ..., response: CallResponse | None = ..., error: Error | None = ..., keepalive: bool | None = ...) -> None: ...
+    only_waits: bool
+    def __init__(self, *, id: int | None = ..., started: Started | None = ..., progress: Progress | None = ..., waiting: str | bytes | None = ..., response: CallResponse | None = ..., error: Error | None = ..., keepalive: bool | None = ..., only_waits: bool | None = ...) -> None: ...
 
 class Started(_Message):
     agent_id: str
@@ -528,6 +456,27 @@ class GetCallRequest(_Message):
 class CancelCallRequest(_Message):
     idempotency_key: str
     def __init__(self, *, idempotency_key: str | bytes | None = ...) -> None: ...
+
+class SendToCallRequest(_Message):
+    key: str
+    data: Json
+    idempotency_key: str
+    def __init__(self, *, key: str | bytes | None = ..., data: Json | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
+
+class SendToCallResponse(_Message):
+    deduplicated: bool
+    def __init__(self, *, deduplicated: bool | None = ...) -> None: ...
+
+class GetJournalRequest(_Message):
+    idempotency_key: str
+    page_size: int
+    page_token: str
+    def __init__(self, *, idempotency_key: str | bytes | None = ..., page_size: int | None = ..., page_token: str | bytes | None = ...) -> None: ...
+
+class GetJournalResponse(_Message):
+    entries: _Messages[JournalEntry]
+    next_page_token: str
+    def __init__(self, *, entries: Iterable[JournalEntry] | None = ..., next_page_token: str | bytes | None = ...) -> None: ...
 
 class RouteRequest(_Message):
     intent: str
@@ -569,6 +518,166 @@ CALL_BATCH: Rpc[CallBatchRequest, CallBatchResponse]
 GET_CALL: Rpc[GetCallRequest, CallResponse]
 
 CANCEL_CALL: Rpc[CancelCallRequest, CallResponse]
+
+SEND_TO_CALL: Rpc[SendToCallRequest, SendToCallResponse]
+
+GET_JOURNAL: Rpc[GetJournalRequest, GetJournalResponse]
+
+class ConnectRequest(_Message):
+    hello: Hello
+    started: _Scalars[str]
+    progress: _Messages[AttemptProgress]
+    lending: _Messages[Lending]
+    results: _Messages[AttemptResult]
+    bids: _Messages[Bid]
+    drain: bool
+    goodbye: Goodbye
+    confirm: int
+    entries: _Messages[EntryRequest]
+    def __init__(self, *, hello: Hello | None = ..., started: Iterable[str] | None = ..., progress: Iterable[AttemptProgress] | None = ..., lending: Iterable[Lending] | None = ..., results: Iterable[AttemptResult] | None = ..., bids: Iterable[Bid] | None = ..., drain: bool | None = ..., goodbye: Goodbye | None = ..., confirm: int | None = ..., entries: Iterable[EntryRequest] | None = ...) -> None: ...
+
+class Hello(_Message):
+    card: Card
+    process_id: str
+    epoch: int
+    held: _Scalars[str]
+    heartbeat_interval_ms: int
+    heartbeat_timeout_ms: int
+    draining: bool
+    stream_number: int
+    def __init__(self, *, card: Card | None = ..., process_id: str | bytes | None = ..., epoch: int | None = ..., held: Iterable[str] | None = ..., heartbeat_interval_ms: int | None = ..., heartbeat_timeout_ms: int | None = ..., draining: bool | None = ..., stream_number: int | None = ...) -> None: ...
+
+class AttemptProgress(_Message):
+    attempt_id: str
+    note: str
+    data: Json
+    def __init__(self, *, attempt_id: str | bytes | None = ..., note: str | bytes | None = ..., data: Json | None = ...) -> None: ...
+
+class Lending(_Message):
+    attempt_id: str
+    waiting: bool
+    step_running: bool
+    def __init__(self, *, attempt_id: str | bytes | None = ..., waiting: bool | None = ..., step_running: bool | None = ...) -> None: ...
+
+class EntryRequest(_Message):
+    attempt_id: str
+    request_id: int
+    entry_id: str
+    step_began: str
+    step_ended: StepEnding
+    sleep_ms: int
+    ask: CreateRequestRequest
+    receive: Receive
+    call: CallRequest
+    keep: bool
+    repeat: bool
+    abandon: bool
+    def __init__(self, *, attempt_id: str | bytes | None = ..., request_id: int | None = ..., entry_id: str | bytes | None = ..., step_began: str | bytes | None = ..., step_ended: StepEnding | None = ..., sleep_ms: int | None = ..., ask: CreateRequestRequest | None = ..., receive: Receive | None = ..., call: CallRequest | None = ..., keep: bool | None = ..., repeat: bool | None = ..., abandon: bool | None = ...) -> None: ...
+
+class StepEnding(_Message):
+    name: str
+    result: Json
+    error: Error
+    took_us: int
+    def __init__(self, *, name: str | bytes | None = ..., result: Json | None = ..., error: Error | None = ..., took_us: int | None = ...) -> None: ...
+
+class Receive(_Message):
+    timeout_ms: int
+    def __init__(self, *, timeout_ms: int | None = ...) -> None: ...
+
+class EntryAnswer(_Message):
+    attempt_id: str
+    request_id: int
+    ended: JournalEntry
+    refusal: Error
+    done: bool
+    wait: EntryWait
+    def __init__(self, *, attempt_id: str | bytes | None = ..., request_id: int | None = ..., ended: JournalEntry | None = ..., refusal: Error | None = ..., done: bool | None = ..., wait: EntryWait | None = ...) -> None: ...
+
+class EntryWait(_Message):
+    only_waits: bool
+    remaining_ms: int
+    def __init__(self, *, only_waits: bool | None = ..., remaining_ms: int | None = ...) -> None: ...
+
+class AttemptResult(_Message):
+    attempt_id: str
+    result: Json
+    failure: Failure
+    declined: str
+    suspended: Suspension
+    def __init__(self, *, attempt_id: str | bytes | None = ..., result: Json | None = ..., failure: Failure | None = ..., declined: str | bytes | None = ..., suspended: Suspension | None = ...) -> None: ...
+
+class Suspension(_Message):
+    entry_ids: _Scalars[str]
+    def __init__(self, *, entry_ids: Iterable[str] | None = ...) -> None: ...
+
+class Failure(_Message):
+    message: str
+    permanent: bool
+    cause_code: str
+    oversized_bytes: int
+    def __init__(self, *, message: str | bytes | None = ..., permanent: bool | None = ..., cause_code: str | bytes | None = ..., oversized_bytes: int | None = ...) -> None: ...
+
+class Bid(_Message):
+    offer_id: str
+    value: float
+    declined: bool
+    def __init__(self, *, offer_id: str | bytes | None = ..., value: float | None = ..., declined: bool | None = ...) -> None: ...
+
+class Goodbye(_Message):
+    shutdown: bool
+    def __init__(self, *, shutdown: bool | None = ...) -> None: ...
+
+class ConnectResponse(_Message):
+    welcome: Welcome
+    deliveries: _Messages[Attempt]
+    cancels: _Scalars[str]
+    acks: _Scalars[str]
+    offers: _Messages[Offer]
+    drained: bool
+    reconnect: bool
+    stop: Stop
+    requests: _Messages[Request]
+    confirmed: int
+    entries: _Messages[EntryAnswer]
+    def __init__(self, *, welcome: Welcome | None = ..., deliveries: Iterable[Attempt] | None = ..., cancels: Iterable[str] | None = ..., acks: Iterable[str] | None = ..., offers: Iterable[Offer] | None = ..., drained: bool | None = ..., reconnect: bool | None = ..., stop: Stop | None = ..., requests: Iterable[Request] | None = ..., confirmed: int | None = ..., entries: Iterable[EntryAnswer] | None = ...) -> None: ...
+
+class Welcome(_Message):
+    epoch: int
+    heartbeat_interval_ms: int
+    heartbeat_timeout_ms: int
+    max_result_bytes: int
+    def __init__(self, *, epoch: int | None = ..., heartbeat_interval_ms: int | None = ..., heartbeat_timeout_ms: int | None = ..., max_result_bytes: int | None = ...) -> None: ...
+
+class Attempt(_Message):
+    attempt_id: str
+    skill: str
+    payload: Json
+    idempotency_key: str
+    attempt: int
+    trace_id: str
+    span_id: str
+    intent: str
+    context: str
+    has_journal: bool
+    lineage: str
+    at_most_once: bool
+    def __init__(self, *, attempt_id: str | bytes | None = ..., skill: str | bytes | None = ..., payload: Json | None = ..., idempotency_key: str | bytes | None = ..., attempt: int | None = ..., trace_id: str | bytes | None = ..., span_id: str | bytes | None = ..., intent: str | bytes | None = ..., context: str | bytes | None = ..., has_journal: bool | None = ..., lineage: str | bytes | None = ..., at_most_once: bool | None = ...) -> None: ...
+
+class Offer(_Message):
+    offer_id: str
+    skill: str
+    intent: str
+    payload: Json
+    score: float
+    def __init__(self, *, offer_id: str | bytes | None = ..., skill: str | bytes | None = ..., intent: str | bytes | None = ..., payload: Json | None = ..., score: float | None = ...) -> None: ...
+
+class Stop(_Message):
+    reason: int
+    message: str
+    def __init__(self, *, reason: int | None = ..., message: str | bytes | None = ...) -> None: ...
+
+CONNECT: Rpc[ConnectRequest, ConnectResponse]
 
 class CreateRunRequest(_Message):
     graph_name: str
@@ -682,7 +791,8 @@ class RunEvent(_Message):
     progress: Progress
     keepalive: bool
     req_id: str
-    def __init__(self, *, seq: int | None = ..., at: Timestamp | None = ..., node_id: str | bytes | None = ..., item: int | None = ..., state: int | None = ..., run_state: int | None = ..., agent_id: str | bytes | None = ..., skill: str | bytes | None = ..., attempts: int | None = ..., error: Error | None = ..., reason: str | bytes | None = ..., input_sources: Mapping[str, Any] | None = ..., fallback: bool | None = ..., items: int | None = ..., skips_descendants: bool | None = ..., generation: int | None = ..., progress: Progress | None = ..., keepalive: bool | None = ..., req_id: str | bytes | None = ...) -> None: ...
+    fresh: bool
+    def __init__(self, *, seq: int | None = ..., at: Timestamp | None = ..., node_id: str | bytes | None = ..., item: int | None = ..., state: int | None = ..., run_state: int | None = ..., agent_id: str | bytes | None = ..., skill: str | bytes | None = ..., attempts: int | None = ..., error: Error | None = ..., reason: str | bytes | None = ..., input_sources: Mapping[str, Any] | None = ..., fallback: bool | None = ..., items: int | None = ..., skips_descendants: bool | None = ..., generation: int | None = ..., progress: Progress | None = ..., keepalive: bool | None = ..., req_id: str | bytes | None = ..., fresh: bool | None = ...) -> None: ...
 
 class ListRunsRequest(_Message):
     page_size: int
@@ -740,7 +850,8 @@ class CancelRunRequest(_Message):
 class RetryRunRequest(_Message):
     run_id: str
     force: bool
-    def __init__(self, *, run_id: str | bytes | None = ..., force: bool | None = ...) -> None: ...
+    fresh: bool
+    def __init__(self, *, run_id: str | bytes | None = ..., force: bool | None = ..., fresh: bool | None = ...) -> None: ...
 
 class GetTraceRequest(_Message):
     trace_id: str

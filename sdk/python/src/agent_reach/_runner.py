@@ -10,7 +10,7 @@ import threading
 from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
-from ._callback_queue import CallbackQueue
+from ._journal.settling import HandlerLoop
 from ._running_handler import RunningHandler, current_handler
 
 _IDLE_THREAD_TIMEOUT_S = 60
@@ -25,6 +25,8 @@ class Job(abc.ABC):
         """This is `None` for a hook, which is part of no call."""
         self.task: asyncio.Task[None] | None = None
         """This is set once the job runs on the user's loop."""
+        self.thread_id: int | None = None
+        """This is set once the job runs on a thread of the pool."""
 
     @abc.abstractmethod
     def call(self) -> Any:
@@ -67,7 +69,7 @@ class UserCodeRunner:
     """
 
     def __init__(self, user_loop: asyncio.AbstractEventLoop) -> None:
-        self._user_loop_queue = CallbackQueue(user_loop)
+        self._user_loop = HandlerLoop(user_loop)
         # An event loop holds only weak references to its tasks.
         self._tasks: set[asyncio.Task[None]] = set()
         self._thread_jobs: queue.SimpleQueue[Job] = queue.SimpleQueue()
@@ -75,8 +77,13 @@ class UserCodeRunner:
 
     def set_user_loop(self, loop: asyncio.AbstractEventLoop) -> None:
         """Async functions run on this loop from now on."""
-        if loop is not self._user_loop_queue.loop:
-            self._user_loop_queue = CallbackQueue(loop)
+        if loop is not self._user_loop.loop:
+            self._user_loop = HandlerLoop(loop)
+
+    def handler_loop(self, loop: asyncio.AbstractEventLoop) -> HandlerLoop:
+        """A handler may also await its entries on a loop of its own making."""
+        user_loop = self._user_loop
+        return user_loop if loop is user_loop.loop else HandlerLoop(loop)
 
     def start(self, job: Job) -> None:
         if job.is_async:
@@ -89,10 +96,14 @@ class UserCodeRunner:
 
     def interrupt(self, job: Job) -> None:
         """Raises `asyncio.CancelledError` in an async function. Nothing can interrupt a plain one."""
-        if job.task is None:
-            return
-        with contextlib.suppress(RuntimeError):  # The loop is closed.
-            job.task.get_loop().call_soon_threadsafe(job.task.cancel)
+        if job.task is not None:
+            self.call_on_loop_of(job, job.task.cancel)
+
+    def call_on_loop_of(self, job: Job, callback: Callable[..., object], *args: Any) -> None:
+        """The job must have a task. Nothing is called if its loop is closed."""
+        assert job.task is not None
+        with contextlib.suppress(RuntimeError):
+            job.task.get_loop().call_soon_threadsafe(callback, *args)
 
     async def run_hook(self, hook: Callable[..., Any], *args: Any) -> HookResult:
         """Runs a hook, and waits for it. If the wait is cancelled, the hook still runs to its end."""
@@ -114,6 +125,7 @@ class UserCodeRunner:
 
     def _run_on_this_thread(self, job: Job) -> None:
         current_handler.set(job.running_handler)
+        job.thread_id = threading.get_ident()
         try:
             value = job.call()
         except BaseException as error:
@@ -126,11 +138,11 @@ class UserCodeRunner:
             job.on_done(value, None)
 
     def _start_on_user_loop(self, job: Job, get_awaitable: Callable[[], Awaitable[Any]]) -> None:
-        if self._user_loop_queue.loop.is_closed():
+        if self._user_loop.loop.is_closed():
             error = RuntimeError("the agent's event loop is closed; keep it running with `await node.serve()`")
             job.on_done(None, error)
             return
-        self._user_loop_queue.post(self._create_task, job, get_awaitable)
+        self._user_loop.callbacks.post(self._create_task, job, get_awaitable)
 
     def _create_task(self, job: Job, get_awaitable: Callable[[], Awaitable[Any]]) -> None:
         job.task = asyncio.create_task(_run_in_task(job, get_awaitable))

@@ -75,7 +75,7 @@ class HandlerSpan:
     def end(self, outcome: Outcome, result: pb.Json) -> None:
         if outcome is Outcome.SUCCEEDED:
             self._capture_content("gen_ai.tool.call.result", result)
-        else:
+        elif outcome is not Outcome.SUSPENDED:
             self._span.set_attribute("error.type", outcome.value)
             self._span.set_status(trace.StatusCode.ERROR, outcome.value)
         self._span.end()

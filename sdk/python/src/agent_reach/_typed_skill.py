@@ -1,5 +1,6 @@
 """Makes a skill's declaration and its handler from a function's name, docstring and type hints."""
 
+import contextlib
 import inspect
 import typing
 from collections.abc import Awaitable, Callable, Mapping
@@ -15,6 +16,8 @@ from ._skill_schema import Schema, UnsupportedHintError, fields_schema, output_s
 from .context import Context
 from .errors import InvalidArgumentError
 from .skills import Handler
+
+_NODE_OPTIONS_ATTRIBUTE = "reach_node_options"
 
 
 class TypedSkill:
@@ -141,6 +144,17 @@ class TypedSkill:
             if alias in payload and alias not in self._parameters:
                 return alias
         return None
+
+
+def remember_options(function: Callable[..., Any], options: Mapping[str, Any]) -> None:
+    """Leaves the options of `@node.skill` on the function, where the test kit finds its schemas."""
+    # A bound method takes no attributes.
+    with contextlib.suppress(AttributeError):
+        setattr(function, _NODE_OPTIONS_ATTRIBUTE, options)
+
+
+def remembered_options(function: Callable[..., Any]) -> Mapping[str, Any]:
+    return getattr(function, _NODE_OPTIONS_ATTRIBUTE, {})
 
 
 def _takes_context(name: str, hint: Any) -> bool:

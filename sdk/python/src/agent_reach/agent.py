@@ -23,8 +23,9 @@ from ._messages.reader import read_message
 from ._messages.to_python import to_dict
 from ._runner import UserCodeRunner
 from ._sigterm import shutting_down_on_sigterm
+from ._timing import check_duration_ms
 from ._transport.endpoint import TransportName
-from ._typed_skill import TypedSkill
+from ._typed_skill import TypedSkill, remember_options
 from .client import Orchestrator
 from .errors import InvalidArgumentError
 from .models import Offer, Request
@@ -44,7 +45,8 @@ class AgentNode(Orchestrator):
     `capabilities` are skills: dicts as in a card, whose handlers `skill` binds, or functions. `agent_id` and `role`
     default to `REACH_AGENT_ID` and `REACH_ROLE`, and the heartbeat's times to the hub's. `connect` waits
     `connect_timeout_ms` for a hub to appear; with `None`, for ever. A stopping agent waits `drain_timeout_ms` for its
-    handlers. With `enable_tracing`, handlers get spans from the program's OpenTelemetry tracer, if it has one.
+    handlers. A durable handler that has only waited for `suspend_after_ms` is unloaded, unless its skill sets another
+    time. With `enable_tracing`, handlers get spans from the program's OpenTelemetry tracer, if it has one.
     `metrics_port` serves `/metrics` and `/readyz`. The other arguments are `Orchestrator`'s.
     """
 
@@ -65,6 +67,7 @@ class AgentNode(Orchestrator):
         heartbeat_timeout_ms: int | None = None,
         connect_timeout_ms: int | None = 30_000,
         drain_timeout_ms: int = 30_000,
+        suspend_after_ms: int = 30_000,
         enable_tracing: bool = True,
         metrics_port: int | None = None,
     ) -> None:
@@ -72,6 +75,7 @@ class AgentNode(Orchestrator):
         self.role = role or os.environ.get("REACH_ROLE", "")
         if not self.agent_id:
             raise InvalidArgumentError("an agent needs an id; give `agent_id` or `agent.id`, or set REACH_AGENT_ID")
+        check_duration_ms(suspend_after_ms, "`suspend_after_ms`")
         self._hello = read_message(
             pb.Hello,
             "the agent",
@@ -93,6 +97,7 @@ class AgentNode(Orchestrator):
             call_defaults=self._call_defaults,
             connect_timeout_ms=connect_timeout_ms,
             drain_timeout_ms=drain_timeout_ms,
+            suspend_after_ms=suspend_after_ms,
             enable_tracing=enable_tracing,
             metrics_port=metrics_port,
         )
@@ -142,6 +147,7 @@ class AgentNode(Orchestrator):
         if target is None:
             return functools.partial(self.skill, **options)
         self._add_typed_skill(target, options)
+        remember_options(target, options)
         return target
 
     @overload

@@ -23,7 +23,20 @@ from ._transport.base import Req, Res
 from ._transport.endpoint import Endpoint, TransportName
 from ._yaml import idempotency_key_in, read_text
 from .errors import InvalidArgumentError, TaskError, TaskFailedError, TaskTimeoutError, TimedOutError
-from .models import CallResult, ErrorInfo, Message, Progress, Receipt, Request, RequestStatus, Route, Run, Teammate
+from .models import (
+    CallResult,
+    ErrorInfo,
+    Journal,
+    JournalEntry,
+    Message,
+    Progress,
+    Receipt,
+    Request,
+    RequestStatus,
+    Route,
+    Run,
+    Teammate,
+)
 
 _MAX_NODES_IN_MESSAGE = 20
 
@@ -83,6 +96,24 @@ class Orchestrator:
                     yield to_model(Progress, event.progress)
                 else:
                     yield to_model(CallResult, event.response)
+
+    async def start_call(self, intent: str, payload: Any = None, **options: Unpack[CallOptions]) -> CallResult:
+        """Stores a call, and returns its `idempotency_key` and `state` at once. The call needs no caller to stay."""
+        request = self._build_call(intent, payload, options)
+        request.wait = False
+        response = await self._hub.unary(pb.CALL, request)
+        return to_model(CallResult, response)
+
+    async def send_to_call(self, key: str, data: Any, *, idempotency_key: str | None = None) -> None:
+        """Keeps a message for the handler of the call with this `key`, which gets it from `context.receive`."""
+        if data is None:
+            raise InvalidArgumentError("a message's data cannot be None, which is what `receive` gives at a timeout")
+        await self._rpc(pb.SEND_TO_CALL, key=key, data=data, idempotency_key=idempotency_key or new_key())
+
+    async def get_journal(self, key: str) -> Journal:
+        """The steps, sleeps, asks, receives and nested calls of the call with this `key`."""
+        pages = await self._all_pages(pb.GET_JOURNAL, {"idempotency_key": key})
+        return Journal([to_model(JournalEntry, entry) for page in pages for entry in page.entries])
 
     async def get_call(self, idempotency_key: str, *, wait_ms: int = 0) -> CallResult:
         """Where a call stands, after waiting up to `wait_ms` (25 s at most) for it to end."""

@@ -1,19 +1,30 @@
 """What a handler knows of its attempt, and what it can do in it."""
 
-import asyncio
-import hashlib
-import itertools
-import json
-from collections.abc import Iterator, Mapping
-from typing import Any, Protocol
+import math
+from collections.abc import Callable, Coroutine, Mapping
+from datetime import timedelta
+from typing import Any, NoReturn, Protocol, TypeVar, overload
 
 from typing_extensions import Unpack
 
-from . import _json, _tracing
+from . import _json
 from . import _proto as pb
 from ._call_options import CallOptions, build_envelope
-from ._messages.to_python import json_value
-from ._sdk_loop import block_on, submit
+from ._journal import ids
+from ._journal.entry import Kind
+from ._journal.journal import Journal
+from ._journal.step_result import result_type_of
+from ._journal.steps import run_step
+from ._journal.waiters import THREAD_WAITER, Waiter, run_blocking
+from ._journal.waits import run_call, run_wait
+from ._messages.reader import read_message
+from ._timing import check_duration_ms, sleep_ms
+from .errors import InvalidArgumentError
+from .models import Request
+
+T = TypeVar("T")
+# What the async methods return. They count their entry when they are called, and do it when this is awaited.
+Pending = Coroutine[Any, Any, T]
 
 
 class AttemptHandle(Protocol):
@@ -21,12 +32,13 @@ class AttemptHandle(Protocol):
 
     delivery: pb.Attempt
     is_cancelled: bool
+    journal_if_any: Journal | None
 
     def report_progress(self, report: pb.AttemptProgress) -> None:
         """Any thread may call this."""
 
-    async def make_nested_call(self, request: pb.CallRequest) -> pb.CallResponse:
-        """This must be awaited on the SDK's loop."""
+    def journal(self) -> Journal:
+        """Returns the journal, which is made at first use. Any thread may call this."""
 
 
 class Context:
@@ -36,12 +48,18 @@ class Context:
         self._attempt = attempt
         self._delivery = attempt.delivery
         self._call_defaults = call_defaults
-        self._occurrence_counters: dict[bytes, Iterator[int]] = {}
 
     @property
     def idempotency_key(self) -> str:
-        """The call's key, the same in every attempt. Pass it to whatever the handler changes."""
-        return self._delivery.idempotency_key
+        """The call's key, or inside a step that step's own. Pass it to whatever the handler changes.
+
+        It is the same in every attempt.
+        """
+        journal = self._attempt.journal_if_any
+        step = None if journal is None else journal.current_scope().step
+        if step is None:
+            return self._delivery.idempotency_key
+        return ids.step_key(self._delivery, step.id)
 
     @property
     def attempt(self) -> int:
@@ -83,49 +101,149 @@ class Context:
         report = pb.AttemptProgress(note=_json.utf8(str(note)), data=_json.to_field(data, "the report's data"))
         self._attempt.report_progress(report)
 
-    async def call(self, intent: str, payload: Any = None, **options: Unpack[CallOptions]) -> Any:
+    @overload
+    def step(self, name: str, fn: Callable[[], Any], *, returns: type[T]) -> Pending[T]: ...
+    @overload
+    def step(self, name: str, fn: Callable[[], Any], *, returns: Any = None) -> Pending[Any]: ...
+    def step(self, name: str, fn: Callable[[], Any], *, returns: Any = None) -> Pending[Any]:
+        """Runs `fn()`, plain or async, and stores its result. If this call runs again, `fn` does not.
+
+        Both times, the result is what comes back from JSON, as the type `returns` if that is given. An exception
+        becomes a `StepError`, unless it is a `PermanentError`.
+        """
+        try:
+            return self._step(name, fn, returns, waiter=None)
+        except InvalidArgumentError as error:
+            return _raise(error)
+
+    def sleep(self, duration: float | timedelta) -> Pending[None]:
+        """Waits for this many seconds, counted from when the call first got here."""
+        try:
+            return self._sleep(duration, waiter=None)
+        except InvalidArgumentError as error:
+            return _raise(error)
+
+    def ask(
+        self,
+        type: str,
+        to: str,
+        payload: Any = None,
+        *,
+        answer_schema: Mapping[str, Any] | None = None,
+        expires_in_ms: int | None = None,
+    ) -> Pending[Request]:
+        """Makes a request, and returns it once it has ended in any way. So check its `approved`."""
+        try:
+            return self._ask(type, to, payload, answer_schema, expires_in_ms, waiter=None)
+        except InvalidArgumentError as error:
+            return _raise(error)
+
+    def receive(self, timeout_ms: int | None = None) -> Pending[Any]:
+        """The data of the next message to this call, or `None` after `timeout_ms`. With 0 it only looks."""
+        try:
+            return self._receive(timeout_ms, waiter=None)
+        except InvalidArgumentError as error:
+            return _raise(error)
+
+    def call(self, intent: str, payload: Any = None, **options: Unpack[CallOptions]) -> Pending[Any]:
         """Makes a nested call. It joins this trace, spends a hop, and borrows this handler's slot while it waits.
 
         If this call runs again, a nested call that had succeeded gives its result again without running.
         """
-        request = self._build_nested_request(intent, payload, options)
-        future = submit(self._attempt.make_nested_call(request))
-        response = await asyncio.wrap_future(future)
-        return json_value(response.result)
+        try:
+            return self._call(intent, payload, options, waiter=None)
+        except InvalidArgumentError as error:
+            return _raise(error)
+
+    @overload
+    def step_sync(self, name: str, fn: Callable[[], Any], *, returns: type[T]) -> T: ...
+    @overload
+    def step_sync(self, name: str, fn: Callable[[], Any], *, returns: Any = None) -> Any: ...
+    def step_sync(self, name: str, fn: Callable[[], Any], *, returns: Any = None) -> Any:
+        """Like `step`, for a handler that is not async."""
+        return run_blocking(self._step(name, fn, returns, THREAD_WAITER))
+
+    def sleep_sync(self, duration: float | timedelta) -> None:
+        """Like `sleep`, for a handler that is not async."""
+        run_blocking(self._sleep(duration, THREAD_WAITER))
+
+    def ask_sync(
+        self,
+        type: str,
+        to: str,
+        payload: Any = None,
+        *,
+        answer_schema: Mapping[str, Any] | None = None,
+        expires_in_ms: int | None = None,
+    ) -> Request:
+        """Like `ask`, for a handler that is not async."""
+        return run_blocking(self._ask(type, to, payload, answer_schema, expires_in_ms, THREAD_WAITER))
+
+    def receive_sync(self, timeout_ms: int | None = None) -> Any:
+        """Like `receive`, for a handler that is not async."""
+        return run_blocking(self._receive(timeout_ms, THREAD_WAITER))
 
     def call_sync(self, intent: str, payload: Any = None, **options: Unpack[CallOptions]) -> Any:
         """Like `call`, for a handler that is not async."""
-        request = self._build_nested_request(intent, payload, options)
-        response = block_on(self._attempt.make_nested_call(request))
-        return json_value(response.result)
+        return run_blocking(self._call(intent, payload, options, THREAD_WAITER))
 
-    def _build_nested_request(self, intent: str, payload: Any, options: Mapping[str, Any]) -> pb.CallRequest:
-        request = build_envelope(intent, payload, options, self._call_defaults)
-        request.parent.context = self._delivery.context
-        span = _tracing.current_ids()
-        if span is not None and span.trace_id == self.trace_id and not request.reach.parent_span_id:
-            request.reach.parent_span_id = span.span_id
-        if not request.idempotency_key:
-            request.parent.occurrence = self._next_occurrence(request)
-        return request
+    # Each of these checks its arguments and counts its entry at once, so that an entry's id never depends on the order
+    # in which tasks are run. With no `waiter`, the entry waits on the loop that awaits it.
 
-    def _next_occurrence(self, request: pb.CallRequest) -> int:
-        """Counts this attempt's earlier calls with the same intent and payload. The hub derives the key from that."""
-        # `setdefault` and `next` are each atomic, so the handler's threads need no lock.
-        counter = self._occurrence_counters.setdefault(_fingerprint(request), itertools.count())
-        return next(counter)
+    def _step(self, name: str, function: Callable[[], Any], returns: Any, waiter: Waiter | None) -> Pending[Any]:
+        if not isinstance(name, str):
+            raise InvalidArgumentError(f"a step's name must be a string, not {name!r:.40}")
+        if not callable(function):
+            raise InvalidArgumentError(
+                f"the step `{name}` needs a function, not {function!r:.40}; write `lambda: work()` for `work()`"
+            )
+        result_type = result_type_of(returns)
+        journal = self._attempt.journal()
+        step = journal.current_scope().new_entry(Kind.STEP, ids.step_stem(name), name)
+        return run_step(journal, step, function, result_type, waiter)
+
+    def _sleep(self, duration: float | timedelta, waiter: Waiter | None) -> Pending[None]:
+        return self._wait(Kind.SLEEP, ids.SLEEP_STEM, pb.EntryRequest(sleep_ms=sleep_ms(duration)), waiter)
+
+    def _ask(
+        self,
+        type: str,
+        to: str,
+        payload: Any,
+        answer_schema: Mapping[str, Any] | None,
+        expires_in_ms: int | None,
+        waiter: Waiter | None,
+    ) -> Pending[Request]:
+        ask = read_message(
+            pb.CreateRequestRequest,
+            "the request",
+            type=type,
+            to=to,
+            payload=payload,
+            answer_schema=answer_schema,
+            expires_in_ms=expires_in_ms,
+        )
+        return self._wait(Kind.ASK, ids.ask_stem(ask), pb.EntryRequest(ask=ask), waiter)
+
+    def _receive(self, timeout_ms: int | None, waiter: Waiter | None) -> Pending[Any]:
+        receive = pb.Receive()
+        if timeout_ms is not None:
+            check_duration_ms(timeout_ms, "the `timeout_ms` of a receive")
+            receive.timeout_ms = math.ceil(timeout_ms)
+        return self._wait(Kind.RECEIVE, ids.RECEIVE_STEM, pb.EntryRequest(receive=receive), waiter)
+
+    def _wait(self, kind: Kind, stem: str, request: pb.EntryRequest, waiter: Waiter | None) -> Pending[Any]:
+        journal = self._attempt.journal()
+        entry = journal.current_scope().new_entry(kind, stem)
+        return run_wait(journal, entry, request, waiter)
+
+    def _call(self, intent: str, payload: Any, options: Mapping[str, Any], waiter: Waiter | None) -> Pending[Any]:
+        call = build_envelope(intent, payload, options, self._call_defaults)
+        journal = self._attempt.journal()
+        entry = journal.current_scope().new_entry(Kind.CALL, ids.call_stem(call), id_suffix=ids.call_suffix(call))
+        return run_call(journal, entry, pb.EntryRequest(call=call), self._delivery, waiter)
 
 
-def _fingerprint(request: pb.CallRequest) -> bytes:
-    """Hashes a call's intent and payload, ignoring the order of keys and how a number is written, as the hub does.
-
-    If two calls looked different here and the same to the hub, both would be occurrence 0, and would share a key.
-    """
-    payload = json.loads(request.payload.text or "{}", parse_int=_normalize_number, parse_float=_normalize_number)
-    canonical_text = json.dumps([request.intent, payload], sort_keys=True)
-    return hashlib.sha256(canonical_text.encode()).digest()
-
-
-def _normalize_number(text: str) -> str:
-    # Adding 0 turns -0.0 into 0.0.
-    return str(float(text) + 0)
+async def _raise(error: Exception) -> NoReturn:
+    """An async method raises when it is awaited, so that `gather` can collect a bad argument like any other error."""
+    raise error

@@ -74,6 +74,12 @@ class AlreadyResolvedError(ReachError):
     code = "ALREADY_RESOLVED"
 
 
+class DivergedError(ReachError):
+    """An earlier attempt asked this `at_most_once` or gated skill for something else."""
+
+    code = "DIVERGED"
+
+
 class CancelledError(ReachError):
     """Somebody cancelled the work. This is an ordinary exception, unlike `asyncio.CancelledError`."""
 
@@ -182,12 +188,32 @@ class AgentStoppedError(ReachError):
     """The hub told this process to stop. `code` is `EVICTED` or `REMOVED`."""
 
 
+class StepError(ReachError):
+    """A step raised an exception. It is the same on replay, and so it has only that exception's type and text.
+
+    If the step let a nested call's error through, `cause_code` and `code` are that error's.
+    """
+
+    def __init__(self, step: str, cause_type: str, cause_message: str, cause_code: str | None = None) -> None:
+        details = {"step": step, "type": cause_type, "message": cause_message, "cause_code": cause_code}
+        super().__init__(f"the step `{step}` failed with {cause_type}: {cause_message}", details)
+        self.step = step
+        self.cause_type = cause_type
+        self.cause_message = cause_message
+        self.cause_code = cause_code
+        self.code = cause_code or HandlerFailedError.code
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Copying and pickling would otherwise call `__init__` with the message alone.
+        return type(self), (self.step, self.cause_type, self.cause_message, self.cause_code)
+
+
 class PermanentError(Exception):
     """Raise it in a handler to fail the call with no retry."""
 
 
 class Decline(Exception):
-    """Raise it in a handler, before any work, or in an offer hook, to let another agent take the call."""
+    """Raise it in a handler, before any entry, or in an offer hook, to let another agent take the call."""
 
 
 class Reject(Exception):

@@ -73,7 +73,10 @@ class Route(_Model, frozen=True):
 
 
 class CallResult(_Model, frozen=True):
-    """Where a call stands: `waiting`, `running`, `succeeded`, `failed`, `timed_out` or `cancelled`."""
+    """Where a call stands: `waiting`, `running`, `suspended`, `succeeded`, `failed`, `timed_out` or `cancelled`.
+
+    `reason` says why it waits or is suspended. `unreceived` has the messages that an ended call never received.
+    """
 
     state: str = ""
     result: Any = None
@@ -85,6 +88,13 @@ class CallResult(_Model, frozen=True):
     idempotency_key: str = ""
     trace_id: str = ""
     route: Candidate | None = None
+    reason: str = ""
+    unreceived: list[Any] = []
+
+    @property
+    def suspended(self) -> bool:
+        """Whether its handler only waits, and has been unloaded."""
+        return self.state == "suspended"
 
 
 class Offer(_Model, frozen=True):
@@ -121,6 +131,48 @@ class Request(_Model, frozen=True):
     created_at: datetime | None = None
     expires_at: datetime | None = None
     decided_at: datetime | None = None
+
+    @property
+    def approved(self) -> bool:
+        """False while it is pending, and after a rejection, an expiry or a withdrawal."""
+        return self.status is RequestStatus.APPROVED
+
+
+class NestedCall(_Model, frozen=True):
+    """A nested call, as its parent's journal has it. It is `guarded` if its skill is `at_most_once` or gated."""
+
+    idempotency_key: str = ""
+    agent_id: str = ""
+    attempts: int = 0
+    guarded: bool = False
+
+
+class JournalEntry(_Model, frozen=True):
+    """One `step`, `sleep`, `ask`, `receive` or nested `call` of a handler.
+
+    `name` is a step's name, a request's type or a call's skill. `state` is `running`, `waiting`, `succeeded`, `failed`
+    or `cancelled`.
+    """
+
+    kind: str = ""
+    name: str = ""
+    state: str = ""
+    attempt: int = 0
+    result: Any = None
+    error: ErrorInfo | None = None
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    id: str = ""
+    due_at: datetime | None = None
+    req_id: str = ""
+    request: Request | None = None
+    call: NestedCall | None = None
+
+
+class Journal(_Model, frozen=True):
+    """What a call's handler has done or waited for, in the order in which it was first stored."""
+
+    entries: list[JournalEntry] = []
 
 
 class Message(_Model, frozen=True):

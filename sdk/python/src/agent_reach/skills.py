@@ -25,6 +25,7 @@ class SkillOptions(TypedDict, total=False):
     timeout_ms: int
     max_duration_ms: int
     fill_defaults: bool
+    suspend_after_ms: int
 
 
 @overload
