@@ -68,7 +68,7 @@ class Slots(Protocol):
 
 
 class Attempt:
-    """Its methods run on the SDK's loop, but for `report_progress` and `journal`. No other thread changes its state."""
+    """Its methods run on the SDK's loop, but for `report_progress` and `journal`. Only that loop changes its state."""
 
     def __init__(self, delivery: pb.Attempt, slots: Slots, services: AttemptServices) -> None:
         self.delivery = delivery

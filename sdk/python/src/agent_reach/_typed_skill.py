@@ -153,8 +153,11 @@ def remember_options(function: Callable[..., Any], options: Mapping[str, Any]) -
         setattr(function, _NODE_OPTIONS_ATTRIBUTE, options)
 
 
-def remembered_options(function: Callable[..., Any]) -> Mapping[str, Any]:
-    return getattr(function, _NODE_OPTIONS_ATTRIBUTE, {})
+def remembered_options(function: Callable[..., Any]) -> Mapping[str, Any] | None:
+    """The options that `@skill` and `@node.skill` gave a function, or `None` if neither has seen it."""
+    if not hasattr(function, "reach_skill") and not hasattr(function, _NODE_OPTIONS_ATTRIBUTE):
+        return None
+    return {**getattr(function, "reach_skill", {}), **getattr(function, _NODE_OPTIONS_ATTRIBUTE, {})}
 
 
 def _takes_context(name: str, hint: Any) -> bool:

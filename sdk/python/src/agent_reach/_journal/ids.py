@@ -58,7 +58,8 @@ def enclosing_ids(entry_id: str) -> Iterator[str]:
 
 
 def _hash(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:_HASH_DIGITS]
+    text = json.dumps(parts, sort_keys=True, ensure_ascii=False, separators=(",", ":"))
+    return hashlib.sha256(_json.utf8(text)).hexdigest()[:_HASH_DIGITS]
 
 
 def _canonical_payload(payload: pb.Json) -> object:

@@ -187,10 +187,10 @@ class Journal:
         with self._lock:
             return list(self._open_waits.values())
 
-    def unload(self, version: int) -> bool:
-        """Stops the handler's entries for a suspension, unless anything has happened since `version`."""
+    def unload(self, version: int | None = None) -> bool:
+        """Stops the handler's entries for a suspension, unless anything has happened since a given `version`."""
         with self._lock:
-            if version != self._version or self._make_stop_error is not None:
+            if version not in (None, self._version) or self._make_stop_error is not None:
                 return False
             self.is_unloaded = True
             self._stop(lambda: Unloaded("the call is suspended, and its handler will run again"))
