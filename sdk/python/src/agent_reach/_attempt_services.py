@@ -19,7 +19,7 @@ class AttemptServices:
         self.settings = settings
         self.stream = stream
         self.runner = runner
-        self.sdk_loop_queue = CallbackQueue(asyncio.get_running_loop())
+        self.sdk_loop_queue = CallbackQueue(asyncio.get_running_loop(), after_batch=stream.outbox.flush)
         """A handler's thread posts here whatever must happen on the SDK's loop."""
         self.progress_sender = ProgressSender(stream)
         self.start_announcer = StartAnnouncer(stream)

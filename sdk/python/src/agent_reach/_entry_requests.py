@@ -4,7 +4,6 @@ import asyncio
 import itertools
 import logging
 import time
-from collections import Counter
 
 from . import _proto as pb
 from ._agent_stream import AgentStream
@@ -21,16 +20,16 @@ _WAIT_ACTIONS = frozenset(["sleep_ms", "ask", "receive", "call"])
 
 
 class _OpenRequest:
-    only_waits = False
-    sleeps_until = 0.0
-    """On the monotonic clock."""
-    resends = 0
-    first_refused_at: float | None = None
-
-    def __init__(self, message: pb.EntryRequest, on_outcome: OutcomeCallback | None) -> None:
+    def __init__(self, request_id: int, message: pb.EntryRequest, on_outcome: OutcomeCallback | None) -> None:
+        self.id = request_id
         self.message = message
         self.action = message.WhichOneof("action")
         self.on_outcome = on_outcome
+        self.only_waits = False
+        self.sleeps_until = 0.0
+        """On the monotonic clock."""
+        self.resends = 0
+        self.first_refused_at: float | None = None
 
 
 class EntryRequests:
@@ -44,7 +43,7 @@ class EntryRequests:
         self._open: dict[int, _OpenRequest] = {}
         self._waits: dict[str, _OpenRequest] = {}
         """The open sleeps, asks, receives and nested calls, by their entries' ids."""
-        self._waits_by_action: Counter[str | None] = Counter()
+        self._nested_calls = 0
         self._only_waiting = 0
 
     @property
@@ -53,7 +52,7 @@ class EntryRequests:
 
     @property
     def has_nested_call(self) -> bool:
-        return self._waits_by_action["call"] > 0
+        return self._nested_calls > 0
 
     @property
     def has_unstored(self) -> bool:
@@ -70,17 +69,20 @@ class EntryRequests:
     def longest_sleep_s(self) -> float:
         return max((request.sleeps_until for request in self._waits.values()), default=0) - time.monotonic()
 
-    def send(self, message: pb.EntryRequest, on_outcome: OutcomeCallback | None) -> None:
+    def send(self, message: pb.EntryRequest, on_outcome: OutcomeCallback | None) -> bool:
+        """Returns whether it is a sleep, an ask, a receive or a nested call."""
         request_id = next(self._request_ids)
         message.attempt_id = self._attempt_id
         message.request_id = request_id
-        request = self._open[request_id] = _OpenRequest(message, on_outcome)
+        request = self._open[request_id] = _OpenRequest(request_id, message, on_outcome)
+        self._write(message)
         if request.action in _WAIT_ACTIONS:
             self._waits[message.entry_id] = request
-            self._waits_by_action[request.action] += 1
-        elif request.action == "abandon" and message.entry_id in self._waits:
+            self._nested_calls += request.action == "call"
+            return True
+        if request.action == "abandon" and message.entry_id in self._waits:
             self._close(self._waits[message.entry_id])
-        self._write(message)
+        return False
 
     def announce_step(self, entry_id: str, name: str) -> None:
         self._write(pb.EntryRequest(attempt_id=self._attempt_id, entry_id=entry_id, step_began=name))
@@ -143,11 +145,11 @@ class EntryRequests:
             self._write(message)
 
     def _close(self, request: _OpenRequest) -> None:
-        del self._open[request.message.request_id]
+        del self._open[request.id]
         self._only_waiting -= request.only_waits
         if request.action in _WAIT_ACTIONS:
             del self._waits[request.message.entry_id]
-            self._waits_by_action[request.action] -= 1
+            self._nested_calls -= request.action == "call"
 
     def _write(self, message: pb.EntryRequest) -> None:
         self._outbox.next_frame(message.ByteSize()).entries.append(message)

@@ -3,6 +3,7 @@
 import asyncio
 import enum
 import time
+import weakref
 from collections.abc import Callable
 from typing import Protocol
 
@@ -11,11 +12,10 @@ from ._attempt_services import AttemptServices
 from ._entry_requests import EntryRequests
 from ._journal.entry import Entry
 from ._journal.host import OutcomeCallback
-from ._journal.journal import Journal
+from ._journal.journal import Activity, Journal
 from ._journal.settling import HandlerLoop
 from ._journal.stored import StoredEntries
 from ._journal.waiters import EntryOutcome
-from ._liveness import ClockReading
 from ._runner import Job
 from ._suspender import Suspender
 
@@ -57,11 +57,12 @@ class JournalLink:
         delivery = attempt.delivery
         self.journal = Journal(self, stored)
         self.max_result_bytes = services.stream.max_result_bytes
-        self._attempt = attempt
+        # The attempt owns the link. With a cycle, its payload would stay in memory until a full garbage collection.
+        self._attempt: LinkedAttempt = weakref.proxy(attempt)
         self._services = services
         self._hello = services.stream.hello
         self._liveness = services.stream.liveness
-        self._post = services.sdk_loop_queue.post
+        self._sdk_loop_queue = services.sdk_loop_queue
         self._requests = EntryRequests(delivery.attempt_id, services.stream, services.settings.hub.resend_for_s)
         suspend_after_s = services.suspend_after_ms(delivery.skill) / 1000
         self._suspender: Suspender | None = None
@@ -69,6 +70,7 @@ class JournalLink:
             self._suspender = Suspender(job, self.journal, self._requests, services, suspend_after_s, attempt.suspend)
 
         self._is_closed = False
+        self._has_announced_start = False
         self._waiting = Waiting.NO
         self._held_outcomes: list[tuple[OutcomeCallback, EntryOutcome]] = []
         """They wait until the handler has its slot back."""
@@ -83,23 +85,28 @@ class JournalLink:
         return self._services.runner.handler_loop(loop)
 
     def send(self, request: pb.EntryRequest, on_outcome: OutcomeCallback | None) -> None:
-        self._post(self._send, request, on_outcome)
+        self._sdk_loop_queue.post(self._send, request, on_outcome)
+
+    def send_after_turn(
+        self, loop: asyncio.AbstractEventLoop, request: pb.EntryRequest, on_outcome: OutcomeCallback
+    ) -> None:
+        self._sdk_loop_queue.post_after_turn(loop, self._send, request, on_outcome)
 
     def may_start_step_at_once(self) -> bool:
-        if self._hello.draining or not self._attempt.has_slot or not self._liveness.allows_start(ClockReading.now()):
+        if self._hello.draining or not self._attempt.has_slot or not self._liveness.allows_start_now():
             return False
         if not self._watches_steps:
             self._watches_steps = True
-            self._post(self._watch_steps)
+            self._sdk_loop_queue.post(self._watch_steps)
         return True
 
     def admit_step(self, step: Entry, start: Callable[[], None]) -> None:
-        self._post(self._queue_step, step, start)
+        self._sdk_loop_queue.post(self._queue_step, step, start)
 
     def on_change(self) -> None:
         if not self._review_is_posted:
             self._review_is_posted = True
-            self._post(self._review_as_posted)
+            self._sdk_loop_queue.post(self._review_as_posted)
 
     # For the attempt
 
@@ -122,8 +129,10 @@ class JournalLink:
         self._is_closed = True
         self.journal.cancel()
         self._requests.forget_all_but_abandons()
+        self._held_outcomes.clear()
         if self._suspender is not None:
             self._suspender.stop()
+            self._suspender = None
         if self._step_timer is not None:
             self._step_timer.cancel()
 
@@ -133,14 +142,15 @@ class JournalLink:
             return
         # This is set before the activity is read, so that no change after that reading can go unheard.
         self.journal.is_watched = True
-        self._update_waiting()
+        activity = self.journal.activity()
+        self._update_waiting(activity)
         if self._attempt.has_slot or self._waiting is not Waiting.NO:
             self._admit_steps()
             self._give_held_outcomes()
         if self._suspender is not None:
             self._suspender.review(self._must_leave())
-        is_plainly_working = self._attempt.has_slot and not self._requests.wait_count and not self._steps_to_admit
-        if is_plainly_working and not self._hello.draining:
+        may_wait = self._requests.wait_count or activity.parked_entries or self._steps_to_admit
+        if self._attempt.has_slot and not may_wait and not self._hello.draining:
             self.journal.is_watched = False
 
     def _review_as_posted(self) -> None:
@@ -150,9 +160,11 @@ class JournalLink:
     def _send(self, request: pb.EntryRequest, on_outcome: OutcomeCallback | None) -> None:
         if self._is_closed:
             return
-        self._attempt.announce_start()
-        self._requests.send(request, on_outcome)
-        if self._requests.wait_count or self.journal.is_watched:
+        if not self._has_announced_start:
+            self._has_announced_start = True
+            self._attempt.announce_start()
+        is_wait = self._requests.send(request, on_outcome)
+        if is_wait or self.journal.is_watched:
             self.review()
 
     def _must_leave(self) -> bool:
@@ -161,8 +173,7 @@ class JournalLink:
             return False
         return self._suspender is not None and not self._attempt.came_during_drain
 
-    def _update_waiting(self) -> None:
-        activity = self.journal.activity()
+    def _update_waiting(self, activity: Activity) -> None:
         self._steps_to_admit = [(step, start) for step, start in self._steps_to_admit if step.is_open]
         has_step_at_work = activity.working_steps > 0 or (bool(self._steps_to_admit) and not self._must_leave())
         if self._requests.has_nested_call:

@@ -59,6 +59,15 @@ def dump(value: Any, subject: str) -> bytes:
         raise InvalidArgumentError(f"{subject} cannot be written as JSON: {error}") from error
 
 
+def parse(text: bytes | str) -> Any:
+    """Gives what `json.loads` gives, several times as fast."""
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        # msgspec refuses half of a surrogate pair, and a number that is too large for a float.
+        return json.loads(text)
+
+
 def to_field(value: Any, subject: str) -> pb.Json | None:
     """Like `dump`, for a `Json` field of a message. `None` leaves the field out."""
     if value is None:

@@ -27,7 +27,7 @@ class ClockReading(NamedTuple):
 
 
 class Liveness:
-    """It sends nothing and reads no clock. Only `allows_start` may be called from outside the SDK's loop."""
+    """It sends nothing. Only `allows_start_now` reads a clock, and only it and `allows_start` are for any thread."""
 
     def __init__(self, now: ClockReading) -> None:
         self.awaited_confirmation: int | None = None
@@ -41,6 +41,12 @@ class Liveness:
     @property
     def is_unconfirmed(self) -> bool:
         return self.awaited_confirmation is not None
+
+    def allows_start_now(self) -> bool:
+        """Like `allows_start` for this moment. Each step asks, and so it reads the two clocks directly."""
+        heard_monotonic_s, heard_wall_s = self._last_heard_at
+        silence_s = max(time.monotonic() - heard_monotonic_s, time.time() - heard_wall_s)
+        return silence_s <= self._max_silence_s and self.awaited_confirmation is None
 
     def allows_start(self, now: ClockReading) -> bool:
         """Whether a handler may start."""

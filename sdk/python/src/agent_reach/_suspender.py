@@ -123,12 +123,13 @@ class Suspender:
         return self._waiting_since + self._suspend_after_s - now
 
     def _unload(self, version: int, entry_ids: list[str]) -> None:
-        if self._job.task is None:
-            self._stop_handler(version, entry_ids)
+        task = self._job.task
+        if task is None:
+            self._stop_handler(version, entry_ids, task)
         else:
-            self._services.runner.call_on_loop_of(self._job, self._stop_handler, version, entry_ids)
+            self._services.runner.call_on_loop_of(self._job, self._stop_handler, version, entry_ids, task)
 
-    def _stop_handler(self, version: int, entry_ids: list[str]) -> None:
+    def _stop_handler(self, version: int, entry_ids: list[str], task: "asyncio.Task[None] | None") -> None:
         """For an async handler this runs on its loop.
 
         Its task is cancelled before any entry fails. Otherwise `asyncio.wait` or a task group would take those entries
@@ -137,5 +138,5 @@ class Suspender:
         if not self._journal.unload(version):
             return
         self._services.sdk_loop_queue.post(self._on_unloaded, entry_ids)
-        if self._job.task is not None:
-            self._job.task.cancel("the call is suspended, and its handler will run again")
+        if task is not None:
+            task.cancel("the call is suspended, and its handler will run again")

@@ -197,13 +197,13 @@ class Context:
             raise InvalidArgumentError(
                 f"the step `{name}` needs a function, not {function!r:.40}; write `lambda: work()` for `work()`"
             )
-        result_type = result_type_of(returns)
-        journal = self._attempt.journal()
-        step = journal.current_scope().new_entry(Kind.STEP, ids.step_stem(name), name)
+        result_type = None if returns is None else result_type_of(returns)
+        journal = self._attempt.journal_if_any or self._attempt.journal()
+        step = journal.current_scope().new_entry("step", ids.step_stem(name), name)
         return run_step(journal, step, function, result_type, waiter)
 
     def _sleep(self, duration: float | timedelta, waiter: Waiter | None) -> Pending[None]:
-        return self._wait(Kind.SLEEP, ids.SLEEP_STEM, pb.EntryRequest(sleep_ms=sleep_ms(duration)), waiter)
+        return self._wait("sleep", ids.SLEEP_STEM, pb.EntryRequest(sleep_ms=sleep_ms(duration)), waiter)
 
     def _ask(
         self,
@@ -223,14 +223,14 @@ class Context:
             answer_schema=answer_schema,
             expires_in_ms=expires_in_ms,
         )
-        return self._wait(Kind.ASK, ids.ask_stem(ask), pb.EntryRequest(ask=ask), waiter)
+        return self._wait("ask", ids.ask_stem(ask), pb.EntryRequest(ask=ask), waiter)
 
     def _receive(self, timeout_ms: int | None, waiter: Waiter | None) -> Pending[Any]:
         receive = pb.Receive()
         if timeout_ms is not None:
             check_duration_ms(timeout_ms, "the `timeout_ms` of a receive")
             receive.timeout_ms = math.ceil(timeout_ms)
-        return self._wait(Kind.RECEIVE, ids.RECEIVE_STEM, pb.EntryRequest(receive=receive), waiter)
+        return self._wait("receive", ids.RECEIVE_STEM, pb.EntryRequest(receive=receive), waiter)
 
     def _wait(self, kind: Kind, stem: str, request: pb.EntryRequest, waiter: Waiter | None) -> Pending[Any]:
         journal = self._attempt.journal()
@@ -240,7 +240,7 @@ class Context:
     def _call(self, intent: str, payload: Any, options: Mapping[str, Any], waiter: Waiter | None) -> Pending[Any]:
         call = build_envelope(intent, payload, options, self._call_defaults)
         journal = self._attempt.journal()
-        entry = journal.current_scope().new_entry(Kind.CALL, ids.call_stem(call), id_suffix=ids.call_suffix(call))
+        entry = journal.current_scope().new_entry("call", ids.call_stem(call), id_suffix=ids.call_suffix(call))
         return run_call(journal, entry, pb.EntryRequest(call=call), self._delivery, waiter)
 
 

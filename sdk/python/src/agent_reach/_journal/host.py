@@ -25,6 +25,11 @@ class JournalHost(Protocol):
     def send(self, request: pb.EntryRequest, on_outcome: OutcomeCallback | None) -> None:
         """Sends a request, and calls back with its last answer. A `done` comes as an empty entry."""
 
+    def send_after_turn(
+        self, loop: asyncio.AbstractEventLoop, request: pb.EntryRequest, on_outcome: OutcomeCallback
+    ) -> None:
+        """Like `send`, from the running `loop`. It may wait for that loop's next turn, to share a frame with others."""
+
     def may_start_step_at_once(self) -> bool:
         """If it does not say so, the step must ask with `admit_step`."""
 

@@ -5,13 +5,13 @@ import functools
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
 from .. import _proto as pb
 from .._hub_connection import is_temporary
 from ..errors import CancelledError, InvalidArgumentError, ReachError
-from .entry import Entry, Kind, Scope, current_step
+from .entry import Entry, Scope, current_step
 from .host import JournalHost
 from .ids import MAX_ID_BYTES
 from .stored import StoredEntries, state_of
@@ -63,8 +63,9 @@ class Journal:
         self._open_waits: dict[str, Entry] = {}
         """The open entries that are not steps."""
         self._open_receives: dict[str, Entry] = {}
-        self._started_steps = 0
-        self._working_steps = 0
+        self._started_steps: set[Entry] = set()
+        self._working_steps: set[Entry] = set()
+        """The started steps inside which no entry is open."""
         self._parked_entries = 0
         self._ids_to_keep: list[str] = []
         self._unanswered_keeps = 0
@@ -73,35 +74,39 @@ class Journal:
     # For the code of entries, in the order of use
 
     def current_scope(self) -> Scope:
-        scope = current_step.get()
-        if scope is None or scope.owner is not self._top_scope.owner:
+        step = current_step.get()
+        if step is None or step.scope.owner is not self._top_scope.owner:
             return self._top_scope
-        return scope
+        with self._lock:
+            if step.inner_scope is None:
+                step.inner_scope = Scope(step.scope.owner, step)
+            return step.inner_scope
 
     def begin(self, entry: Entry, waiter: Waiter | None) -> pb.JournalEntry | None:
-        """Opens an entry, and returns its stored outcome if that is replayed. No `waiter` means the running loop."""
+        """Opens an entry, and returns its stored outcome if that is replayed. No `waiter` means the running loop.
+
+        A new step that has nothing to wait for is also marked as started, and then has its `started_at`.
+        """
         if entry.scope.step is not None and len(entry.id.encode()) > MAX_ID_BYTES:
             raise InvalidArgumentError(f"steps are nested too deep: an entry's id has at most {MAX_ID_BYTES} bytes")
         with self._lock:
-            self._raise_if_stopped()
-            if entry.kind is Kind.STEP and entry.name in entry.scope.unfinished_steps:
-                raise InvalidArgumentError(
-                    f"another step named `{entry.name}` is unfinished; "
-                    f'put what differs between them into the name, as in f"{entry.name} {{item}}"'
-                )
-            entry.waiter = waiter or self._loop_waiter()
+            self.raise_if_stopped()
+            entry.waiter = waiter or self._loop_waiters.get(asyncio.get_running_loop()) or self._new_loop_waiter()
             if self._open_receives:
                 self._abandon_cancelled_receives()
             self._open(entry)
             if self._ids_to_keep and self.is_durable:
                 self._send_keeps()
-            return self._stored.to_replay.pop(entry.id, None)
+            stored = self._stored.to_replay.pop(entry.id, None)
+            if stored is None and entry.kind == "step" and self.is_clear(entry):
+                self._try_to_start(entry)
+            return stored
 
     async def replay(self, entry: Entry, stored: pb.JournalEntry) -> pb.JournalEntry:
         """Returns a stored outcome in its turn. It changes nothing outside, and so it need not wait for the keeps."""
         entry.is_kept = stored.kept
         with self._lock:
-            self._raise_if_stopped()
+            self.raise_if_stopped()
             signal = entry.signal = entry.waiter.new_signal()
             for call_id in self._stored.guarded_calls_in(entry.id):
                 self.host.send(pb.EntryRequest(entry_id=call_id, repeat=True), None)
@@ -110,7 +115,7 @@ class Journal:
             else:
                 entry.waiter.replay(signal, stored)
         await entry.waiter.wait(signal)
-        self._raise_if_stopped()
+        self.raise_if_stopped()
         return stored
 
     def is_clear(self, entry: Entry) -> bool:
@@ -124,17 +129,15 @@ class Journal:
         if self._stored.to_replay or entry.waiter.is_replaying:
             await self._wait(entry, lambda: entry.waiter.wake_after_replay(entry.signal))
 
-    def try_start_step(self, step: Entry) -> bool:
-        """Marks the step's code as running, if that needs no word from the host. If not, `wait_to_start_step`."""
-        with self._lock:
-            self._raise_if_stopped()
-            # While another kind of entry is open, the handler's slot may be lent at any moment.
-            if self._open_waits or not self.host.may_start_step_at_once():
-                return False
-            self._mark_started(step)
-            return True
-
     async def wait_to_start_step(self, step: Entry) -> None:
+        """Returns once the step is marked as started."""
+        await self.wait_until_clear(step)
+        with self._lock:
+            self.raise_if_stopped()
+            self._try_to_start(step)
+        if step.started_at is not None:
+            return
+
         def start() -> None:
             with self._lock:
                 if step.is_open:
@@ -143,16 +146,25 @@ class Journal:
 
         await self._wait(step, lambda: self.host.admit_step(step, start))
 
-    async def request(self, entry: Entry, request: pb.EntryRequest) -> EntryOutcome:
-        """Sends the request that does an entry, and returns its outcome in its turn."""
+    def request(self, entry: Entry, request: pb.EntryRequest) -> Awaitable[EntryOutcome]:
+        """Sends the request that does an entry. Await its outcome, and then call `raise_if_stopped`."""
+        waiter = entry.waiter
+        on_outcome = functools.partial(self._on_outcome, entry)
         with self._lock:
-            self._raise_if_stopped()
-            signal = entry.signal = entry.waiter.new_signal()
+            self.raise_if_stopped()
+            signal = entry.signal = waiter.new_signal()
             entry.needs_announcement = False
-            self.host.send(request, functools.partial(self._on_outcome, entry))
-        outcome: EntryOutcome = await entry.waiter.wait(signal)
-        self._raise_if_stopped()
-        return outcome
+            # Any other entry goes at once, so that the hub can work on it even if the handler now blocks its loop.
+            if entry.kind == "step" and waiter.loop is not None:
+                self.host.send_after_turn(waiter.loop, request, on_outcome)
+            else:
+                self.host.send(request, on_outcome)
+        return waiter.wait(signal)
+
+    def raise_if_stopped(self) -> None:
+        """The end of the attempt ends every wait, with no outcome."""
+        if self._make_stop_error is not None:
+            raise self._make_stop_error()
 
     def end(self, entry: Entry, must_keep: bool) -> None:
         """The handler has been given the outcome. Any entry that did not succeed is one to keep."""
@@ -176,8 +188,8 @@ class Journal:
     def activity(self) -> Activity:
         with self._lock:
             open_entries = len(self._open_steps) + len(self._open_waits)
-            awaited_entries = open_entries - self._started_steps - self._parked_entries
-            return Activity(self._version, self._working_steps, awaited_entries, self._parked_entries)
+            awaited_entries = open_entries - len(self._started_steps) - self._parked_entries
+            return Activity(self._version, len(self._working_steps), awaited_entries, self._parked_entries)
 
     def open_steps(self) -> list[Entry]:
         with self._lock:
@@ -212,23 +224,21 @@ class Journal:
 
     async def _wait(self, entry: Entry, arrange_wake: Callable[[], None]) -> None:
         with self._lock:
-            self._raise_if_stopped()
+            self.raise_if_stopped()
             signal = entry.signal = entry.waiter.new_signal()
             arrange_wake()
         await entry.waiter.wait(signal)
-        self._raise_if_stopped()
-
-    def _raise_if_stopped(self) -> None:
-        if self._make_stop_error is not None:
-            raise self._make_stop_error()
+        self.raise_if_stopped()
 
     def _on_outcome(self, entry: Entry, outcome: EntryOutcome) -> None:
-        if entry.kind is not Kind.STEP and isinstance(outcome, pb.JournalEntry) and _never_ends(entry, outcome):
+        if entry.kind != "step" and isinstance(outcome, pb.JournalEntry) and _never_ends(entry, outcome):
             with self._lock:
                 self._park(entry)
             return
-        has_rivals = len(self._open_steps) + len(self._open_waits) > 1
-        entry.waiter.give(entry.signal, outcome, has_rivals)
+        entry.waiter.give(entry.signal, outcome)
+
+    def _has_rivals(self) -> bool:
+        return len(self._open_steps) + len(self._open_waits) > 1
 
     def _on_keep_answered(self, _: EntryOutcome) -> None:
         with self._lock:
@@ -240,58 +250,63 @@ class Journal:
 
     # The lock is held in all that follows.
 
-    def _loop_waiter(self) -> LoopWaiter:
+    def _new_loop_waiter(self) -> LoopWaiter:
+        # A plain handler may use `asyncio.run` again and again.
+        for closed_loop in [loop for loop in self._loop_waiters if loop.is_closed()]:
+            del self._loop_waiters[closed_loop]
         loop = asyncio.get_running_loop()
-        waiter = self._loop_waiters.get(loop)
-        if waiter is None:
-            # A plain handler may use `asyncio.run` again and again.
-            for closed_loop in [other for other in self._loop_waiters if other.is_closed()]:
-                del self._loop_waiters[closed_loop]
-            waiter = self._loop_waiters[loop] = LoopWaiter(self.host.handler_loop(loop))
+        waiter = self._loop_waiters[loop] = LoopWaiter(self.host.handler_loop(loop), self._has_rivals)
         return waiter
 
     def _open(self, entry: Entry) -> None:
-        entry.is_open = True
-        self.has_entries = True
-        if entry.kind is not Kind.CALL:
-            self.is_durable = True
-        if entry.kind is Kind.STEP:
+        scope = entry.scope
+        if entry.kind == "step":
+            if entry.name in scope.unfinished_steps:
+                raise _same_name_error(entry.name)
+            scope.unfinished_steps.add(entry.name)
             self._open_steps[entry.id] = entry
-            entry.scope.unfinished_steps.add(entry.name)
         else:
             self._open_waits[entry.id] = entry
-            if entry.kind is Kind.RECEIVE:
+            if entry.kind == "receive":
                 self._open_receives[entry.id] = entry
-        if entry.scope.step is not None:
-            self._count_inner_entry(entry.scope.step, +1)
+        if entry.kind != "call":
+            self.is_durable = True
+        self.has_entries = True
+        entry.is_open = True
+        if scope.step is not None:
+            scope.step.open_inner_entries += 1
+            self._working_steps.discard(scope.step)
         self._note_change()
 
     def _close(self, entry: Entry) -> None:
         if not entry.is_open:
             return
-        if entry.kind is Kind.STEP:
-            self._working_steps -= entry.is_working_step
-            self._started_steps -= entry.started_at is not None
+        entry.is_open = False
+        scope = entry.scope
+        if entry.kind == "step":
+            scope.unfinished_steps.remove(entry.name)
             del self._open_steps[entry.id]
-            entry.scope.unfinished_steps.remove(entry.name)
+            self._started_steps.discard(entry)
+            self._working_steps.discard(entry)
         else:
-            self._parked_entries -= entry.is_parked
             del self._open_waits[entry.id]
             self._open_receives.pop(entry.id, None)
-        entry.is_open = False
-        if entry.scope.step is not None:
-            self._count_inner_entry(entry.scope.step, -1)
+            self._parked_entries -= entry.is_parked
+        if scope.step is not None:
+            scope.step.open_inner_entries -= 1
+            if scope.step.open_inner_entries == 0 and scope.step in self._started_steps:
+                self._working_steps.add(scope.step)
         self._note_change()
 
-    def _count_inner_entry(self, step: Entry, change: int) -> None:
-        self._working_steps -= step.is_working_step
-        step.open_inner_entries += change
-        self._working_steps += step.is_working_step
+    def _try_to_start(self, step: Entry) -> None:
+        # While another kind of entry is open, the handler's slot may be lent at any moment.
+        if not self._open_waits and self.host.may_start_step_at_once():
+            self._mark_started(step)
 
     def _mark_started(self, step: Entry) -> None:
         step.started_at = time.monotonic()
-        self._started_steps += 1
-        self._working_steps += step.is_working_step
+        self._started_steps.add(step)
+        self._working_steps.add(step)
         self._note_change()
 
     def _park(self, entry: Entry) -> None:
@@ -310,9 +325,9 @@ class Journal:
         if not entry.is_open:
             return
         self._close(entry)
-        if entry.kind is not Kind.STEP:
+        if entry.kind != "step":
             self._send_abandon(entry)
-        if entry.kind is Kind.RECEIVE and not entry.is_kept:
+        if entry.kind == "receive" and not entry.is_kept:
             self._ids_to_keep.append(entry.id)
 
     def _send_abandon(self, entry: Entry) -> None:
@@ -346,8 +361,15 @@ class Journal:
                 entry.waiter.wake(entry.signal)
 
 
+def _same_name_error(name: str) -> InvalidArgumentError:
+    return InvalidArgumentError(
+        f"another step named `{name}` is unfinished; "
+        f'put what differs between them into the name, as in f"{name} {{item}}"'
+    )
+
+
 def _never_ends(entry: Entry, outcome: pb.JournalEntry) -> bool:
     """Whether the entry was abandoned, and has no error to give. So a cancelled receive takes no message on replay."""
     if state_of(outcome) != "cancelled":
         return False
-    return entry.kind is Kind.RECEIVE or not (outcome.HasField("error") or outcome.HasField("request"))
+    return entry.kind == "receive" or not (outcome.HasField("error") or outcome.HasField("request"))

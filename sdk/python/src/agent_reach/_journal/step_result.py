@@ -1,7 +1,6 @@
 """A step's trip through JSON. The first run makes it too, so that a step gives the same then as on replay."""
 
 import functools
-import json
 import typing
 from collections.abc import Callable, Container, Hashable
 from typing import Any, NamedTuple
@@ -21,12 +20,12 @@ class ResultType(NamedTuple):
 
     prepare: Callable[[Any], Any]
     """Turns what the step returned into a value that can be written as JSON."""
-    parse: Callable[[str], Any]
+    parse: Callable[[bytes | str], Any]
 
 
 def result_type_of(returns: Any) -> ResultType | None:
     """Gives `None` if the result is to be plain JSON."""
-    if returns is None or returns is Any:
+    if returns is Any:
         return None
     try:
         return _cached_result_type(returns) if isinstance(returns, Hashable) else _result_type(returns)
@@ -41,8 +40,8 @@ def _result_type(returns: Any) -> ResultType:
         prepare = functools.partial(adapter.dump_python, mode="json", by_alias=True, round_trip=True, warnings=False)
         return ResultType(prepare, adapter.validate_json)
 
-    def parse(text: str) -> Any:
-        value = msgspec.convert(json.loads(text), returns, strict=False, dec_hook=_pydantic.decode_model)
+    def parse(text: bytes | str) -> Any:
+        value = msgspec.convert(_json.parse(text), returns, strict=False, dec_hook=_pydantic.decode_model)
         set_dataclass_defaults(value)
         return value
 
@@ -76,9 +75,9 @@ def write_result(name: str, value: Any, result_type: ResultType | None, max_byte
     return text
 
 
-def read_result(name: str, text: str, result_type: ResultType | None) -> Any:
+def read_result(name: str, text: bytes | str, result_type: ResultType | None) -> Any:
     try:
-        return json.loads(text) if result_type is None else result_type.parse(text)
+        return _json.parse(text) if result_type is None else result_type.parse(text)
     except Exception as error:  # A model's own validator may raise anything.
         raise PermanentError(f"the result of the step `{name}` does not fit `returns`: {error}") from None
 

@@ -4,11 +4,12 @@ import asyncio
 import inspect
 import time
 from collections.abc import Awaitable, Callable
+from contextvars import Token
 from typing import Any
 
 from .. import _proto as pb
 from ..errors import ReachError, StepError, from_code
-from .entry import Entry, Scope, current_step
+from .entry import Entry, current_step
 from .journal import Journal
 from .step_result import ResultType, read_error, read_result, write_error, write_result
 from .waiters import Waiter
@@ -19,18 +20,34 @@ async def run_step(
 ) -> Any:
     """With no `waiter`, it waits on the running loop."""
     stored = journal.begin(step, waiter)
+    if stored is not None:
+        return await _replay_step(journal, step, stored, result_type)
+
+    request = pb.EntryRequest(entry_id=step.id)
+    ending = request.step_ended
+    ending.name = step.name
     value = None
     cause = None
     try:
-        if stored is not None:
-            outcome: pb.JournalEntry | ReachError = await journal.replay(step, stored)
-        else:
-            if not journal.is_clear(step):
-                await journal.wait_until_clear(step)
-            if not journal.try_start_step(step):
-                await journal.wait_to_start_step(step)
-            request, value, cause = await _run_code(journal, step, function, result_type, is_blocking=bool(waiter))
-            outcome = await journal.request(step, request)
+        if step.started_at is None:
+            await journal.wait_to_start_step(step)
+        outer_step = current_step.set(step)
+        try:
+            returned = function()
+            if inspect.isawaitable(returned):
+                returned = await returned if waiter is None else asyncio.run(_as_coroutine(returned))
+            text = write_result(step.name, returned, result_type, journal.host.max_result_bytes)
+            value = read_result(step.name, text, result_type)
+            ending.result.text = text.decode()
+        except Exception as error:
+            cause = error
+            ending.error.CopyFrom(write_error(error, journal.final_errors))
+        finally:
+            _leave_step(outer_step)
+        assert step.started_at is not None
+        ending.took_us = int((time.monotonic() - step.started_at) * 1e6)
+        outcome = await journal.request(step, request)
+        journal.raise_if_stopped()
     except BaseException:
         journal.abandon(step)
         raise
@@ -42,39 +59,23 @@ async def run_step(
     journal.end(step, must_keep=has_failed)
     if has_failed:
         raise _failure(journal, step, outcome.error, cause)
-    if stored is not None:
-        return read_result(step.name, stored.result.text or "null", result_type)
     return value
 
 
-async def _run_code(
-    journal: Journal, step: Entry, function: Callable[[], Any], result_type: ResultType | None, is_blocking: bool
-) -> tuple[pb.EntryRequest, Any, Exception | None]:
-    """Returns the request that stores the step's ending, and with it the step's value or else its exception."""
-    request = pb.EntryRequest(entry_id=step.id)
-    ending = request.step_ended
-    ending.name = step.name
-    value = None
-    cause = None
-    outer_scope = current_step.set(Scope(step.scope.owner, step))
+async def _replay_step(journal: Journal, step: Entry, stored: pb.JournalEntry, result_type: ResultType | None) -> Any:
     try:
-        returned = function()
-        if inspect.isawaitable(returned):
-            returned = asyncio.run(_as_coroutine(returned)) if is_blocking else await returned
-        text = write_result(step.name, returned, result_type, journal.host.max_result_bytes).decode()
-        value = read_result(step.name, text, result_type)
-        ending.result.text = text
-    except Exception as error:
-        cause = error
-        ending.error.CopyFrom(write_error(error, journal.final_errors))
-    finally:
-        _leave_scope(outer_scope)
-    assert step.started_at is not None
-    ending.took_us = int((time.monotonic() - step.started_at) * 1e6)
-    return request, value, cause
+        await journal.replay(step, stored)
+    except BaseException:
+        journal.abandon(step)
+        raise
+    has_failed = stored.HasField("error")
+    journal.end(step, must_keep=has_failed)
+    if has_failed:
+        raise _failure(journal, step, stored.error, cause=None)
+    return read_result(step.name, stored.result.text or "null", result_type)
 
 
-def _leave_scope(token: Any) -> None:
+def _leave_step(token: Token[Entry | None]) -> None:
     try:
         current_step.reset(token)
     except ValueError:

@@ -10,7 +10,7 @@ import contextlib
 import heapq
 import itertools
 import math
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from .. import _proto as pb
@@ -24,10 +24,17 @@ EntryOutcome = pb.JournalEntry | ReachError
 # A future of the waiter's own kind.
 Signal = Any
 
+# These limit how long a handler may run between two outcomes, on a loop that is busy or does not show what is ready.
+# A task takes one turn to start, so this many let tasks that are nested eight deep reach their first entries.
+_TURNS_ALONE = 8
+# An outcome takes up to three turns to pass through a `gather`, a `wait` or a task group, and cancel its rivals there.
+_TURNS_AMONG_RIVALS = 3 * _TURNS_ALONE
+
 
 class Waiter(Protocol):
     """Any thread may call `wake` and `give`. The rest is for the code that waits."""
 
+    loop: asyncio.AbstractEventLoop | None
     is_replaying: bool
     """Replayed outcomes are still being given out."""
 
@@ -38,8 +45,8 @@ class Waiter(Protocol):
     def wake(self, signal: Signal) -> None:
         """Ends the wait with `None`."""
 
-    def give(self, signal: Signal, outcome: EntryOutcome, has_rivals: bool) -> None:
-        """Ends the wait with a new outcome, in its turn. `has_rivals` says that other entries are open."""
+    def give(self, signal: Signal, outcome: EntryOutcome) -> None:
+        """Ends the wait with a new outcome, in its turn."""
 
     def replay(self, signal: Signal, outcome: pb.JournalEntry) -> None:
         """Ends the wait with a stored outcome, in its turn."""
@@ -51,6 +58,7 @@ class Waiter(Protocol):
 class ThreadWaiter:
     """It keeps no order among threads, since nothing tells when a thread has run as far as it can."""
 
+    loop: asyncio.AbstractEventLoop | None = None
     is_replaying = False
 
     def new_signal(self) -> Signal:
@@ -63,13 +71,13 @@ class ThreadWaiter:
         with contextlib.suppress(concurrent.futures.InvalidStateError):
             signal.set_result(None)
 
-    def give(self, signal: Signal, outcome: EntryOutcome, has_rivals: bool) -> None:
+    def give(self, signal: Signal, outcome: EntryOutcome) -> None:
         # The attempt may have been stopped just before, which has woken the thread already.
         with contextlib.suppress(concurrent.futures.InvalidStateError):
             signal.set_result(outcome)
 
     def replay(self, signal: Signal, outcome: pb.JournalEntry) -> None:
-        self.give(signal, outcome, has_rivals=False)
+        self.give(signal, outcome)
 
     def wake_after_replay(self, signal: Signal) -> None:
         self.wake(signal)
@@ -102,7 +110,10 @@ class LoopWaiter:
     Between two, the handler runs as far as it can. So a race has the same winner in every attempt.
     """
 
-    def __init__(self, handler_loop: HandlerLoop) -> None:
+    def __init__(self, handler_loop: HandlerLoop, has_rivals: Callable[[], bool]) -> None:
+        """`has_rivals` tells whether the handler has several entries open."""
+        self._has_rivals = has_rivals
+        self.loop: asyncio.AbstractEventLoop | None = handler_loop.loop
         self.is_replaying = False
         self._handler_loop = handler_loop
         self._is_settling = False
@@ -122,8 +133,8 @@ class LoopWaiter:
     def wake(self, signal: Signal) -> None:
         self._handler_loop.callbacks.post_unless_closed(_resolve, signal, None)
 
-    def give(self, signal: Signal, outcome: EntryOutcome, has_rivals: bool) -> None:
-        self._handler_loop.callbacks.post_unless_closed(self._on_outcome, signal, outcome, has_rivals)
+    def give(self, signal: Signal, outcome: EntryOutcome) -> None:
+        self._handler_loop.callbacks.post_unless_closed(self._on_outcome, signal, outcome)
 
     def replay(self, signal: Signal, outcome: pb.JournalEntry) -> None:
         self._enqueue(signal, outcome, is_replayed=True)
@@ -135,12 +146,12 @@ class LoopWaiter:
         self._after_replay.append(signal)
         self._settle()
 
-    def _on_outcome(self, signal: Signal, outcome: EntryOutcome, has_rivals: bool) -> None:
+    def _on_outcome(self, signal: Signal, outcome: EntryOutcome) -> None:
         if self._is_settling:
             self._enqueue(signal, outcome, is_replayed=False)
             return
         _resolve(signal, outcome)
-        if has_rivals:
+        if self._has_rivals():
             self._settle()
 
     def _enqueue(self, signal: Signal, outcome: EntryOutcome, is_replayed: bool) -> None:
@@ -151,7 +162,8 @@ class LoopWaiter:
 
     def _settle(self) -> None:
         self._is_settling = True
-        self._handler_loop.call_once_settled(self._on_settled)
+        max_turns = _TURNS_AMONG_RIVALS if self._has_rivals() else _TURNS_ALONE
+        self._handler_loop.call_once_settled(self._on_settled, max_turns)
 
     def _on_settled(self) -> None:
         self._is_settling = False

@@ -9,7 +9,7 @@ from .._messages.to_python import json_value, to_model
 from .._transport.base import error_from_message
 from ..errors import LimitExceededError, ReachError
 from ..models import Request
-from .entry import Entry, Kind
+from .entry import Entry
 from .journal import Journal
 from .waiters import EntryOutcome, Waiter
 
@@ -30,6 +30,7 @@ async def run_wait(journal: Journal, entry: Entry, request: pb.EntryRequest, wai
             if not journal.is_clear(entry):
                 await journal.wait_until_clear(entry)
             outcome = _size_error(journal, entry, request) or await journal.request(entry, request)
+            journal.raise_if_stopped()
     except BaseException:
         journal.abandon(entry)
         raise
@@ -69,7 +70,7 @@ def _size_error(journal: Journal, entry: Entry, request: pb.EntryRequest) -> Rea
     max_bytes = journal.host.max_result_bytes
     if size_bytes <= max_bytes + _MAX_ENVELOPE_BYTES:
         return None
-    subject = "nested call" if entry.kind is Kind.CALL else "request"
+    subject = "nested call" if entry.kind == "call" else "request"
     return LimitExceededError(f"the {subject} has {size_bytes} bytes, and its payload may have at most {max_bytes}")
 
 

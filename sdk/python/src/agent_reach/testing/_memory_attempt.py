@@ -78,6 +78,11 @@ class MemoryAttempt(Job):
     def send(self, request: pb.EntryRequest, on_outcome: OutcomeCallback | None) -> None:
         self._call_on_loop(self._on_request, self, request, on_outcome)
 
+    def send_after_turn(
+        self, loop: asyncio.AbstractEventLoop, request: pb.EntryRequest, on_outcome: OutcomeCallback
+    ) -> None:
+        self.send(request, on_outcome)
+
     def may_start_step_at_once(self) -> bool:
         return True
 
