@@ -38,8 +38,8 @@ impl Access {
             "AddMember" | "RemoveAgent" => Self::Operate,
             "Connect" => Self::Connect,
 
-            "Route" | "GetCall" => Self::Read,
-            "Call" | "StreamCall" | "CallBatch" | "CancelCall" => Self::Work,
+            "Route" | "GetCall" | "GetJournal" => Self::Read,
+            "Call" | "StreamCall" | "CallBatch" | "CancelCall" | "SendToCall" => Self::Work,
 
             "ListRuns" | "GetRun" | "WatchRun" | "GetRunNode" | "GetTrace" | "ListTools" => Self::Read,
             // The scheduler checks each run that a batch would make.

@@ -32,9 +32,11 @@ impl Skill {
             Ok(()) => {}
         }
         let is_valid_approver = declared.requires_approval.as_deref().is_none_or(|name| Name::member(name).is_ok());
+        let is_valid_wait = declared.suspend_after_ms.is_none_or(|ms| ms >= 0);
         (Options { place, faults })
             .duration("timeout_ms", declared.timeout_ms)
             .duration("max_duration_ms", declared.max_duration_ms)
+            .require(is_valid_wait, "suspend_after_ms", "must be 0 or more")
             .require(is_valid_approver, "requires_approval", "must be null, or the approver's name");
         let input = compile_if_given(&declared.input_schema, &child_place(place, "input_schema"), faults);
         let output = compile_if_given(&declared.output_schema, &child_place(place, "output_schema"), faults);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reach_proto::{Json, json::choice, v1};
-use reach_sdk::Client;
+use reach_sdk::{Call, Client};
 
 use crate::{
     arguments::{self, duration, millis},
@@ -30,13 +30,19 @@ pub struct RouteArgs {
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
+    envelope: Envelope,
+    /// Make it a run of one node, print the run's id, and return
+    #[arg(long)]
+    detach: bool,
+}
+
+#[derive(clap::Args)]
+pub struct Envelope {
+    #[command(flatten)]
     route_args: RouteArgs,
     /// The idempotency key. Calls that share one have one outcome
     #[arg(long)]
     key: Option<String>,
-    /// Make it a run of one node, print the run's id, and return
-    #[arg(long)]
-    detach: bool,
     /// The longest silence of an attempt, such as 90s
     #[arg(long, value_name = "TIME", value_parser = duration)]
     timeout: Option<Duration>,
@@ -60,20 +66,26 @@ impl RouteArgs {
     }
 }
 
+impl Envelope {
+    pub fn into_call(self, client: &Client) -> CliResult<Call> {
+        let v1::RouteRequest { intent, payload, to, routing, .. } = self.route_args.into_request()?;
+        let key = self.key.unwrap_or_default();
+        let timeout_ms = self.timeout.map(millis);
+        let call = client.call(&intent, &()).key(&key).to(&to).header(|header| header.timeout_ms = timeout_ms);
+        Ok(call.envelope(|call| {
+            call.payload = payload;
+            call.routing = routing;
+            call.priority = self.priority;
+            call.strategy = self.strategy;
+        }))
+    }
+}
+
 pub async fn call(args: Args, client: &Client, output: Output) -> CliResult {
     if args.detach {
-        return call_detached(args, client, output).await;
+        return call_detached(args.envelope, client, output).await;
     }
-    let v1::RouteRequest { intent, payload, to, routing, .. } = args.route_args.into_request()?;
-    let key = args.key.unwrap_or_default();
-    let timeout_ms = args.timeout.map(millis);
-    let call = client.call(&intent, &()).key(&key).to(&to).header(|header| header.timeout_ms = timeout_ms);
-    let call = call.envelope(|call| {
-        call.payload = payload;
-        call.routing = routing;
-        call.priority = args.priority;
-        call.strategy = args.strategy;
-    });
+    let call = args.envelope.into_call(client)?;
     match output {
         Output::Json => {
             let answer = call.response().await?;
@@ -90,7 +102,7 @@ pub async fn call(args: Args, client: &Client, output: Output) -> CliResult {
 }
 
 /// Submits the call as a run of one node, and prints the run's id.
-async fn call_detached(args: Args, client: &Client, output: Output) -> CliResult {
+async fn call_detached(args: Envelope, client: &Client, output: Output) -> CliResult {
     let v1::RouteRequest { intent, payload, to, routing, .. } = args.route_args.into_request()?;
     let key = args.key.unwrap_or_default();
     let graph_name = short(&intent, 60);

@@ -17,6 +17,7 @@ mod messages;
 mod process;
 mod requests;
 mod runs;
+mod stored_calls;
 mod terminal;
 mod token;
 mod trace;
@@ -95,6 +96,9 @@ enum Command {
     Route(calls::RouteArgs),
     /// Call a skill, by its name or in any words
     Call(calls::Args),
+    /// Start a call that needs no caller, send one a message, or show or cancel one
+    #[command(subcommand)]
+    Calls(stored_calls::Action),
     /// Check a graph, a card or a team file. Needs no hub
     Check {
         /// The file, as YAML or JSON
@@ -220,6 +224,7 @@ async fn run(command: Command, global: &Global) -> CliResult {
         Command::Members(args) => agents::members(args, &client()?, output).await,
         Command::Route(args) => calls::route(args, &client()?, output).await,
         Command::Call(args) => calls::call(args, &client()?, output).await,
+        Command::Calls(action) => stored_calls::run(action, &client()?, output).await,
         Command::Check { file } => check::run(&file, output),
         Command::Run(args) => runs::submit(args, &client()?, output).await,
         Command::Runs(args) => runs::run(args, &client()?, output).await,

@@ -87,6 +87,9 @@ enum Action {
         /// Also run nodes whose outcome is unknown, although they may have done their work
         #[arg(long)]
         force: bool,
+        /// Replay nothing: handlers do their steps and nested calls anew
+        #[arg(long)]
+        fresh: bool,
         /// Print the run's id, and return
         #[arg(long)]
         detach: bool,
@@ -125,12 +128,12 @@ pub async fn run(args: Args, client: &Client, output: Output) -> CliResult {
             let run = client.send(v1::CancelRunRequest { run_id: id, ..Default::default() }).await?;
             output.show(&run, heading);
         }
-        Action::Retry { id, force, detach } => {
+        Action::Retry { id, force, fresh, detach } => {
             let before = get_first_page(id.clone(), client).await?;
             if matches!(before.state(), v1::RunState::Running | v1::RunState::Succeeded) {
                 eprintln!("there is nothing to retry: the run is {}", run_state(&before));
             }
-            let run = client.send(v1::RetryRunRequest { run_id: id, force, ..Default::default() }).await?;
+            let run = client.send(v1::RetryRunRequest { run_id: id, force, fresh, ..Default::default() }).await?;
             if detach {
                 print_id(&run, output);
             } else {

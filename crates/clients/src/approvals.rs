@@ -22,6 +22,8 @@ use crate::{Channel, Turns};
 
 /// The follower that stands for every scheduler. Its endings are kept for however long none takes them.
 pub const RUNS_FOLLOWER: &str = "runs";
+/// The same for every router. Each of its labels is a call's key, as a JSON string.
+pub const CALLS_FOLLOWER: &str = "calls";
 
 /// While the tracker is away, it is tried again and again.
 const RETRIES: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::from_millis(250)).without_max_times();
@@ -48,6 +50,11 @@ impl Approvals {
     /// A handle for the schedulers' common follower, which shares this one's turns.
     pub fn for_unloaded_runs(&self) -> Self {
         Self { follower: RUNS_FOLLOWER.to_owned(), ..self.clone() }
+    }
+
+    /// A handle for the routers' common follower, which shares this one's turns.
+    pub fn for_stored_calls(&self) -> Self {
+        Self { follower: CALLS_FOLLOWER.to_owned(), ..self.clone() }
     }
 
     /// Makes a request for `member`'s work, unless its key has made one. Gives where it stands.

@@ -7,7 +7,7 @@ mod members;
 mod turns;
 mod withdrawals;
 
-pub use approvals::{Approvals, RUNS_FOLLOWER};
+pub use approvals::{Approvals, CALLS_FOLLOWER, RUNS_FOLLOWER};
 pub use balancer::WINDOW_BYTES;
 pub use channel::{Channel, RegistryUrl, RouterUrl, SchedulerUrl, TrackerUrl, Urls, with_service_token};
 pub use members::Members;

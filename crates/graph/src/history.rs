@@ -45,6 +45,8 @@ pub struct History {
     pub error: Option<Error>,
     /// How many times it has been retried.
     pub generation: i32,
+    /// The latest generation that replayed nothing. Later ones replay what their nodes have done since.
+    pub fresh_generation: i32,
     /// When it was started, or last retried.
     pub started_at: Micros,
     /// In the graph's order.
@@ -97,6 +99,9 @@ impl History {
         self.state = event.run_state();
         self.error = event.error.clone();
         self.generation = event.generation;
+        if event.fresh {
+            self.fresh_generation = event.generation;
+        }
     }
 
     pub(crate) fn status(&self, task: Task) -> TaskStatus {

@@ -19,5 +19,5 @@ pub use graph::Graph;
 pub use history::{History, NodeHistory, Task};
 pub use limits::Limits;
 pub use replay::Replay;
-pub use run::{Effect, Event, Run, Shapes};
+pub use run::{Effect, Event, Retry, Run, Shapes};
 pub use submission::read;

@@ -38,6 +38,7 @@ use reach_proto::{
 };
 
 pub use self::{
+    ending::Retry,
     messages::{Effect, Event},
     shapes::Shapes,
     state::Run,

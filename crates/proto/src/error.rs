@@ -55,6 +55,8 @@ codes! {
     KeyConflict = "KEY_CONFLICT", AlreadyExists, 409;
     /// The request already has another answer.
     AlreadyResolved = "ALREADY_RESOLVED", FailedPrecondition, 409;
+    /// A handler that runs again asks a skill for something else than it did before.
+    Diverged = "DIVERGED", FailedPrecondition, 409;
     /// Somebody cancelled the work.
     Cancelled = "CANCELLED", Cancelled, 409;
     /// Something is past a stated limit.

@@ -49,7 +49,7 @@ impl v1::RunState {
 impl v1::CallState {
     /// Whether the call has its outcome.
     pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Unspecified | Self::Waiting | Self::Running)
+        !matches!(self, Self::Unspecified | Self::Waiting | Self::Running | Self::Suspended)
     }
 }
 
@@ -77,6 +77,11 @@ impl v1::CallResponse {
 impl v1::Request {
     /// What the reason of a call or a node that waits for one says, between the approver and the request's id.
     pub const UNANSWERED: &str = "has not answered the request";
+
+    /// Whether its addressee has said yes.
+    pub fn is_approved(&self) -> bool {
+        self.status() == v1::RequestStatus::Approved
+    }
 
     /// The reason of a call or a node that waits for a request.
     pub fn waiting_reason(approver: &str, req_id: &str) -> String {

@@ -66,6 +66,8 @@ name! {
 pub const LEAD: &str = "lead";
 /// Who asks for a gated skill's approval.
 pub const HUB: &str = "hub";
+/// A handler's `ask` is from this and the name of its skill.
+pub const ASKING_CALL_PREFIX: &str = "call:";
 
 impl Name {
     /// Parses a member's name. `leader` is another spelling of `lead`.
@@ -75,7 +77,7 @@ impl Name {
 
     /// Whether the hub asks under this name, so that no caller may take it.
     pub fn is_reserved(&self) -> bool {
-        &**self == HUB || self.starts_with("run:")
+        &**self == HUB || self.starts_with("run:") || self.starts_with(ASKING_CALL_PREFIX)
     }
 }
 

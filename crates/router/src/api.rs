@@ -4,8 +4,10 @@ mod agent_frames;
 mod agents;
 mod calls;
 mod dispatch;
+mod entry_frames;
 mod envelope;
 mod explaining;
+mod journals;
 mod last_heard;
 mod relay;
 

@@ -2,14 +2,20 @@
 //!
 //! Start at `step.rs`, which has a call's phases and transitions on one screen. `transitions/` carries them out, and
 //! `parts/` has what the calls share: agents and their slots, other routers, the queue and the timers.
+//! A handler's journal is in `entry.rs` and `journal.rs`, and `transitions/entries.rs` has the states of its entries.
 
 mod call;
+mod cancel;
 mod context;
 pub mod derived_keys;
 mod dispatcher;
+mod entry;
 mod events;
 mod ids;
+mod journal;
+mod journal_messages;
 mod messages;
+mod open_requests;
 mod output;
 mod parts;
 mod record;
@@ -18,18 +24,24 @@ mod submission;
 mod transitions;
 mod waiters;
 
+pub use cancel::Cancel;
 pub use context::Policy;
 pub use dispatcher::{Dispatcher, Load};
-pub use events::{AgentFrame, Attachment, Effect, Event, OpenAttempt};
-pub use ids::{AgentId, CallKey, WaiterId};
-pub use messages::{AgentStream, Outcome, Recipient, Report, ToAgent, ToClient};
+pub use entry::{CallEntry, EntryKind, EntryNumber, EntryOutcome, EntryRecord, EntryState, JournalSummary};
+pub use events::{AgentFrame, Attachment, Effect, Event, OpenAttempt, SideWrites};
+pub use ids::{AgentId, BacklogId, CallKey, WaiterId};
+pub use journal_messages::{
+    EntryAction, EntryNews, EntryRequest, EntryWrite, FollowId, Follower, JournalAccess, JournalAnswer, Order,
+};
+pub use messages::{AgentStream, GateNews, Lending, Outcome, Recipient, Report, ToAgent, ToClient};
 pub use parts::{
+    backlogs::{QUEUED_BYTES, QUEUED_CALLS},
     directory::{Directory, DirectoryUpdate, Entry},
     waiting_limits::WaitingLimits,
 };
-pub use record::{CallRecord, CallRow, PendingApproval};
+pub use record::{CallRecord, CallRow, Keeping, PendingApproval, Subscriber};
 pub use submission::{KeyOrigin, Submission};
-pub use waiters::{Cancel, Interest, Waiter};
+pub use waiters::{Interest, Waiter};
 
 #[cfg(test)]
 mod tests;

@@ -2,6 +2,8 @@
 
 mod agent_connection;
 mod agent_outbox;
+mod announcing;
+mod backlog_loader;
 mod choosing;
 mod client_calls;
 mod client_outbox;
@@ -9,14 +11,16 @@ mod directory_follower;
 mod effects;
 mod engine;
 mod engine_handle;
-mod gates;
 mod liveness;
+mod nested_calls;
 mod rate_limits;
 mod request_pusher;
+mod requests;
 mod router;
 mod semantic_scorer;
 mod serials;
 mod starting;
+mod stored_calls_limit;
 mod users_keys;
 
 pub use agent_connection::AgentConnection;

@@ -45,6 +45,9 @@ pub struct Settings {
     /// The most bytes of payloads that may wait in one router. One skill may have half
     #[arg(long, env = "REACH_MAX_WAITING_BYTES", default_value_t = 1 << 30)]
     pub max_waiting_bytes: usize,
+    /// The most open calls at which the hub still takes a started one. They are only rows while they wait
+    #[arg(long, env = "REACH_MAX_STORED_CALLS", default_value_t = 10_000_000)]
+    pub max_stored_calls: usize,
     /// The most calls a second from one caller, across all routers. There is no limit until it is set
     #[arg(long, env = "REACH_MAX_CALLS_PER_SECOND")]
     pub max_calls_per_second: Option<NonZeroU32>,

@@ -25,20 +25,22 @@ use crate::{maintenance::Chores, runtime::Scheduler};
 /// Starts the scheduler. It becomes ready once its database is.
 pub fn start(settings: &Settings, limits: Limits, backing: &Backing, upstreams: Upstreams) -> Service {
     let tracker = upstreams.tracker.clone();
+    let router = upstreams.router.clone();
     let scheduler = Scheduler::start(settings, limits, backing, upstreams);
     let readiness = Readiness::default();
-    backing.tasks.spawn_graceful("scheduler", chores(&scheduler, tracker).run(readiness.clone()));
+    backing.tasks.spawn_graceful("scheduler", chores(&scheduler, tracker, router).run(readiness.clone()));
     Service::new("reach-scheduler", &readiness)
         .grpc(with_message_limits!(server SchedulerServiceServer::new(scheduler)))
 }
 
-fn chores(scheduler: &Scheduler, tracker: Channel) -> Chores {
+fn chores(scheduler: &Scheduler, tracker: Channel, router: Channel) -> Chores {
     Chores {
         scheduler_id: scheduler.id.clone(),
         store: scheduler.store.clone(),
         runs: Arc::new(scheduler.clone()),
         approvals: scheduler.approvals.for_unloaded_runs(),
         tracker,
+        router,
         tasks: scheduler.tasks.clone(),
     }
 }

@@ -8,8 +8,9 @@ use std::{
     time::{Duration, Instant},
 };
 
+use futures::{FutureExt, future::BoxFuture};
 use reach_sdk::{Agent, Call, Config, Context, Error, Failure, Json, Reject, Skill, ToolFormat, v1};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 #[tokio::main]
@@ -34,12 +35,11 @@ async fn serve(path: &Path) -> Result<(), Error> {
         while Instant::now() < until {}
         Ok(json!({}))
     });
-    agent = logged(agent, "fail", async |payload, _| match text(&payload["kind"]) {
-        "permanent" => Err(Failure::permanent(text(&payload["message"]))),
-        "decline" => Err(Failure::decline(text(&payload["message"]))),
-        "unwritable" => Ok(HashMap::from([((1, 2), "a pair cannot be a key")])),
-        _ => Err(Failure::new(text(&payload["message"]))),
-    });
+    agent = logged(agent, "fail", async |payload, _| fail(&payload).map(Written::Unwritable));
+    for skill in ["script", "script_once"] {
+        agent =
+            logged(agent, skill, async |payload, context| Ok(json!({"values": in_turn(&payload, &context).await?})));
+    }
     agent = logged(agent, "large", async |payload, _| Ok(letters(&payload["bytes"])));
     agent = logged(agent, "relay", async |payload, context| {
         let call = |_| options(context.call(text(&payload["intent"]), &payload["payload"]), &payload).result::<Value>();
@@ -86,7 +86,7 @@ where
     O: Serialize,
     F: Future<Output = Result<O, Failure>> + Send + 'static,
 {
-    let delivery = if skill == "once" { v1::Delivery::AtMostOnce } else { v1::Delivery::Unspecified };
+    let delivery = if skill.ends_with("once") { v1::Delivery::AtMostOnce } else { v1::Delivery::Unspecified };
     agent.skill(Skill::from(skill).delivery(delivery), move |payload, context: Context| {
         let key = context.idempotency_key().to_owned();
         let attempt = context.attempt();
@@ -115,6 +115,112 @@ async fn hold(id: String, payload: Value, context: Context) -> Result<Value, Fai
     Ok(json!({"agent": id}))
 }
 
+/// A value, or what JSON cannot hold.
+#[derive(Serialize, Deserialize)]
+#[serde(untagged)]
+enum Written {
+    Value(Value),
+    Unwritable(HashMap<(u8, u8), String>),
+}
+
+fn fail(order: &Value) -> Result<HashMap<(u8, u8), String>, Failure> {
+    match text(&order["kind"]) {
+        "permanent" => Err(Failure::permanent(text(&order["message"]))),
+        "decline" => Err(Failure::decline(text(&order["message"]))),
+        "unwritable" => Ok(HashMap::from([((1, 2), "a pair cannot be a key".to_owned())])),
+        _ => Err(Failure::new(text(&order["message"]))),
+    }
+}
+
+fn ops(order: &Value) -> &[Value] {
+    order["ops"].as_array().map_or(&[], Vec::as_slice)
+}
+
+async fn in_turn(order: &Value, context: &Context) -> Result<Vec<Value>, Failure> {
+    let mut values = Vec::new();
+    for op in ops(order) {
+        values.push(script_op(op, context).await?);
+    }
+    Ok(values)
+}
+
+fn script_op<'a>(op: &'a Value, context: &'a Context) -> BoxFuture<'a, Result<Value, Failure>> {
+    let side_by_side = move || ops(op).iter().map(|op| script_op(op, context));
+    let doing = async move {
+        Ok(match text(&op["op"]) {
+            "step" => json!(context.step(text(&op["name"]), async |context| step(op, &context).await).await?),
+            "sleep" => json!(context.sleep(millis(&op["ms"])).await?),
+            "ask" => ask(op, context).await?,
+            "receive" => json!(context.receive::<Value>(op.get("timeout_ms").map(millis)).await?),
+            "call" => {
+                let mut payload = op["payload"].clone();
+                if op["random"] == true {
+                    payload["nonce"] = nonce().into();
+                }
+                options(context.call(text(&op["intent"]), &payload), op).result().await?
+            }
+            "hold" => {
+                println!("{}", json!({"event": "holding"}));
+                hold(String::new(), op.clone(), context.clone()).await.map(|_| Value::Null)?
+            }
+            "fail" if Path::new(text(&op["unless"])).exists() => Value::Null,
+            "fail" => fail(op).map(|_| Value::Null)?,
+            "try" => match in_turn(op, context).await {
+                Ok(values) => json!({"values": values}),
+                Err(failure) => json!({"error": failure.to_string()}),
+            },
+            "all" => futures::future::try_join_all(side_by_side()).await?.into(),
+            "race" => {
+                let (value, winner, _losers) = futures::future::select_all(side_by_side()).await;
+                json!({"winner": winner, "value": value?})
+            }
+            other => panic!("no operation is called {other}"),
+        })
+    };
+    doing.boxed()
+}
+
+async fn step(op: &Value, context: &Context) -> Result<Written, Failure> {
+    println!("{}", json!({"event": "step", "name": op["name"], "key": context.idempotency_key()}));
+    while op["until"].is_string() && !Path::new(text(&op["until"])).exists() {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+    let values = in_turn(op, context).await?;
+    if op["kind"].is_string() && !Path::new(text(&op["unless"])).exists() {
+        return fail(op).map(Written::Unwritable);
+    }
+    let value = if op["bytes"].is_number() {
+        letters(&op["bytes"]).into()
+    } else {
+        json!({"nonce": nonce(), "values": values})
+    };
+    Ok(Written::Value(value))
+}
+
+async fn ask(op: &Value, context: &Context) -> Result<Value, Error> {
+    let mut ask = context.ask(text(&op["type"]), text(&op["to"]), &op["payload"]);
+    if let Some(schema) = op.get("answer_schema") {
+        ask = ask.answer_schema(schema.clone());
+    }
+    if let Some(ms) = op.get("expires_in_ms") {
+        ask = ask.expires_in(millis(ms));
+    }
+    let answered = ask.answer().await?;
+    let response_payload = value(&answered.response_payload);
+    Ok(
+        json!({"status": word(answered.status()), "approved": answered.is_approved(), "response_payload": response_payload}),
+    )
+}
+
+fn nonce() -> String {
+    format!("{:032x}", rand::random::<u128>())
+}
+
+/// A value of one of the API's enums, as JSON has it.
+fn word(choice: impl std::fmt::Debug) -> String {
+    format!("{choice:?}").to_lowercase()
+}
+
 async fn operate(order: &Value, context: &Context) -> Result<Value, Error> {
     let client = context.client();
     let payload = if order["bytes"].is_number() { letters(&order["bytes"]).into() } else { order["payload"].clone() };
@@ -138,13 +244,25 @@ async fn operate(order: &Value, context: &Context) -> Result<Value, Error> {
         "plan" => {
             let asked = client.submit_plan(&order["plan"], "lead", None).await?;
             let answered = client.wait_for_response(&asked.req_id).await?;
-            let status = format!("{:?}", answered.status()).to_lowercase();
-            json!({"status": status, "response_payload": value(&answered.response_payload)})
+            json!({"status": word(answered.status()), "response_payload": value(&answered.response_payload)})
         }
         "send" => client.send_message(text(&order["to"]), &order["content"]).await.map(|_| json!({}))?,
         "inbox" => {
             let messages = client.read_inbox(millis(&order["wait_ms"]), true).await?;
             json!({"contents": messages.iter().map(|message| value(&message.content)).collect::<Value>()})
+        }
+        "start" => {
+            let started = call.start().await?;
+            json!({"idempotency_key": started.idempotency_key, "state": word(started.state())})
+        }
+        "send_to_call" => client.send_to_call(text(&order["key"]), &order["data"]).await.map(|()| json!({}))?,
+        "journal" => {
+            let shown = |entry: &v1::JournalEntry| {
+                let kind = word(entry.kind());
+                let state = word(entry.state());
+                json!({"kind": kind, "name": entry.name, "state": state, "attempt": entry.attempt, "result": value(&entry.result)})
+            };
+            json!({"entries": client.get_journal(text(&order["key"])).await?.iter().map(shown).collect::<Value>()})
         }
         "pending" => json!({"block": client.pending_requests_block().await?}),
         "tool" => json!({"text": client.dispatch_tool(text(&order["name"]), &order["input"]).await}),

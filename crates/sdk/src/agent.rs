@@ -3,17 +3,21 @@
 mod agent_stream;
 mod attempt;
 mod context;
-mod handler_slot;
+mod entries;
+mod handler_driver;
 mod held_attempts;
 mod hooks;
+mod journal;
 mod liveness;
 mod metrics;
 mod progress;
+mod replay;
 mod run_attempt;
 mod shared;
 mod shutdown;
 mod skills;
 mod to_hub;
+mod waits;
 
 use std::{
     pin::pin,
@@ -21,7 +25,10 @@ use std::{
 };
 
 pub use context::Context;
+pub use entries::Ask;
 use futures::FutureExt;
+pub(crate) use handler_driver::HANDLER_RETURNED;
+pub(crate) use journal::EntryId;
 use reach_proto::{Code, Error, v1};
 use serde::{Serialize, de::DeserializeOwned};
 pub use skills::Skill;
@@ -31,6 +38,7 @@ use tokio::{
     task::JoinError,
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
+pub(crate) use waits::WaitKind;
 
 use self::{
     agent_stream::AgentStream,

@@ -1,14 +1,15 @@
 //! One call: its options, its envelope, and the wait for its result.
 
 use futures::TryStreamExt;
+use reach_json::Fingerprinter;
 use reach_proto::{
     Code, Error, Json,
-    v1::{self, CallRequest, CallResponse, Progress, call_event::Event},
+    v1::{self, CallRequest, CallResponse, Progress, call_event::Event, entry_request::Action},
 };
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    agent::Context,
+    agent::{Context, EntryId, HANDLER_RETURNED, WaitKind},
     client::Client,
     request_fields::{random_key, to_json},
     telemetry,
@@ -38,7 +39,7 @@ pub struct Call {
     unwritable: Option<Error>,
     on_progress: Option<Box<dyn FnMut(Progress) + Send>>,
     on_waiting: Option<Box<dyn FnMut(String) + Send>>,
-    parent: Option<Context>,
+    parent: Option<(Context, EntryId)>,
 }
 
 impl Call {
@@ -58,8 +59,14 @@ impl Call {
 
     fn nested_in(mut self, parent: &Context) -> Self {
         let payload = Json::given(&self.envelope.payload).unwrap_or("null");
-        self.envelope.parent = Some(parent.register_nested_call(&self.envelope.intent, payload));
-        Self { parent: Some(parent.clone()), ..self }
+        let id = parent
+            .name_entry(&format!("call:{}", Fingerprinter::default().text(&self.envelope.intent).json(payload).hex()));
+        self.envelope.parent = Some(v1::Parent {
+            context: parent.parent_context().to_owned(),
+            occurrence: id.occurrence,
+            step_id: id.step.clone().unwrap_or_default(),
+        });
+        Self { parent: Some((parent.clone(), id)), ..self }
     }
 
     /// Sets the idempotency key. Calls that share one have one outcome.
@@ -102,7 +109,16 @@ impl Call {
     }
 
     /// Makes the call, and gives the result with who made it and in how many attempts.
-    pub async fn response(mut self) -> Result<CallResponse, Error> {
+    pub async fn response(self) -> Result<CallResponse, Error> {
+        self.make().await?.into_result()
+    }
+
+    /// Stores the call, and gives its key and state at once. It then needs no caller.
+    pub async fn start(self) -> Result<CallResponse, Error> {
+        self.envelope(|envelope| envelope.wait = Some(false)).make().await
+    }
+
+    async fn make(mut self) -> Result<CallResponse, Error> {
         if let Some(error) = self.unwritable.take() {
             return Err(error);
         }
@@ -114,15 +130,45 @@ impl Call {
         if !has_own_trace {
             self.join_current_trace();
         }
-        match self.parent.take() {
-            Some(parent) => parent.lend_slot_during(self.send_until_ended()).await,
-            None => self.send_until_ended().await,
+        let Some((parent, mut id)) = self.parent.take() else { return self.send_until_ended().await };
+        let CallRequest { to, idempotency_key, .. } = &self.envelope;
+        if !to.is_empty() || !idempotency_key.is_empty() {
+            id.text += &format!(":{}", Fingerprinter::default().text(to).text(idempotency_key).hex());
         }
+        let journal = parent.journal();
+        let _open = journal.open_within_step(&id);
+        match self.make_as_entry(&parent, &id).await {
+            // A task that the handler has left behind makes its call by itself.
+            Err(error) if error.detail(HANDLER_RETURNED) == true => self.send_until_ended().await,
+            ending => ending,
+        }
+    }
+
+    async fn make_as_entry(&mut self, parent: &Context, id: &EntryId) -> Result<CallResponse, Error> {
+        let journal = parent.journal();
+        if let Some(replayed) = journal.replay_or_wait_for_turn(id, WaitKind::Call).await? {
+            return Ok(CallResponse { deduplicated: true, ..nested_response(parent, replayed)? });
+        }
+        // Only a call of its own brings the events that come before the outcome.
+        if self.has_listener() {
+            return journal.during_call(self.send_until_ended()).await;
+        }
+        let mut resender = self.client.hub.resender();
+        loop {
+            match journal.request(&id.text, WaitKind::Call, Action::Call(self.envelope.clone())).await {
+                Ok(entry) => return nested_response(parent, entry),
+                Err(refusal) => journal.during_call(resender.wait_to_resend(refusal)).await?,
+            }
+        }
+    }
+
+    fn has_listener(&self) -> bool {
+        self.on_progress.is_some() || self.on_waiting.is_some()
     }
 
     fn join_current_trace(&mut self) {
         let span = match &self.parent {
-            Some(parent) => parent.parent_span(),
+            Some((parent, _)) => parent.parent_span(),
             None => telemetry::current_span(),
         };
         let Some(span) = span else { return };
@@ -132,14 +178,14 @@ impl Call {
     }
 
     /// Sends the call, and sends it again under the same key through an outage of the hub.
-    async fn send_until_ended(mut self) -> Result<CallResponse, Error> {
+    async fn send_until_ended(&mut self) -> Result<CallResponse, Error> {
         let client = self.client.clone();
         let mut resender = client.hub.resender();
         loop {
             match self.send_once().await {
                 Ok(response) => {
                     resender.record_success();
-                    return response.into_result();
+                    return Ok(response);
                 }
                 Err(error) => resender.wait_to_resend(error).await?,
             }
@@ -147,8 +193,7 @@ impl Call {
     }
 
     async fn send_once(&mut self) -> Result<CallResponse, Error> {
-        let has_listener = self.on_progress.is_some() || self.on_waiting.is_some();
-        let wanted = if has_listener { WantedEvents::All } else { WantedEvents::OutcomeOnly };
+        let wanted = if self.has_listener() { WantedEvents::All } else { WantedEvents::OutcomeOnly };
         let mut events = self.client.hub.transport.call(self.envelope.clone(), wanted).await?;
         loop {
             let received = events.try_next().await?.ok_or_else(connection_cut)?;
@@ -169,4 +214,21 @@ impl Call {
             }
         }
     }
+}
+
+fn nested_response(parent: &Context, entry: v1::JournalEntry) -> Result<CallResponse, Error> {
+    if let Some(error) = entry.error {
+        return Err(error);
+    }
+    let call = entry.call.unwrap_or_default();
+    Ok(CallResponse {
+        result: entry.result,
+        skill: entry.name,
+        agent_id: call.agent_id,
+        attempts: call.attempts,
+        trace_id: parent.trace_id().to_owned(),
+        state: v1::CallState::Succeeded.into(),
+        idempotency_key: call.idempotency_key,
+        ..CallResponse::default()
+    })
 }

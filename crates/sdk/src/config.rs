@@ -38,6 +38,8 @@ pub struct Config {
     pub heartbeat_timeout_ms: Option<i64>,
     /// How long a stopping agent waits for its handlers.
     pub drain_timeout: Duration,
+    /// How long a durable handler only waits before it is unloaded, unless its skill says.
+    pub suspend_after: Duration,
     /// The timeout, retries and hop budget with which each of the program's calls starts.
     pub call_defaults: v1::CallHeader,
     /// The routing with which each of its calls starts.
@@ -63,6 +65,7 @@ impl Config {
             heartbeat_interval_ms: None,
             heartbeat_timeout_ms: None,
             drain_timeout: Duration::from_secs(30),
+            suspend_after: Duration::from_secs(30),
             call_defaults: v1::CallHeader::default(),
             routing: None,
             enable_tracing: true,
@@ -111,6 +114,7 @@ impl Config {
             heartbeat_interval_ms: agent.heartbeat_interval_ms,
             heartbeat_timeout_ms: agent.heartbeat_timeout_ms,
             drain_timeout: agent.drain_timeout_ms.map_or(defaults.drain_timeout, duration),
+            suspend_after: agent.suspend_after_ms.map_or(defaults.suspend_after, duration),
             call_defaults: v1::CallHeader {
                 timeout_ms: protocol.request_timeout_ms,
                 retry_policy: protocol.retry,
@@ -133,7 +137,8 @@ fn check_agent_section(agent: &files::AgentSection, faults: &mut Faults) {
         .duration("heartbeat_interval_ms", agent.heartbeat_interval_ms)
         .duration("heartbeat_timeout_ms", agent.heartbeat_timeout_ms)
         .require(has_three_intervals, "heartbeat_timeout_ms", "must be at least three times `heartbeat_interval_ms`")
-        .require(agent.drain_timeout_ms.is_none_or(|ms| ms >= 0), "drain_timeout_ms", "cannot be negative");
+        .require(agent.drain_timeout_ms.is_none_or(|ms| ms >= 0), "drain_timeout_ms", "cannot be negative")
+        .require(agent.suspend_after_ms.is_none_or(|ms| ms >= 0), "suspend_after_ms", "cannot be negative");
 }
 
 fn read_transport(protocol: &files::ProtocolSection, faults: &mut Faults) -> Option<Transport> {

@@ -5,7 +5,7 @@ use std::{any::Any, fmt::Display, panic::AssertUnwindSafe};
 use futures::FutureExt;
 use reach_json::clip;
 use reach_proto::{
-    Error,
+    Code, Error,
     v1::{self, attempt_result::Outcome},
 };
 use serde_json::{Map, Value};
@@ -42,10 +42,37 @@ impl Failure {
     fn with_message(message: impl Display, rest: v1::Failure) -> Self {
         Self(Outcome::Failure(v1::Failure { message: clipped(message), ..rest }))
     }
+
+    /// The failure of a step, as the journal holds it.
+    pub(crate) fn as_step_error(&self) -> Error {
+        let failure = match &self.0 {
+            Outcome::Failure(failure) => failure.clone(),
+            _ => v1::Failure { message: self.to_string(), permanent: true, ..Default::default() },
+        };
+        let error = Code::HandlerFailed
+            .error(failure.message)
+            .with("permanent", failure.permanent || failure.oversized_bytes > 0);
+        error.with("cause_code", failure.cause_code)
+    }
+}
+
+impl Display for Failure {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.0 {
+            Outcome::Failure(failure) => out.write_str(&failure.message),
+            Outcome::Declined(reason) => write!(out, "it declined the call: {reason}"),
+            Outcome::Result(_) | Outcome::Suspended(_) => Ok(()),
+        }
+    }
 }
 
 impl<E: std::error::Error + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
+        if let Some(step) = (&error as &dyn Any).downcast_ref::<StepError>() {
+            let rest =
+                v1::Failure { permanent: step.permanent, cause_code: step.cause_code.clone(), ..Default::default() };
+            return Self::with_message(step, rest);
+        }
         match (&error as &dyn Any).downcast_ref::<Error>() {
             Some(nested) => {
                 Self::with_message(nested, v1::Failure { cause_code: nested.code.clone(), ..Default::default() })
@@ -54,6 +81,46 @@ impl<E: std::error::Error + 'static> From<E> for Failure {
         }
     }
 }
+
+/// Why a step has no result. It is the same when the failure is replayed. `?` turns it into the handler's [`Failure`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StepError {
+    /// The step's name.
+    pub step: String,
+    /// The message of its code's failure.
+    pub cause: String,
+    /// Another attempt would repeat it.
+    pub permanent: bool,
+    /// The code of the hub's error that caused it, or empty.
+    pub cause_code: String,
+}
+
+impl StepError {
+    pub(crate) fn recorded(step: &str, error: &Error) -> Self {
+        if error.kind() != Code::HandlerFailed {
+            return Self::refused(step, error);
+        }
+        Self {
+            step: step.to_owned(),
+            cause: error.message.clone(),
+            permanent: error.detail("permanent") == true,
+            cause_code: error.detail("cause_code").as_str().unwrap_or_default().to_owned(),
+        }
+    }
+
+    pub(crate) fn refused(step: &str, error: &Error) -> Self {
+        Self { step: step.to_owned(), cause: error.to_string(), permanent: true, cause_code: error.code.clone() }
+    }
+}
+
+impl Display for StepError {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "step `{}` failed: {}", self.step, self.cause)
+    }
+}
+
+impl std::error::Error for StepError {}
 
 /// A hook's refusal of a request.
 #[derive(Clone, Debug)]

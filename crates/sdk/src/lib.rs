@@ -16,11 +16,11 @@ mod team;
 mod telemetry;
 mod transport;
 
-pub use agent::{Agent, Connected, Context, Repertoire, Skill};
+pub use agent::{Agent, Ask, Connected, Context, Repertoire, Skill};
 pub use call_options::Call;
 pub use client::Client;
 pub use config::{Config, Transport};
-pub use errors::{Failure, Reject};
+pub use errors::{Failure, Reject, StepError};
 pub use reach_proto::{Code, Error, Json, v1};
 pub use rpc::{Paged, Rpc, Watch};
 pub use team::ToolFormat;

@@ -76,6 +76,8 @@ rpcs! {
     RouteRequest => RouteResponse;
     GetCallRequest => CallResponse;
     CancelCallRequest => CallResponse;
+    SendToCallRequest => SendToCallResponse, key idempotency_key;
+    GetJournalRequest => GetJournalResponse, pages of entries;
     CreateRunRequest => Run, key idempotency_key;
     ListRunsRequest => ListRunsResponse, pages of runs;
     GetRunRequest => Run, pages of nodes;

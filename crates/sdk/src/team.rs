@@ -1,4 +1,4 @@
-//! The everyday requests, by name: graphs, requests, messages and the team tools. [`Client::send`] has every option.
+//! The everyday requests, by name: started calls, graphs, requests, messages and the team tools. [`Client::send`] has every option.
 
 use reach_proto::{Error, Json, v1};
 use serde::Serialize;
@@ -20,6 +20,22 @@ pub enum ToolFormat {
 }
 
 impl Client {
+    /// Stores a call, and gives its key and state at once. [`Call::start`](crate::Call::start) has every option.
+    pub async fn start_call(&self, intent: &str, payload: &impl Serialize) -> Result<v1::CallResponse, Error> {
+        self.call(intent, payload).start().await
+    }
+
+    /// Keeps a message for a call's handler, until that receives it.
+    pub async fn send_to_call(&self, key: &str, data: &impl Serialize) -> Result<(), Error> {
+        let data = Some(to_json("the message", data)?);
+        self.send(v1::SendToCallRequest { key: key.to_owned(), data, ..Default::default() }).await.map(drop)
+    }
+
+    /// Every entry of a call's journal.
+    pub async fn get_journal(&self, key: &str) -> Result<Vec<v1::JournalEntry>, Error> {
+        Ok(self.all(v1::GetJournalRequest { idempotency_key: key.to_owned(), ..Default::default() }).await?.entries)
+    }
+
     /// Submits a graph: any value that has the keys of a graph's file.
     pub async fn create_task_graph(&self, graph: &impl Serialize) -> Result<v1::Run, Error> {
         let document = to_json("the graph", graph)?.text;

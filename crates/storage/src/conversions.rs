@@ -12,7 +12,7 @@ stored_as!(v1::RetryPolicy => stored::RetryPolicy { max_retries, backoff, backof
 stored_as!(v1::Card => stored::Card { agent_id, role, max_task_concurrency, skills });
 stored_as!(v1::Skill => stored::Skill {
     name, description, examples, input_schema, output_schema, delivery, requires_approval, timeout_ms,
-    max_duration_ms, fill_defaults,
+    max_duration_ms, fill_defaults, suspend_after_ms,
 });
 
 // The protocol-tracker's. A message is shown with the status that its request has at that time.
@@ -55,7 +55,7 @@ stored_as!(v1::Run => stored::RunSummary {
 } without { nodes, next_page_token });
 stored_as!(v1::RunEvent => stored::RunEvent {
     seq, at, node_id, item, state, run_state, agent_id, skill, attempts, error, reason, input_sources, fallback,
-    items, skips_descendants, generation, req_id,
+    items, skips_descendants, generation, req_id, fresh,
 } without { progress, keepalive });
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ use super::{
     nodes::state_after,
     state::{CallWindow, OpenCall},
 };
-use crate::{Task, graph::Step};
+use crate::{History, Task, graph::Step};
 
 /// How many calls of one run may be open for one intent and priority. The rest wait here, unbound and small.
 const MAX_OPEN_CALLS: usize = 1024;
@@ -174,10 +174,11 @@ impl Run {
                 format!("{given_key}{suffix}{retry}")
             }
         };
-        match self.history.generation {
-            0 => CallKey { key: key_with(""), lineage: String::new(), is_private },
-            generation => CallKey { key: key_with(&format!(":retry-{generation}")), lineage: key_with(""), is_private },
-        }
+        let key_in =
+            |generation| if generation == 0 { key_with("") } else { key_with(&format!(":retry-{generation}")) };
+        let History { generation, fresh_generation, .. } = self.history;
+        let lineage = if generation == fresh_generation { String::new() } else { key_in(fresh_generation) };
+        CallKey { key: key_in(generation), lineage, is_private }
     }
 
     pub(super) fn on_call_event(&mut self, number: u32, event: Event) {
@@ -187,7 +188,7 @@ impl Run {
         match event {
             Event::Started(started) => self.on_started(number, task, started),
             Event::Waiting(reason) => self.on_waiting(number, task, reason),
-            Event::Keepalive(_) => {}
+            Event::Keepalive(_) | Event::OnlyWaits(_) => {}
             Event::Progress(progress) => {
                 self.last_progress_at = self.now;
                 let report =

@@ -23,6 +23,15 @@ pub struct Timeout {
     length_ms: i64,
 }
 
+/// How an ended run is retried.
+#[derive(Clone, Copy, Default)]
+pub struct Retry {
+    /// Nodes whose outcome is unknown run again too.
+    pub force: bool,
+    /// No journal and no nested call is replayed.
+    pub fresh: bool,
+}
+
 impl Run {
     pub(super) fn cancel(&mut self, by: &str) {
         self.stop(Code::Cancelled.error(format!("`{by}` cancelled the run")));
@@ -135,7 +144,7 @@ impl Run {
     }
 
     /// Makes whatever did not succeed in an ended run pending again. [`start`](Self::start) then runs it.
-    pub fn retry(&mut self, force: bool, now: Micros) -> Result<(), Error> {
+    pub fn retry(&mut self, Retry { force, fresh }: Retry, now: Micros) -> Result<(), Error> {
         let unknown = self.node_ids_where(|node| node.error.as_ref().map(Error::kind) == Some(Code::OutcomeUnknown));
         if !force && !unknown.is_empty() {
             let message = format!(
@@ -145,7 +154,12 @@ impl Run {
             return Err(Code::InvalidArgument.error(message).with("nodes", unknown));
         }
         self.now = now;
-        self.record_run(RunState::Running, None, self.history.generation + 1);
+        let generation = self.history.generation + 1;
+        self.record(
+            None,
+            RunEvent { run_state: RunState::Running.into(), generation, fresh, ..Default::default() },
+            None,
+        );
         for node in 0..self.graph.nodes.len() {
             if self.history.nodes[node].shown.state() != NodeState::Succeeded {
                 let event = RunEvent {

@@ -178,7 +178,7 @@ impl World {
         match next {
             Move::Retry if self.has_ended() && self.run.history.state != RunState::Succeeded => {
                 self.run = load(&self.document, &self.log, &self.outputs);
-                self.run.retry(true, self.now).unwrap();
+                self.run.retry(crate::Retry { force: true, fresh: false }, self.now).unwrap();
                 self.run.start(self.now);
             }
             _ if self.has_ended() => {}

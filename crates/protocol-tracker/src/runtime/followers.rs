@@ -1,23 +1,23 @@
-//! The hub's own requests, for gated skills and approval nodes, and those who follow them.
+//! The hub's own requests, for gated skills, approval nodes and handlers' asks, and those who follow them.
 
 use std::time::Duration;
 
 use reach_proto::{
     Error,
     internal::{AskRequest, FollowedRequest},
-    names::Team,
+    names::{ASKING_CALL_PREFIX, Team},
     v1::{Request, RequestStatus},
 };
 use tokio::time::Instant;
 
-use super::Tracker;
+use super::{Tracker, users_requests::prepare_handlers_ask};
 use crate::store::{Change, RequestKey, topics};
 
 impl Tracker {
     /// Makes a request in the hub's or a run's name, unless its key has made one. Gives where it stands.
     pub async fn ask_for_hub(&self, ask: AskRequest) -> Result<Request, Error> {
         let team = Team::stored(&ask.team);
-        let asked = ask.request.unwrap_or_default();
+        let mut asked = ask.request.unwrap_or_default();
         let key = RequestKey::Hub(asked.idempotency_key.clone());
         let lapse_ms = Some(ask.lapse_ms).filter(|ms| *ms != 0);
         let owner = Some(ask.parent_owner).filter(|owner| !owner.is_empty());
@@ -28,6 +28,9 @@ impl Tracker {
             if !may_need_a_write {
                 return self.up_to_date(&team, known).await;
             }
+        }
+        if asked.from.starts_with(ASKING_CALL_PREFIX) {
+            prepare_handlers_ask(&mut asked).await?;
         }
         let mut new = self.new_request(&team, asked, ask.parent_span_id).await?;
         new.key = key;

@@ -107,6 +107,24 @@ impl Tracker {
     }
 }
 
+/// Checks a handler's `ask` as a member's request is checked, since the router passes it on unread.
+pub(super) async fn prepare_handlers_ask(asked: &mut CreateRequestRequest) -> Result<(), Error> {
+    check_answer_schema(asked).await?;
+    match Protocol::of(&asked.r#type) {
+        Protocol::Shutdown => {
+            return Err(
+                Code::InvalidArgument.error("`ask` cannot ask for a shutdown; use `request_shutdown` in a step")
+            );
+        }
+        Protocol::Plan => {
+            asked.payload = Some(Json::new(wording::plan(Json::given(&asked.payload).unwrap_or("{}"))?));
+            asked.r#type = "plan".into();
+        }
+        Protocol::Other => {}
+    }
+    Ok(())
+}
+
 async fn check_answer_schema(asked: &CreateRequestRequest) -> Result<(), Error> {
     let Some(schema) = Json::given(&asked.answer_schema) else { return Ok(()) };
     let mut faults = Faults::default();

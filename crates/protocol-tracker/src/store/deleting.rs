@@ -1,6 +1,6 @@
 //! Deleting rows whose time has passed. Requests are deleted by the writer.
 
-use reach_clients::RUNS_FOLLOWER;
+use reach_clients::{CALLS_FOLLOWER, RUNS_FOLLOWER};
 use reach_proto::time::Micros;
 use reach_sql::{SqlError, values};
 
@@ -16,7 +16,7 @@ impl Store {
         let now = self.db.now();
         self.delete_due("message_keys", "team, message_key", "expires_at <= $1", now).await?;
         self.delete_due("ended_owners", "team, owner", "expires_at <= $1", now).await?;
-        let is_abandoned = format!("ended_at <= $1 AND follower <> '{RUNS_FOLLOWER}'");
+        let is_abandoned = format!("ended_at <= $1 AND follower NOT IN ('{RUNS_FOLLOWER}', '{CALLS_FOLLOWER}')");
         let key = "team, req_id, follower, label";
         self.delete_due("request_followers", key, &is_abandoned, now - ROUTER_ENDING_RETENTION).await
     }

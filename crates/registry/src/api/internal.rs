@@ -53,7 +53,11 @@ impl DirectoryService for Registry {
                 internal::RegisterResponse { stop: None, welcome: Some(welcome), connection: after.connection.0 }
             }
             Written::Refused(stop) => internal::RegisterResponse { stop: Some(stop), ..Default::default() },
-            Written::Unchanged => unreachable!("a connection is stored or refused"),
+            Written::Unchanged => {
+                return Err(Code::Unavailable
+                    .error("this process has connected again since it sent this `hello`")
+                    .into());
+            }
         };
         Ok(Response::new(response))
     }

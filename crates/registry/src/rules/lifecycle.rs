@@ -62,6 +62,7 @@ pub fn step(old: Option<&AgentRecord>, event: &Event, now: Micros, revision: i64
     let mut new = AgentRecord { updated_at: now, revision, ..old.cloned().unwrap_or_default() };
     let mut left_at = now;
     match (old, event) {
+        (Some(old), Event::Connected(connected)) if is_overtaken(old, &connected.hello) => return Step::Ignore,
         (_, Event::Connected(connected)) => match epoch_for(old, &connected.hello) {
             Ok(epoch) => connect(&mut new, connected, epoch),
             Err(reason) => return Step::Refuse(Stop::new(reason)),
@@ -110,6 +111,12 @@ pub fn step(old: Option<&AgentRecord>, event: &Event, now: Micros, revision: i64
     Step::Store(Box::new(new))
 }
 
+/// Whether a `hello` was held up on its way while its process connected again. It does not list the attempts that the
+/// process has been given since, so a router would take those for undelivered and start them elsewhere.
+fn is_overtaken(old: &AgentRecord, hello: &Hello) -> bool {
+    old.process_id == hello.process_id && hello.stream_number < old.stream_number
+}
+
 /// The epoch of the process that says `hello`, or why it may not connect.
 fn epoch_for(old: Option<&AgentRecord>, hello: &Hello) -> Result<Epoch, StopReason> {
     let Some(old) = old else { return Ok(Epoch(hello.epoch.max(1))) };
@@ -131,6 +138,7 @@ fn connect(record: &mut AgentRecord, connected: &Connected, epoch: Epoch) {
     record.barred = StopReason::Unspecified;
     record.card = hello.card.clone();
     record.process_id = hello.process_id.clone();
+    record.stream_number = hello.stream_number;
     record.router_id = connected.router_id.clone();
     record.connection = ConnectionId(record.revision);
     record.via_gateway = connected.via_gateway;

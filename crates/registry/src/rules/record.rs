@@ -32,6 +32,8 @@ pub struct AgentRecord {
     pub announce_at: Option<Micros>,
     /// Who removed it by force.
     pub removed_by: String,
+    /// The number that its process gave its latest stream, or 0 if it numbers none.
+    pub stream_number: i64,
 }
 
 impl AgentRecord {

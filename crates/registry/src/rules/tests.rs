@@ -67,6 +67,20 @@ fn news_of_an_older_stream_or_process_changes_nothing() {
 }
 
 #[test]
+fn a_hello_that_a_later_one_of_its_process_has_overtaken_is_not_registered() {
+    let numbered = |process, stream_number| {
+        let Event::Connected(mut connected) = connect(process, 0, "") else { unreachable!("it connects") };
+        connected.hello.stream_number = stream_number;
+        Event::Connected(connected)
+    };
+    let is_registered = |last| matches!(play(vec![(0, numbered("p", 5)), (1, last)]).1, Step::Store(_));
+    assert!(!is_registered(numbered("p", 4)));
+    assert!(is_registered(numbered("p", 5)), "a router may send it again");
+    assert!(is_registered(numbered("p", 6)));
+    assert!(is_registered(numbered("q", 1)));
+}
+
+#[test]
 fn watchers_hear_of_a_departure_only_if_it_lasts() {
     let cases = [
         (

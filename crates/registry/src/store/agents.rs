@@ -12,7 +12,7 @@ use crate::rules::AgentRecord;
 
 stored_as!(AgentRecord => stored::AgentRecord {
     card, epoch, process_id, presence, router_id, connection, via_gateway, heartbeat_timeout_ms, barred, updated_at,
-    revision, announced, announced_revision, announce_at, removed_by,
+    revision, announced, announced_revision, announce_at, removed_by, stream_number,
 });
 
 /// An agent's row.

@@ -89,7 +89,7 @@ async fn read_frames(
             // This comes first, so that an agent that has been told `drained` is no longer listed as idle.
             connection.tell_registry(Presence::Draining).await?;
         }
-        let reports = agent_frames::take_reports(&mut frame, &connection.router.limits);
+        let reports = agent_frames::take_reports(&mut frame, connection);
         connection.pass_to_rules(reports, frame.bids, frame.drain);
         if let Some(goodbye) = frame.goodbye {
             connection.detach();

@@ -1,6 +1,6 @@
 //! `RouterService`: calls as users make them.
 
-use std::future::ready;
+use std::sync::Arc;
 
 use futures::StreamExt;
 use prost::Message;
@@ -15,7 +15,7 @@ use tonic::{Request, Response, Status, Streaming};
 use super::{envelope, explaining};
 use crate::{
     rules::{
-        CallKey, Cancel, Interest,
+        CallKey, Cancel, Interest, Submission,
         derived_keys::{derived_key_refusal, is_derived},
     },
     runtime::{Answer, ClientCalls, Intent, Prepared, Router},
@@ -28,18 +28,23 @@ impl RouterService for Router {
     }
 
     async fn call(&self, request: Request<v1::CallRequest>) -> Result<Response<CallResponse>, Status> {
+        let interest = interest_of(request.get_ref(), Interest::Outcome);
+        let waits = interest == Interest::Outcome;
         let mut calls = ClientCalls::new(self);
-        calls.open(0, Interest::Outcome, self.clone().prepare_call(Caller::of(&request)?, request.into_inner()));
-        Ok(Response::new(self.only_answer(calls).await?.into_result()?))
+        calls.open(0, interest, self.clone().prepare_call(Caller::of(&request)?, request.into_inner()));
+        let response = self.only_answer(calls).await?;
+        Ok(Response::new(if waits { response.into_result()? } else { response }))
     }
 
     type StreamCallStream = Answers<CallEvent>;
 
     async fn stream_call(&self, request: Request<v1::CallRequest>) -> Result<Response<Self::StreamCallStream>, Status> {
         let mut calls = ClientCalls::new(self);
-        calls.open(0, Interest::Events, self.clone().prepare_call(Caller::of(&request)?, request.into_inner()));
+        let interest = interest_of(request.get_ref(), Interest::Events);
+        calls.open(0, interest, self.clone().prepare_call(Caller::of(&request)?, request.into_inner()));
         let events = calls.serve(futures::stream::empty(), |_, ()| {}).filter_map(async |answer| match answer {
             Answer::Event(event) => Some(Ok(with_failure_as_error(event))),
+            Answer::Stored(id, response) => Some(Ok(Answer::stored_event(id, *response))),
             _ => None,
         });
         let keepalive = CallEvent { id: 0, event: Some(Event::Keepalive(true)) };
@@ -56,8 +61,9 @@ impl RouterService for Router {
         let caller = Caller::of(&request)?;
         let answers = ClientCalls::new(self).serve(request.into_inner(), move |calls, batch| {
             for v1::BatchCall { id, call, watch } in batch.calls {
-                let interest = if watch { Interest::Events } else { Interest::Outcome };
-                calls.open(id, interest, router.clone().prepare_call(caller.clone(), call.unwrap_or_default()));
+                let call = call.unwrap_or_default();
+                let interest = interest_of(&call, if watch { Interest::Events } else { Interest::Outcome });
+                calls.open(id, interest, router.clone().prepare_call(caller.clone(), call));
             }
             batch.hang_ups.into_iter().for_each(|id| calls.hang_up(id));
         });
@@ -70,35 +76,62 @@ impl RouterService for Router {
         if !wait.is_zero()
             && let Ok(Ok(ended)) = tokio::time::timeout(wait, self.find(&key, Interest::Ending)).await
         {
-            return Ok(Response::new(ended));
+            return Ok(Response::new(self.with_unreceived(&key, ended).await?));
         }
-        Ok(Response::new(self.find(&key, Interest::State).await?))
+        let call = self.find(&key, Interest::State).await?;
+        Ok(Response::new(self.with_unreceived(&key, call).await?))
     }
 
     async fn cancel_call(&self, request: Request<v1::CancelCallRequest>) -> Result<Response<CallResponse>, Status> {
         let caller = Caller::of(&request)?;
         let key = self.checked_key(&caller, &request.get_ref().idempotency_key)?;
         let by = caller.name("")?;
-        // Without tokens, whoever has a card is an agent.
-        let is_agent = match caller.is_operator() {
-            Some(is_operator) => !is_operator,
-            None => self.directory.read().entry(&key.agent(&by)).is_some_and(|entry| entry.presence.has_card()),
-        };
         let cancel = Cancel {
             by: by.to_string(),
-            own_only: is_agent,
+            own_only: self.is_agent(&caller, &key, &by),
             existing_only: is_derived(&key.text),
-            unless_shared: false,
+            ..Cancel::default()
         };
         match self.find(&key, Interest::Cancel(cancel)).await {
             Err(error) if error.kind() == Code::NotFound => Err(derived_key_refusal(&key).into()),
-            ending => Ok(Response::new(ending?)),
+            ending => Ok(Response::new(self.with_unreceived(&key, ending?).await?)),
         }
+    }
+
+    async fn send_to_call(
+        &self,
+        request: Request<v1::SendToCallRequest>,
+    ) -> Result<Response<v1::SendToCallResponse>, Status> {
+        let caller = Caller::of(&request)?;
+        let request = request.into_inner();
+        let key = self.checked_key(&caller, &request.key)?;
+        let by = caller.name(&request.from)?;
+        let message = self.message(&by, self.is_agent(&caller, &key, &by), request)?;
+        Ok(Response::new(v1::SendToCallResponse { deduplicated: self.find(&key, message).await?.deduplicated }))
+    }
+
+    async fn get_journal(
+        &self,
+        request: Request<v1::GetJournalRequest>,
+    ) -> Result<Response<v1::GetJournalResponse>, Status> {
+        let key = self.checked_key(&Caller::of(&request)?, &request.get_ref().idempotency_key)?;
+        let stored_key = CallKey::new(&key.team, &self.find(&key, Interest::State).await?.idempotency_key);
+        Ok(Response::new(self.journal_page(&stored_key, request.get_ref()).await?))
     }
 }
 
 impl Router {
-    async fn prepare_call(self, caller: Caller, mut call: v1::CallRequest) -> Result<Prepared, Error> {
+    async fn prepare_call(self, caller: Caller, call: v1::CallRequest) -> Result<Prepared, Error> {
+        let (key, submission) = self.submission(caller, call).await?;
+        Ok(Prepared::Submit(key, submission))
+    }
+
+    /// Checks and routes a user's envelope.
+    pub(super) async fn submission(
+        self,
+        caller: Caller,
+        mut call: v1::CallRequest,
+    ) -> Result<(CallKey, Arc<Submission>), Error> {
         let name = caller.name(&call.from)?;
         if let Some(rate_limits) = &self.rate_limits {
             rate_limits.admit(&caller.team, &name)?;
@@ -113,7 +146,18 @@ impl Router {
         }
         let intent = Intent { team: &caller.team, text: &call.intent, to: &call.to, routing: call.routing.as_ref() };
         self.choose(&intent, &mut submission, None).await;
-        Ok(Prepared::Submit(key, submission.into()))
+        if call.wait == Some(false) && submission.refusal.is_none() {
+            submission.refusal = self.stored_calls_limit.admit().await.err();
+        }
+        Ok((key, submission.into()))
+    }
+
+    fn is_agent(&self, caller: &Caller, key: &CallKey, name: &str) -> bool {
+        match caller.is_operator() {
+            Some(is_operator) => !is_operator,
+            // Without tokens, whoever has a card is an agent.
+            None => self.directory.read().entry(&key.agent(name)).is_some_and(|entry| entry.presence.has_card()),
+        }
     }
 
     fn checked_key(&self, caller: &Caller, text: &str) -> Result<CallKey, Error> {
@@ -134,30 +178,16 @@ impl Router {
             answer => answer,
         }
     }
+}
 
-    async fn ask(&self, key: CallKey, interest: Interest) -> Result<CallResponse, Error> {
-        let mut calls = ClientCalls::new(self);
-        calls.open(0, interest, ready(Ok(Prepared::Ask(key))));
-        self.only_answer(calls).await
-    }
-
-    async fn only_answer(&self, mut calls: ClientCalls) -> Result<CallResponse, Error> {
-        tokio::select! {
-            answer = calls.next() => match answer {
-                Answer::Event(CallEvent { event: Some(Event::Response(response)), .. }) => Ok(response),
-                Answer::Event(CallEvent { event: Some(Event::Error(error)), .. }) => Err(error),
-                _ => unreachable!("a waiter that follows no events gets only the last"),
-            },
-            () = self.clone().stopping_alone() => {
-                Err(Code::Unavailable.error("the hub is stopping; send the call again under its key"))
-            }
-        }
-    }
+fn interest_of(call: &v1::CallRequest, if_waiting: Interest) -> Interest {
+    if call.wait == Some(false) { Interest::Stored } else { if_waiting }
 }
 
 fn add_answer(frame: &mut CallBatchResponse, answer: Answer) -> Result<usize, Status> {
     match answer {
         Answer::Event(event) => Ok(frame.events.push_mut(with_failure_as_error(event)).encoded_len()),
+        Answer::Stored(id, call) => Ok(frame.events.push_mut(Answer::stored_event(id, *call)).encoded_len()),
         Answer::Broken(status) => Err(status),
         Answer::Shape(_) | Answer::Redirect(_) | Answer::Keepalive => Ok(0),
     }

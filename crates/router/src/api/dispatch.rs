@@ -18,7 +18,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::envelope;
 use crate::{
-    rules::{CallKey, CallRecord, Cancel, Interest, KeyOrigin},
+    rules::{CallKey, CallRecord, Cancel, Interest, JournalSummary, KeyOrigin},
     runtime::{Answer, ClientCalls, Intent, Prepared, Router},
 };
 
@@ -48,6 +48,14 @@ impl DispatchService for Router {
         let calls = self.ledger.of_trace(&team, &trace_id, limit).await.map_err(Error::from)?;
         Ok(Response::new(internal::ListCallsResponse { calls: calls.into_iter().map(span).collect() }))
     }
+
+    async fn forget_runs(
+        &self,
+        request: Request<internal::ForgetRunsRequest>,
+    ) -> Result<Response<internal::ForgetRunsResponse>, Status> {
+        self.ledger.forget_runs(&request.get_ref().run_ids).await.map_err(Error::from)?;
+        Ok(Response::new(internal::ForgetRunsResponse {}))
+    }
 }
 
 impl Router {
@@ -71,6 +79,10 @@ impl Router {
         // The submission has its own copy.
         call.payload = None;
         submission.record.submitted_by = order.submitted_by;
+        if let Some(run_id) = submission.record.run_id().filter(|_| !order.lineage.is_empty()) {
+            let journal = self.ledger.journal_of_node(run_id, &order.lineage).await?;
+            submission.record.journal = journal.map(JournalSummary::for_next_call);
+        }
         submission.record.lineage = order.lineage;
         if order.private_key {
             submission.key_origin = KeyOrigin::Node;
@@ -126,7 +138,7 @@ fn add_answer(frame: &mut DispatchResponse, answer: Answer) -> Result<usize, Sta
         Answer::Event(event) => Ok(frame.events.push_mut(event).encoded_len()),
         Answer::Shape(shape) => Ok(frame.shapes.push_mut(shape).encoded_len()),
         Answer::Broken(status) => Err(status),
-        Answer::Redirect(_) | Answer::Keepalive => Ok(0),
+        Answer::Stored(..) | Answer::Redirect(_) | Answer::Keepalive => Ok(0),
     }
 }
 

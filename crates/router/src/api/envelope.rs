@@ -65,6 +65,7 @@ pub fn submission(caller: &Caller, call: &CallRequest, limits: &Limits) -> Resul
         refusal: None,
         needs_bids: call.strategy() == Strategy::Pool,
         key_origin,
+        entry_key: parent.as_ref().map(|parent| entry_key(call, parent, fingerprint)).unwrap_or_default(),
         parent: parent.map(Box::new),
     };
     Ok((key, submission))
@@ -85,7 +86,11 @@ fn check_options(call: &CallRequest, header: &CallHeader) -> Result<(), Error> {
         .duration("max_duration_ms", header.max_duration_ms)
         .duration("queue_timeout_ms", header.queue_timeout_ms)
         .retry_policy("retry_policy", header.retry_policy.as_ref());
-    (Options { place: "", faults: &mut faults }).routing(call.routing.as_ref());
+    (Options { place: "", faults: &mut faults }).routing(call.routing.as_ref()).require(
+        call.wait != Some(false) || call.parent.is_none(),
+        "wait",
+        "cannot be false for a nested call",
+    );
     faults.or(()).map_err(|faults| Code::InvalidArgument.faults("the envelope", &faults))
 }
 
@@ -95,16 +100,24 @@ fn key_text(call: &CallRequest, header: &CallHeader, parent: Option<&AttemptCont
         return call.idempotency_key.clone();
     }
     if let Some(parent) = parent {
-        let lineage = if parent.lineage.is_empty() { &parent.key } else { &parent.lineage };
-        let occurrence = call.parent.as_ref().map_or(0, |parent| parent.occurrence);
-        return nested_key(
-            &Fingerprinter::default().text(fingerprint).text(lineage).text(occurrence.to_le_bytes()).hex(),
-        );
+        return entry_key(call, parent, fingerprint);
     }
     match trace::trace_id(&header.trace_id) {
         Some(trace_id) => trace_key(&Fingerprinter::default().text(fingerprint).text(&trace_id).hex()),
         None => uuid::Uuid::now_v7().simple().to_string(),
     }
+}
+
+/// What names a nested call in its parent's journal. It is also the call's key, unless the caller has given one.
+fn entry_key(call: &CallRequest, context: &AttemptContext, fingerprint: [u8; 16]) -> String {
+    let lineage = if context.lineage.is_empty() { &context.key } else { &context.lineage };
+    let (occurrence, step_id) = call.parent.as_ref().map_or((0, ""), |parent| (parent.occurrence, &parent.step_id));
+    let mut name = Fingerprinter::default().text(fingerprint).text(lineage).text(occurrence.to_le_bytes());
+    // A call outside any step and with no key of its own has the key that it had in format 1.
+    if !step_id.is_empty() || !call.idempotency_key.is_empty() {
+        name = name.text(step_id).text(&call.idempotency_key);
+    }
+    nested_key(&name.hex())
 }
 
 fn inherit_from_parent(record: &mut CallRecord, header: &CallHeader, parent: &AttemptContext, key_origin: KeyOrigin) {

@@ -76,6 +76,9 @@ fn prepared(waiter: RelayedWaiter) -> Result<Prepared, Error> {
 fn add_message(frame: &mut RelayResponse, message: ToPeer) -> Result<usize, Status> {
     match message {
         ToPeer::Answer(Answer::Event(event)) => Ok(frame.events.push_mut(event).encoded_len()),
+        ToPeer::Answer(Answer::Stored(id, call)) => {
+            Ok(frame.events.push_mut(Answer::stored_event(id, *call)).encoded_len())
+        }
         ToPeer::Answer(Answer::Redirect(redirect)) => Ok(frame.redirects.push_mut(*redirect).encoded_len()),
         ToPeer::Answer(Answer::Broken(status)) => Err(status),
         ToPeer::Answer(Answer::Shape(_) | Answer::Keepalive) => Ok(0),

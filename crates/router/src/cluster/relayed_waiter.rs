@@ -18,6 +18,13 @@ pub fn new(key: &CallKey, submission: Option<&Submission>, waiter: &Waiter) -> R
         Interest::State => internal::Interest::State,
         Interest::Ending => internal::Interest::Ending,
         Interest::Cancel(_) => internal::Interest::Cancel,
+        Interest::Stored => internal::Interest::Stored,
+        Interest::Parent => internal::Interest::Parent,
+        Interest::Tell(_) => internal::Interest::Tell,
+    };
+    let news = match &waiter.interest {
+        Interest::Tell(news) => Some(internal::CallNews { kind: Some((**news).clone()) }),
+        _ => None,
     };
     let cancel = match &waiter.interest {
         Interest::Cancel(cancel) => cancel.clone(),
@@ -32,6 +39,9 @@ pub fn new(key: &CallKey, submission: Option<&Submission>, waiter: &Waiter) -> R
         own_only: cancel.own_only,
         existing_only: cancel.existing_only,
         unless_shared: cancel.unless_shared,
+        for_parent: cancel.for_parent,
+        unstarted_only: cancel.unstarted_only,
+        news,
         searching: waiter.is_searching,
         submission: submission.map(relayed_submission),
     }
@@ -48,7 +58,15 @@ pub fn interest_of(waiter: &RelayedWaiter) -> Interest {
             own_only: waiter.own_only,
             existing_only: waiter.existing_only,
             unless_shared: waiter.unless_shared,
+            for_parent: waiter.for_parent.clone(),
+            unstarted_only: waiter.unstarted_only,
         }),
+        internal::Interest::Stored => Interest::Stored,
+        internal::Interest::Parent => Interest::Parent,
+        internal::Interest::Tell => {
+            let news = waiter.news.as_ref().and_then(|news| news.kind.clone());
+            news.map_or(Interest::State, |news| Interest::Tell(news.into()))
+        }
     }
 }
 
@@ -62,6 +80,7 @@ fn relayed_submission(submission: &Submission) -> RelayedSubmission {
         derived_key: submission.key_origin == KeyOrigin::Parent,
         private_key: submission.key_origin == KeyOrigin::Node,
         parent: submission.parent.as_deref().cloned(),
+        entry_key: submission.entry_key.clone(),
     }
 }
 
@@ -79,5 +98,6 @@ pub fn submission_of(relayed: RelayedSubmission) -> Result<Submission, Error> {
         needs_bids: relayed.pool,
         key_origin,
         parent: relayed.parent.map(Box::new),
+        entry_key: relayed.entry_key,
     })
 }

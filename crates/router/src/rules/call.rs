@@ -1,13 +1,9 @@
 //! One call in memory, and what can happen to it. `step.rs` says what follows from each input in each phase.
 
-use std::{
-    collections::{BTreeSet, VecDeque},
-    sync::Arc,
-};
+use std::{collections::VecDeque, sync::Arc};
 
 use reach_matching::Payload;
 use reach_proto::{
-    Error,
     ids::{AttemptId, OfferId, RouterId},
     internal::{Choice, Declined, Placement, Withdrawal},
     names::Name,
@@ -16,10 +12,16 @@ use reach_proto::{
 };
 
 use super::{
-    AgentId, CallKey, CallRecord, Report, Submission, Waiter, WaiterId,
+    AgentId, CallKey, CallRecord, EntryNews, Follower, GateNews, Keeping, Lending, Report, Submission, Waiter,
+    WaiterId,
+    journal::Journal,
+    open_requests::OpenRequests,
     parts::{queue::QueuePlace, waiting_limits::Reservation},
     waiters::Waiters,
 };
+
+/// The most parents that one call tells of its end. Further ones are never told that it only waits, and so stay loaded.
+const MAX_SUBSCRIBERS: usize = 1000;
 
 pub struct Call {
     pub key: CallKey,
@@ -35,6 +37,9 @@ pub struct Call {
     pub result: Arc<str>,
     /// What is to commit with its next row.
     pub withdrawals: Vec<Withdrawal>,
+    pub discarded_journals: Vec<Vec<u8>>,
+    /// Its record has changed, and is to be stored once its inputs have run out.
+    pub is_row_changed: bool,
     /// Other routers are to be told of its next row.
     pub must_tell_peers: bool,
 
@@ -45,9 +50,15 @@ pub struct Call {
     pub avoided: Option<Name>,
     /// Another router chose this one for it, so it stays if an agent here has room.
     pub was_sent_here: bool,
+    /// It has been loaded from its backlog, and so has a place in the queue.
+    pub is_from_backlog: bool,
+    /// The requests of whose end it has been told. A report that one of them is pending is outdated.
+    pub ended_requests: Vec<String>,
 
-    /// The calls whose handlers have made it.
-    pub parents: BTreeSet<CallKey>,
+    /// Loaded when an input first needs it.
+    pub journal: Option<Box<Journal>>,
+    /// A read or a write of its journal alone is under way. Its phase stays as it is meanwhile.
+    pub is_using_journal_table: bool,
     pub timer: Option<Micros>,
     pub attempt: Option<Attempt>,
     /// Its part of the limits on waiting calls, while it has no slot.
@@ -66,7 +77,7 @@ pub enum Phase {
     Queued(QueuePlace),
     Working,
     BackingOff,
-    /// It is open, and is only a row until a caller or its `wake_at` comes.
+    /// It is open, and is only a row: it is suspended, at its gate, or in a backlog.
     Unloaded,
     /// This other router has it.
     Remote(RouterId),
@@ -99,6 +110,9 @@ pub struct Attempt {
     pub silent_since: Micros,
     /// After a restart, the agent gets until then to hand in a result that it has been holding.
     pub grace_until: Micros,
+    pub lending: Lending,
+    /// Made at its first entry.
+    pub requests: Option<Box<OpenRequests>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -121,14 +135,14 @@ pub enum Input {
     RowChanged(i64),
     /// Its row's `wake_at` has come.
     Wake,
-    /// A nested call, which goes by its parent so that a stopped handler starts nothing.
+    /// The queue has room for it.
+    LeaveBacklog,
+    /// A client's nested call, which is an entry of this one.
     Child(Box<Child>),
-    /// A call that asked for this one was stopped. That ends this one only if it was made for that call.
-    ParentStopped(CallKey),
+    EntryChanged(Follower, Box<EntryNews>),
     Attempt(AgentId, AttemptId, AttemptNews),
     Bid(v1::Bid),
-    /// News of the request with this idempotency key.
-    GateChanged(String, Box<Result<v1::Request, Error>>),
+    GateChanged(Box<GateNews>),
     Timer,
 }
 
@@ -146,9 +160,16 @@ pub enum AttemptNews {
     Reported(Report),
     /// Its agent has a new stream.
     Reattached,
-    AgentLost,
+    AgentLost(Departure),
     /// Its agent has connected to another router.
     AgentMoved,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Departure {
+    /// It was being stopped, as in a deploy.
+    Graceful,
+    Sudden,
 }
 
 impl Call {
@@ -163,12 +184,17 @@ impl Call {
             payload: Payload::default(),
             result: Arc::default(),
             withdrawals: Vec::new(),
+            discarded_journals: Vec::new(),
+            is_row_changed: false,
             must_tell_peers: false,
             choices: VecDeque::new(),
             declined: Vec::new(),
             avoided: None,
             was_sent_here: false,
-            parents: BTreeSet::new(),
+            is_from_backlog: false,
+            ended_requests: Vec::new(),
+            journal: None,
+            is_using_journal_table: false,
             timer: None,
             attempt: None,
             reservation: None,
@@ -206,20 +232,91 @@ impl Call {
 
     /// Whether its inputs have to wait for the database.
     pub fn is_busy(&self) -> bool {
-        matches!(self.phase, Phase::Reading | Phase::Writing)
+        self.is_using_journal_table || matches!(self.phase, Phase::Reading | Phase::Writing)
+    }
+
+    /// Whether anything is to be done once its inputs have run out. For most calls nothing is.
+    pub fn needs_settling(&self) -> bool {
+        let has_waited = self.record.paused_since.is_some() && self.attempt.is_some();
+        self.journal.is_some() || self.is_row_changed || has_waited || self.waiters.need_settling()
+    }
+
+    pub fn has_unstored_changes(&self) -> bool {
+        self.is_row_changed || self.journal.as_deref().is_some_and(Journal::has_unwritten)
     }
 
     /// Whether this router has nothing more to do for it.
     pub fn can_be_forgotten(&self) -> bool {
         match self.phase {
+            _ if self.is_using_journal_table => false,
             Phase::Unread | Phase::Free | Phase::Ended | Phase::Remote(_) => true,
             Phase::Unloaded => self.waiters.is_empty(),
             _ => false,
         }
     }
+
+    pub fn keep_at_least(&mut self, keeping: Keeping) {
+        if self.record.keeping < keeping {
+            self.record.keeping = keeping;
+            self.is_row_changed = true;
+        }
+    }
+
+    /// Whether no work is under way for it, and it waits for neither a slot nor a retry.
+    pub fn only_waits(&self) -> bool {
+        match self.phase {
+            Phase::Unloaded => self.record.wake_at.is_some() && !self.record.is_in_backlog,
+            Phase::Working => self.attempt.as_ref().is_some_and(Attempt::only_waits),
+            _ => false,
+        }
+    }
+
+    /// Names the parents that wait for it in its record. Says whether any was new.
+    pub fn subscribe_parents(&mut self) -> bool {
+        let subscribers = &mut self.record.subscribers;
+        let mut has_new = false;
+        for parent in self.waiters.parents_mut() {
+            if !subscribers.contains(&parent.subscriber) && subscribers.len() < MAX_SUBSCRIBERS {
+                subscribers.push(parent.subscriber.clone());
+                has_new = true;
+            }
+        }
+        has_new
+    }
+
+    pub fn journal(&self) -> &Journal {
+        self.journal.as_ref().expect("`step` loads the journal for each input that needs it")
+    }
+
+    pub fn journal_mut(&mut self) -> &mut Journal {
+        self.journal.as_mut().expect("`step` loads the journal for each input that needs it")
+    }
+
+    /// Those of its attempt, if it has one.
+    pub fn requests_mut(&mut self) -> Option<&mut OpenRequests> {
+        Some(self.attempt.as_mut()?.requests.get_or_insert_default())
+    }
+}
+
+impl Attempt {
+    pub fn new(agent: AgentId, id: AttemptId, stage: AttemptStage, now: Micros) -> Self {
+        Self { agent, id, stage, silent_since: now, grace_until: Micros::ZERO, lending: Lending::None, requests: None }
+    }
+
+    pub fn only_waits(&self) -> bool {
+        self.lending == Lending::WhileWaiting && self.requests.as_ref().is_some_and(|requests| requests.all_only_wait())
+    }
 }
 
 impl Phase {
+    /// Whether the call is open, and no other router is known to have it.
+    pub fn is_open_here(&self) -> bool {
+        matches!(
+            self,
+            Self::Bidding(_) | Self::Gated(_) | Self::Queued(_) | Self::Working | Self::BackingOff | Self::Unloaded
+        )
+    }
+
     /// For the log.
     pub fn name(&self) -> &'static str {
         match self {

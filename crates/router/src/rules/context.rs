@@ -8,9 +8,9 @@ use reach_proto::{
 };
 
 use super::{
-    CallKey, Directory, WaitingLimits,
+    CallKey, Directory, FollowId, WaitingLimits,
     output::Output,
-    parts::{agents::Agents, nested_calls::NestedCalls, outages::Outages, peers::Peers, queue::Queue, timers::Timers},
+    parts::{agents::Agents, backlogs::Backlogs, outages::Outages, peers::Peers, queue::Queue, timers::Timers},
 };
 
 /// The settings that the rules depend on. [`Settings`](crate::Settings) explains them.
@@ -34,7 +34,7 @@ pub struct Context {
     pub queue: Queue,
     pub waiting_limits: WaitingLimits,
     pub timers: Timers,
-    pub nested_calls: NestedCalls,
+    pub backlogs: Backlogs,
     pub outages: Outages,
     /// The call of each offer whose bidding is open.
     pub offers: HashMap<OfferId, CallKey>,
@@ -54,11 +54,16 @@ impl Context {
             queue: Queue::default(),
             waiting_limits,
             timers: Timers::default(),
-            nested_calls: NestedCalls::default(),
+            backlogs: Backlogs::default(),
             outages: Outages::default(),
             offers: HashMap::new(),
             ids_made: 0,
         }
+    }
+
+    pub fn new_follow_id(&mut self) -> FollowId {
+        self.ids_made += 1;
+        FollowId(self.ids_made as i64)
     }
 
     /// An id that no router gives twice.

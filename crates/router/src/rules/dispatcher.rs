@@ -1,6 +1,6 @@
 //! Hands each event to the part or the call that it is about, and works through all that follows from it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use reach_matching::Payload;
 use reach_proto::{
@@ -11,18 +11,20 @@ use reach_proto::{
 };
 
 use super::{
-    AgentId, CallKey, Effect, Event, Policy, WaitingLimits,
+    AgentId, BacklogId, CallKey, Effect, Event, Policy, WaitingLimits,
     call::{Call, Child, Input},
     context::Context,
     parts::{agents::SlotCounts, slots::Capacity},
     step::step,
-    transitions::{bidding, candidates, loading, placing},
+    transitions::{bidding, candidates, journal_rows, loading, placing, settling},
 };
 
 /// Every call that this router has in memory, and what they share.
 pub struct Dispatcher {
     pub(super) calls: HashMap<CallKey, Box<Call>>,
     pub(super) context: Context,
+    /// The calls that are to be settled once this event's inputs have run out.
+    unsettled: BTreeSet<CallKey>,
 }
 
 /// How much work waits on this router, and how much room its agents have.
@@ -34,7 +36,11 @@ pub struct Load {
 
 impl Dispatcher {
     pub fn new(policy: Policy, router_id: RouterId, waiting_limits: WaitingLimits) -> Self {
-        Self { calls: HashMap::new(), context: Context::new(policy, router_id, waiting_limits) }
+        Self {
+            calls: HashMap::new(),
+            context: Context::new(policy, router_id, waiting_limits),
+            unsettled: BTreeSet::new(),
+        }
     }
 
     pub fn handle(&mut self, event: Event, now: Micros) {
@@ -43,6 +49,8 @@ impl Dispatcher {
         loop {
             if let Some((key, input)) = self.context.out.queued_inputs.pop_front() {
                 self.give_input(key, input);
+            } else if let Some(key) = self.unsettled.pop_first() {
+                self.settle(key);
             } else if let Some(agent) = self.context.agents.next_with_changed_slots() {
                 self.fill_slots(&agent);
                 self.context.agents.finish_if_idle(agent, &mut self.context.out);
@@ -65,7 +73,7 @@ impl Dispatcher {
     fn pass_on(&mut self, event: Event) {
         let context = &mut self.context;
         match event {
-            Event::Submitted(key, submission, waiter) => match submission.record.parent(&key.team) {
+            Event::Submitted(key, submission, waiter) => match submission.parent_to_ask(&key.team) {
                 Some(parent) => {
                     let child = Child { key, submission, waiter, has_fresh_parent: false };
                     self.give_input(parent, Input::Child(Box::new(child)));
@@ -103,6 +111,11 @@ impl Dispatcher {
 
             Event::LoadedCallsListed(calls) => self.adopt(calls),
             Event::WakeTimeReached(keys) => keys.into_iter().for_each(|key| self.give_input(key, Input::Wake)),
+            Event::BacklogsListed(backlogs) => context.backlogs.set_listed(&backlogs),
+            Event::BacklogRead(backlog, keys) => {
+                context.backlogs.set_has_rows(&backlog, !keys.is_empty());
+                keys.into_iter().for_each(|key| self.give_input(key, Input::LeaveBacklog));
+            }
 
             Event::PeerReported(router, report) => {
                 for agent in context.peers.take_report(&router, report) {
@@ -112,7 +125,7 @@ impl Dispatcher {
             Event::PeerDisconnected(router) => context.peers.disconnected(&router),
             Event::RowChanged(RowChange { team, key, version, adopt }) => {
                 let key = CallKey::new(&Team::stored(&team), &key);
-                if adopt || self.calls.contains_key(&key) || context.nested_calls.has_children(&key) {
+                if adopt || self.calls.contains_key(&key) {
                     self.give_input(key, Input::RowChanged(version));
                 }
             }
@@ -121,10 +134,16 @@ impl Dispatcher {
 
             Event::RowFound(key, row) => self.with_call(key, |context, call| loading::row_found(context, call, row)),
             Event::RowWritten(key) => self.with_call(key, loading::row_written),
+            Event::JournalAnswered(key, answer) => {
+                self.with_call(key, |context, call| settling::journal_answered(context, call, answer));
+            }
+            Event::EntryChanged(follower, news) => {
+                self.give_input_if_in_memory(follower.call.clone(), Input::EntryChanged(follower, news));
+            }
             Event::DatabaseFailed(key, error) => {
                 self.with_call(key, |context, call| loading::database_failed(context, call, &error));
             }
-            Event::GateChanged(key, gate, news) => self.give_input_if_in_memory(key, Input::GateChanged(gate, news)),
+            Event::GateChanged(key, news) => self.give_input_if_in_memory(key, Input::GateChanged(news)),
             Event::TimePassed => {
                 while let Some(key) = self.context.timers.pop_due(self.context.now) {
                     self.with_call(key, |_, call| {
@@ -137,14 +156,7 @@ impl Dispatcher {
     }
 
     fn give_input(&mut self, key: CallKey, input: Input) {
-        self.with_call(key, |context, call| {
-            if let Input::Submitted(submission, _) = &input
-                && let Some(parent) = submission.record.parent(&call.key.team)
-            {
-                context.nested_calls.link(parent, call);
-            }
-            call.inputs.push_back(input);
-        });
+        self.with_call(key, |_, call| call.inputs.push_back(input));
     }
 
     fn give_input_if_in_memory(&mut self, key: CallKey, input: Input) {
@@ -163,12 +175,28 @@ impl Dispatcher {
         {
             step(&mut self.context, &mut call, input);
         }
+        if call.needs_settling() && !call.is_busy() {
+            self.unsettled.insert(key.clone());
+        }
+        self.put_back(key, call, phase_before);
+    }
+
+    fn settle(&mut self, key: CallKey) {
+        let Some(mut call) = self.calls.remove(&key) else { return };
+        let phase_before = call.phase.name();
+        if !call.is_busy() {
+            settling::settle(&mut self.context, &mut call);
+        }
+        self.put_back(key, call, phase_before);
+    }
+
+    fn put_back(&mut self, key: CallKey, mut call: Box<Call>, phase_before: &str) {
         if call.phase.name() != phase_before {
             tracing::debug!(team = %key.team, key = ?key.text, "call {phase_before} -> {}", call.phase.name());
         }
         if call.can_be_forgotten() {
             self.context.timers.clear(&mut call);
-            self.context.nested_calls.unlink(&call);
+            journal_rows::close(&mut self.context, &mut call);
         } else {
             self.calls.insert(key, call);
         }
@@ -183,14 +211,11 @@ impl Dispatcher {
         }
     }
 
-    /// Loads the open calls whose router has lost its lease. It also reads the parents of nested calls that are on other
-    /// routers, in case the notice of their end was lost.
+    /// Loads the open calls whose router has lost its lease.
     fn adopt(&mut self, calls: Vec<(CallKey, RouterId)>) {
-        let Context { peers, nested_calls, out, .. } = &mut self.context;
-        let without_a_peer = calls.into_iter().filter(|(_, router)| !peers.is_live(router)).map(|(key, _)| key);
-        for key in without_a_peer.chain(nested_calls.parents().cloned()) {
-            if !self.calls.contains_key(&key) {
-                out.queue_input(key, Input::Load);
+        for (key, router) in calls {
+            if !self.context.peers.is_live(&router) && !self.calls.contains_key(&key) {
+                self.context.out.queue_input(key, Input::Load);
             }
         }
     }
@@ -231,6 +256,12 @@ impl Dispatcher {
     /// The least loaded agent that would take a skill's call, for an explanation.
     pub fn least_loaded(&self, team: &Team, skill: &str, to: &str, payload: Option<Payload>) -> Option<Name> {
         candidates::least_loaded(&self.context, team, skill, to, payload)
+    }
+
+    /// The backlogs that an agent of this router serves, each with whether the queue has room for more of its calls.
+    pub fn served_backlogs(&self) -> Vec<(BacklogId, bool)> {
+        let served = self.context.backlogs.with_rows().filter(|(id, _)| candidates::has_local_agent(&self.context, id));
+        served.map(|(id, has_room)| (id.clone(), has_room)).collect()
     }
 
     pub fn has_unreported_slots(&self) -> bool {

@@ -10,8 +10,9 @@ use reach_proto::{
 };
 
 use super::{
-    AgentId, AgentStream, CallKey, CallRow, DirectoryUpdate, PendingApproval, Recipient, Report, Submission, ToAgent,
-    ToClient, Waiter, WaiterId,
+    AgentId, AgentStream, BacklogId, CallKey, CallRow, DirectoryUpdate, EntryNews, EntryWrite, Follower, GateNews,
+    JournalAccess, JournalAnswer, Order, PendingApproval, Recipient, Report, Submission, ToAgent, ToClient, Waiter,
+    WaiterId,
 };
 
 /// Something that has happened.
@@ -42,6 +43,10 @@ pub enum Event {
     LoadedCallsListed(Vec<(CallKey, RouterId)>),
     /// The `wake_at` of these unloaded calls has come.
     WakeTimeReached(Vec<CallKey>),
+    /// Every backlog that has rows.
+    BacklogsListed(Vec<BacklogId>),
+    /// The oldest calls of a backlog.
+    BacklogRead(BacklogId, Vec<CallKey>),
 
     PeerReported(RouterId, SlotReport),
     PeerDisconnected(RouterId),
@@ -55,10 +60,12 @@ pub enum Event {
     /// The answer to a read, or to a write that another router got ahead of.
     RowFound(CallKey, Option<Box<CallRow>>),
     RowWritten(CallKey),
+    JournalAnswered(CallKey, JournalAnswer),
+    /// The report on an order.
+    EntryChanged(Follower, Box<EntryNews>),
     /// A read or write failed, and is being tried again.
     DatabaseFailed(CallKey, Error),
-    /// News of the approval whose request has this idempotency key.
-    GateChanged(CallKey, String, Box<Result<v1::Request, Error>>),
+    GateChanged(CallKey, Box<GateNews>),
     TimePassed,
 }
 
@@ -92,8 +99,10 @@ pub struct AgentFrame {
 #[expect(clippy::large_enum_variant, reason = "every call has an event for its client, and a box would cost more")]
 pub enum Effect {
     Read(CallKey),
-    /// Write a row and, in the same commit, the withdrawals of the requests that it makes pointless.
-    Write(CallKey, Box<CallRow>, Vec<Withdrawal>),
+    Write(CallKey, Box<CallRow>, SideWrites),
+    /// Use the journal that has this id.
+    Journal(CallKey, Vec<u8>, JournalAccess),
+    Order(Order),
     ToClient(Arc<dyn Recipient<(WaiterId, ToClient)>>, WaiterId, ToClient),
     ToAgent(Arc<dyn Recipient<ToAgent>>, ToAgent),
     /// Tell another router, if there is a stream to it.
@@ -103,13 +112,28 @@ pub enum Effect {
         call: CallKey,
         member: String,
         ask: Box<AskRequest>,
+        /// Report once, and have the request's end told to the call wherever it is by then.
+        is_for_stored_call: bool,
     },
     /// Report on the request that a call waited for when it was unloaded.
     FollowGate {
         call: CallKey,
         member: String,
         approval: PendingApproval,
+        is_for_stored_call: bool,
     },
     /// Stop reporting on it.
     LeaveGate(CallKey),
+}
+
+/// What commits together with a call's row, or not at all.
+#[derive(Debug, Default)]
+pub struct SideWrites {
+    /// Of the requests that the row makes pointless.
+    pub withdrawals: Vec<Withdrawal>,
+    pub entries: Vec<EntryWrite>,
+    /// The ids of the journals that the key no longer has.
+    pub discarded_journals: Vec<Vec<u8>>,
+    /// The call has ended, and its parents or its nested calls have to be told.
+    pub announces_end: bool,
 }

@@ -1,4 +1,4 @@
-//! The names of calls, agents and waiters.
+//! The names of calls, agents, backlogs and waiters.
 
 use std::sync::Arc;
 
@@ -15,6 +15,14 @@ pub struct CallKey {
 pub struct AgentId {
     pub team: Team,
     pub name: Name,
+}
+
+/// The stored calls of one team that have the same priority, `to` and skill, and so get their slots oldest first.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct BacklogId {
+    pub team: Team,
+    /// Those three, with a `/` between them. Only the skill may hold one itself.
+    pub name: String,
 }
 
 /// A number that no other waiter has, on any router.
@@ -36,5 +44,16 @@ impl AgentId {
     /// From names that were checked before they were stored or passed on.
     pub fn stored(team: &str, name: &str) -> Self {
         Self { team: Team::stored(team), name: Name::stored(name) }
+    }
+}
+
+impl BacklogId {
+    pub fn new(team: &Team, priority_rank: u8, to: &str, skill: &str) -> Self {
+        Self { team: team.clone(), name: format!("{priority_rank}/{to}/{skill}") }
+    }
+
+    pub fn to_and_skill(&self) -> (&str, &str) {
+        let (_, rest) = self.name.split_once('/').unwrap_or_default();
+        rest.split_once('/').unwrap_or_default()
     }
 }

@@ -9,6 +9,8 @@ use reach_proto::{
     v1::{self, call_event},
 };
 
+use super::EntryRequest;
+
 /// Somewhere to send messages. The rules only name a recipient in an effect, and the runtime does the sending.
 pub trait Recipient<Message>: Send + Sync {
     /// It never waits.
@@ -30,6 +32,7 @@ pub enum ToAgent {
     Cancel(AttemptId),
     Acknowledge(AttemptId),
     Offer(v1::Offer),
+    Answer(Box<v1::EntryAnswer>),
     Drained,
     Reconnect,
     Stop(v1::Stop),
@@ -46,14 +49,31 @@ pub enum ToClient {
     ResultDeferred,
 }
 
+/// Where the request stands that a call waits for at its gate.
+pub struct GateNews {
+    /// The request's idempotency key.
+    pub request_key: String,
+    pub request: Result<v1::Request, Error>,
+    /// If it is pending, its end will be told to the call wherever it is by then.
+    pub is_followed_for_call: bool,
+}
+
 /// Something that an agent says of an attempt.
 pub enum Report {
     Started,
     Progress(v1::Progress),
-    /// Its handler waits on nested calls, which may use its slot.
-    SlotLent,
-    SlotTakenBack,
+    Entry(EntryRequest),
+    Lending(Lending),
     Returned(Outcome),
+}
+
+/// Whether a handler has lent its slot, as it does while it waits on entries.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lending {
+    None,
+    /// A step works beside its nested calls.
+    WhileWorking,
+    WhileWaiting,
 }
 
 pub enum Outcome {
@@ -63,4 +83,6 @@ pub enum Outcome {
     Refused(Error),
     Failed(v1::Failure),
     Declined(String),
+    /// The handler was unloaded while it waited for the entries with these ids.
+    Suspended(Vec<String>),
 }

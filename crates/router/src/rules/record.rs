@@ -11,7 +11,7 @@ use reach_proto::{
     v1::{CallResponse, CallState, Candidate, Delivery, Priority, RetryPolicy},
 };
 
-use super::CallKey;
+use super::{BacklogId, CallKey, JournalSummary};
 
 /// A row of the ledger.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -42,7 +42,7 @@ pub struct CallRecord {
     pub priority: Priority,
     /// What nested calls' keys are made from, if not the key itself.
     pub lineage: String,
-    /// For a nested call: the attempt that made it, and that attempt's agent.
+    /// For a nested call: the parent's [try](Self::try_id) that made it, and the agent of that attempt.
     pub parent_attempt: AttemptId,
     pub parent_agent: String,
     pub timeout_ms: Option<i64>,
@@ -60,7 +60,7 @@ pub struct CallRecord {
     /// The router that has it in memory while it is open.
     pub router_id: RouterId,
     pub created_at: Micros,
-    /// When `max_duration_ms` runs out. Waits for a slot push it back.
+    /// When `max_duration_ms` runs out. Waits for a slot push it back, and so does a pause of its clock.
     pub deadline: Option<Micros>,
     /// The end of the back-off.
     pub not_before: Micros,
@@ -93,6 +93,42 @@ pub struct CallRecord {
     pub has_node_key: bool,
     /// Set when it is unloaded at its gate. That request's answer binds it, whatever its skill's card says by then.
     pub pending_approval: Option<PendingApproval>,
+    pub keeping: Keeping,
+    /// Set once it has an entry or a message.
+    pub journal: Option<JournalSummary>,
+    /// A try is an attempt, with those that go on from its suspensions. This is the id of its first attempt. It is empty
+    /// after a try has failed, until the next begins.
+    pub try_id: AttemptId,
+    /// Set while the time does not count toward its `deadline`.
+    pub paused_since: Option<Micros>,
+    /// What its handler was waiting for when it was last suspended.
+    pub suspension_reason: String,
+    /// The parents that are to be told of its end, since they may be suspended by then.
+    pub subscribers: Vec<Subscriber>,
+    /// For a nested call whose key was made from its parent's: that one's journal. The row is kept as long as that is.
+    pub parent_journal: Vec<u8>,
+    /// It is unloaded, and waits for a slot.
+    pub is_in_backlog: bool,
+}
+
+/// What keeps a call that has not started. Each keeps it longer than the one before.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Keeping {
+    /// It goes with its last caller.
+    #[default]
+    WhileWanted,
+    /// It is stored, and needs no caller. A nested call is kept so.
+    WithoutCaller,
+    /// It also waits for an agent without a limit, and keeps any outcome. A started or suspended call is kept so.
+    Always,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Subscriber {
+    pub parent_key: String,
+    /// Names the call's entry in that parent's journal.
+    pub entry_key: String,
+    pub try_id: AttemptId,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -104,8 +140,35 @@ pub struct PendingApproval {
 }
 
 impl CallRecord {
-    pub fn parent(&self, team: &Team) -> Option<CallKey> {
-        (!self.parent_key.is_empty()).then(|| CallKey::new(team, &self.parent_key))
+    pub fn was_made_by(&self, name: &str) -> bool {
+        self.from == name || self.submitted_by == name
+    }
+
+    /// For a node's call: its run.
+    pub fn run_id(&self) -> Option<&str> {
+        self.from.strip_prefix("run:")
+    }
+
+    /// Empty if it has no journal.
+    pub fn journal_id(&self) -> &[u8] {
+        self.journal.as_ref().map_or(&[], |journal| &journal.id)
+    }
+
+    pub fn journal_generation(&self) -> i32 {
+        self.journal.as_ref().map_or(0, |journal| journal.generation)
+    }
+
+    /// Whether a handler has made an entry for it.
+    pub fn has_entries(&self) -> bool {
+        self.journal.as_ref().is_some_and(|journal| !journal.skill.is_empty())
+    }
+
+    pub fn backlog(&self, team: &Team) -> BacklogId {
+        BacklogId::new(team, self.priority.rank(), &self.to, &self.skill)
+    }
+
+    pub fn has_expired(&self, now: Micros) -> bool {
+        self.expires_at.is_some_and(|at| at <= now)
     }
 
     /// Whether the row holds a payload, and is kept until the call ends.
@@ -136,9 +199,9 @@ impl CallRecord {
         self.max_duration_ms.unwrap_or(300_000)
     }
 
-    /// How long it waits while no agent could take it.
-    pub fn queue_timeout_ms(&self) -> i64 {
-        self.queue_timeout_ms.unwrap_or(30_000)
+    /// How long it waits while no agent could take it, if that has a limit.
+    pub fn queue_timeout_ms(&self) -> Option<i64> {
+        self.queue_timeout_ms.or((self.keeping != Keeping::Always).then_some(30_000))
     }
 
     /// Whether the call was stopped from outside, which also stops its nested calls.
@@ -180,6 +243,47 @@ impl CallRecord {
             error: self.error.clone(),
             idempotency_key: key.text.to_string(),
             route: self.route.clone(),
+            ..CallResponse::default()
         }
+    }
+}
+
+/// The clock of `max_duration_ms`.
+impl CallRecord {
+    /// Whether a wait counts toward the deadline. Only sleeps and receives do, and only if somebody has set it.
+    pub fn counts_time_of(&self, has_sleep_or_receive: bool) -> bool {
+        has_sleep_or_receive && self.max_duration_ms.is_some()
+    }
+
+    pub fn pause_clock(&mut self, now: Micros) {
+        self.paused_since.get_or_insert(now);
+    }
+
+    pub fn resume_clock(&mut self, now: Micros) {
+        if let Some(since) = self.paused_since.take() {
+            self.deadline = self.deadline.map(|deadline| deadline + (now - since));
+        }
+    }
+
+    /// Starts a `max_duration_ms` again that nobody has set.
+    pub fn restart_default_duration(&mut self, now: Micros) {
+        if self.max_duration_ms.is_none() && self.deadline.is_some() {
+            self.deadline = Some(now + Micros::from_millis(self.max_duration_ms()));
+            self.paused_since = self.paused_since.map(|_| now);
+        }
+    }
+
+    /// The handler has got further than ever before, so a long loop is not ended by its fourth crash.
+    pub fn restore_limits(&mut self, now: Micros) {
+        self.retries = 0;
+        self.restart_default_duration(now);
+    }
+
+    /// Makes the call wait for its next attempt, which goes on with the same try.
+    pub fn end_suspension(&mut self, now: Micros) {
+        self.state = CallState::Waiting;
+        self.not_before = now;
+        self.wake_at = None;
+        self.resume_clock(now);
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! A call has at most one read or write under way, and its inputs wait meanwhile. So each rule sees a call that agrees
 //! with its row, and nobody is told anything before it is stored. "Placed" stands for the choice in `placing::place`:
-//! `Working` if a slot is free, else `Gated`, `Queued` or `Remote`. A move to `Working`, `BackingOff`, `Unloaded` or
+//! `Working` if a slot is free, else `Gated`, `Queued`, `Remote` or a backlog. A move to `Working`, `BackingOff`, `Unloaded` or
 //! `Ended` goes through `Writing`.
 //!
 //! | Phase                        | Input                               | Next phase                   | In             |
@@ -16,23 +16,35 @@
 //! | `Queued`                     | a slot is free                      | `Working` or `Remote`        | `placing`      |
 //! | `Queued`                     | `Timer`, with no agent for too long | `Ended`, or `Free`           | `placing`      |
 //! | `Working`                    | a result                            | `Ended`                      | `attempts`     |
+//! | `Working`                    | an entry                            | `Working`                    | `entries`      |
+//! | `Working`                    | its handler is unloaded             | `Unloaded`                   | `suspending`   |
 //! | `Working`                    | a failure, a silence, a lost agent  | `BackingOff` or `Ended`      | `retries`      |
 //! | `BackingOff`                 | `Timer`                             | placed, or `Ended`           | `retries`      |
-//! | `Bidding`, `Gated`, `Queued` | the last caller hangs up            | `Free`, if it had no attempt | `callers`      |
+//! | `Bidding`, `Gated`, `Queued` | the last caller hangs up            | `Free`, unless it is kept    | `callers`      |
 //! | `Gated`, for a node          | its run hangs up                    | `Unloaded`                   | `callers`      |
-//! | `Unloaded`                   | `Submitted`                         | `Gated`, by the same request | `callers`      |
-//! | `Unloaded`                   | `Wake`, with no caller              | `BackingOff`, then `Free`    | `callers`      |
-//! | any open one                 | a cancel, `ParentStopped`           | `Ended`                      | `callers`      |
-//! | `Ended`, for a nested call   | `Submitted` by a new attempt        | as from `Free`, if it failed | `callers`      |
+//! | `Gated`, for a stored call   | its request is followed             | `Unloaded`                   | `gate_answers` |
+//! | `Unloaded`, at its gate      | its run is back, or the answer      | `Gated`, by the same request | `callers`      |
+//! | `Unloaded`, suspended        | `Wake`, or an entry ends            | `BackingOff`, then placed    | `waking`       |
+//! | `Unloaded`, in a backlog     | `LeaveBacklog`                      | `BackingOff`, then placed    | `waking`       |
+//! | any open one                 | a cancel                            | `Ended`                      | `cancelling`   |
+//! | `Ended`, for a nested call   | `Submitted` by a new try            | as from `Free`, if it failed | `callers`      |
 
 use super::{
-    call::{Call, Input, Phase},
+    Interest, Outcome, Report,
+    call::{AttemptNews, Call, Input, Phase},
     context::Context,
-    transitions::{attempts, bidding, callers, ending, gate_answers, loading, nested, placing, replies, retries, rows},
+    transitions::{
+        attempts, bidding, callers, entries, entry_requests, gate_answers, journal_rows, loading, nested, placing,
+        replies, retries, rows, waking,
+    },
 };
 
 /// Applies one input to a call that is not waiting for the database.
 pub fn step(context: &mut Context, call: &mut Call, input: Input) {
+    if needs_journal(call, &input) && !journal_rows::load(context, call) {
+        call.inputs.push_front(input);
+        return;
+    }
     match (&call.phase, input) {
         (Phase::Unread, input) => loading::first_input(context, call, input),
         (_, Input::RowChanged(version)) if version > call.version => rows::read(context, call),
@@ -43,27 +55,42 @@ pub fn step(context: &mut Context, call: &mut Call, input: Input) {
         (_, Input::HungUp(waiter)) => callers::hung_up(context, call, waiter),
 
         (_, Input::Child(child)) => nested::admit_child(context, call, child),
-        (Phase::Free | Phase::Ended, Input::ParentStopped(_)) => {}
-        (_, Input::ParentStopped(parent)) if call.record.parent_key != *parent.text => {}
-        (_, Input::ParentStopped(_)) => ending::cancel(context, call, "its parent call was stopped"),
+        (_, Input::EntryChanged(follower, news)) => entry_requests::take_report(context, call, &follower, *news),
 
         (Phase::Bidding(_), Input::Bid(bid)) => bidding::take_bid(context, call, &bid),
         (Phase::Bidding(_), Input::Timer) => bidding::close(context, call),
-        (Phase::Gated(gate), Input::GateChanged(key, news)) if gate.request_key == key => {
+        (Phase::Gated(gate), Input::GateChanged(news)) if gate.request_key == news.request_key => {
             gate_answers::gate_changed(context, call, *news);
         }
         (Phase::Queued(_), Input::Timer) => placing::review_wait(context, call),
         (_, Input::Attempt(agent, id, news)) => attempts::take_news(context, call, &agent, &id, news),
-        (Phase::Working, Input::Timer) => retries::check_timeouts(context, call),
-        (Phase::BackingOff, Input::Timer) => retries::after_back_off(context, call),
-        (Phase::Unloaded, Input::Wake) if call.record.is_due(context.now) => {
-            callers::stop_waiting_for_run(context, call)
+        (Phase::Working, Input::Timer) => {
+            if call.journal.is_some() {
+                entries::end_overdue(context, call);
+                nested::review_held_calls(context, call);
+            }
+            retries::check_timeouts(context, call);
         }
+        (Phase::BackingOff, Input::Timer) => retries::after_back_off(context, call),
+        (Phase::Unloaded, Input::Wake) if call.record.is_due(context.now) => waking::wake(context, call),
+        (Phase::Unloaded, Input::LeaveBacklog) if call.record.is_in_backlog => waking::leave_backlog(context, call),
+        (Phase::Unloaded, Input::Timer) => waking::look_for_changes(context, call),
 
         // What is left is news of a phase that the call has left.
-        (
-            _,
-            Input::Load | Input::RowChanged(_) | Input::Wake | Input::Timer | Input::Bid(_) | Input::GateChanged(..),
-        ) => {}
+        (_, Input::Load | Input::RowChanged(_) | Input::Wake | Input::LeaveBacklog) => {}
+        (_, Input::Timer | Input::Bid(_) | Input::GateChanged(..)) => {}
+    }
+}
+
+fn needs_journal(call: &Call, input: &Input) -> bool {
+    match input {
+        Input::Attempt(_, id, AttemptNews::Reported(Report::Entry(_) | Report::Returned(Outcome::Suspended(_)))) => {
+            call.attempt.as_ref().is_some_and(|attempt| attempt.id == *id)
+        }
+        Input::Child(child) => nested::is_of_present_attempt(call, &child.submission),
+        Input::Asked(waiter) if matches!(waiter.interest, Interest::Tell(_)) => {
+            call.phase.is_open_here() || matches!(call.phase, Phase::Ended)
+        }
+        _ => false,
     }
 }

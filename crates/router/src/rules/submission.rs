@@ -4,9 +4,10 @@ use reach_matching::Payload;
 use reach_proto::{
     Error,
     internal::{AttemptContext, Placement},
+    names::Team,
 };
 
-use super::CallRecord;
+use super::{CallKey, CallRecord};
 
 #[derive(Clone)]
 pub struct Submission {
@@ -18,8 +19,10 @@ pub struct Submission {
     /// Its strategy is `pool`, and agents are yet to bid.
     pub needs_bids: bool,
     pub key_origin: KeyOrigin,
-    /// For a nested call: what its parent's context says.
+    /// For a nested call that its parent has yet to admit: what that parent's context says.
     pub parent: Option<Box<AttemptContext>>,
+    /// For a nested call: what names its entry in the parent's journal, the same in every attempt and SDK.
+    pub entry_key: String,
 }
 
 /// Where a call's key comes from.
@@ -34,6 +37,17 @@ pub enum KeyOrigin {
 }
 
 impl Submission {
+    /// The parent that has to admit it first, if any.
+    pub fn parent_to_ask(&self, team: &Team) -> Option<CallKey> {
+        self.parent.as_ref().map(|parent| CallKey::new(team, &parent.key))
+    }
+
+    /// The skill that it is most likely to get. Without one, it is the start of its intent.
+    pub fn skill(&self) -> &str {
+        let intent = &self.record.intent;
+        self.placement.choices.first().map_or(&intent[..intent.floor_char_boundary(256)], |choice| &choice.skill)
+    }
+
     /// What it counts for against the limit on waiting bytes.
     pub fn bytes(&self) -> usize {
         self.payload.text().len() + self.record.intent.len()

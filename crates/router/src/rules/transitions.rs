@@ -1,20 +1,38 @@
 //! What happens to one call. Each function takes the call, and the context that all calls share.
 //!
-//! A file uses only those that are listed before it here: `replies`, `rows`, `delivery`, `ending`, `candidates`,
-//! `approvals`, `handover`, `placing`, `bidding`, `gate_answers`, `retries`, `attempts`, `callers`, `nested`, `loading`.
+//! A file uses only those that are listed before it here:
+//!
+//! - the basics: `replies`, `rows`, `journal_rows`, `delivery`, `ending`;
+//! - getting to a slot: `candidates`, `approvals`, `handover`, `placing`, `bidding`, `gate_answers`, `retries`;
+//! - the journal: `entry_answers`, `entries`, `steps`, `receiving`, `asks`, `divergence`, `nested`, `nested_outcomes`,
+//!   `entry_requests`, `suspending`, `settling`;
+//! - the inputs: `attempts`, `cancelling`, `callers`, `waking`, `loading`.
 
 pub mod approvals;
+pub mod asks;
 pub mod attempts;
 pub mod bidding;
 pub mod callers;
+pub mod cancelling;
 pub mod candidates;
 pub mod delivery;
+pub mod divergence;
 pub mod ending;
+pub mod entries;
+pub mod entry_answers;
+pub mod entry_requests;
 pub mod gate_answers;
 pub mod handover;
+pub mod journal_rows;
 pub mod loading;
 pub mod nested;
+pub mod nested_outcomes;
 pub mod placing;
+pub mod receiving;
 pub mod replies;
 pub mod retries;
 pub mod rows;
+pub mod settling;
+pub mod steps;
+pub mod suspending;
+pub mod waking;

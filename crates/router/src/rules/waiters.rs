@@ -2,9 +2,12 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use super::{Recipient, ToClient, WaiterId, parts::waiting_limits::Reservation};
+use reach_proto::internal::call_news::Kind as CallNews;
+
+use super::{Cancel, Recipient, Submission, Subscriber, ToClient, WaiterId, parts::waiting_limits::Reservation};
 
 /// Somebody who wants to hear of a call.
+#[derive(Clone)]
 pub struct Waiter {
     pub client: Arc<dyn Recipient<(WaiterId, ToClient)>>,
     pub id: WaiterId,
@@ -30,23 +33,21 @@ pub enum Interest {
     Ending,
     /// To cancel it, and hear its outcome.
     Cancel(Cancel),
-}
-
-/// Who cancels, and which calls that may stop.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Cancel {
-    pub by: String,
-    /// Somebody else's call is refused.
-    pub own_only: bool,
-    /// A key that has no call is `NOT_FOUND`, and stays free.
-    pub existing_only: bool,
-    /// The canceller is a run, and a call that anybody else wants goes on without it.
-    pub unless_shared: bool,
+    /// A caller, who wants to hear that the call is stored.
+    Stored,
+    /// The call's parent, which wants its events, and to know while it only waits.
+    Parent,
+    /// To tell it something, and hear that this is stored.
+    Tell(Arc<CallNews>),
 }
 
 impl Waiter {
     pub fn is_caller(&self) -> bool {
-        matches!(self.interest, Interest::Outcome | Interest::Events)
+        matches!(self.interest, Interest::Outcome | Interest::Events | Interest::Stored | Interest::Parent)
+    }
+
+    pub fn wants_events(&self) -> bool {
+        matches!(self.interest, Interest::Events | Interest::Parent)
     }
 }
 
@@ -55,6 +56,9 @@ impl Waiter {
 pub struct Waiters {
     entries: BTreeMap<WaiterId, Box<Entry>>,
     callers: usize,
+    parents: BTreeMap<WaiterId, Parent>,
+    /// Those who are answered as soon as the call's changes are stored.
+    awaiting_commit: Vec<WaiterId>,
 }
 
 struct Entry {
@@ -65,22 +69,63 @@ struct Entry {
     _reservation: Option<Reservation>,
 }
 
+/// A waiter that is the call's parent.
+pub struct Parent {
+    pub waiter: Waiter,
+    pub subscriber: Subscriber,
+    pub was_told_only_waits: bool,
+}
+
 impl Waiters {
-    /// Adds one that only watches or cancels.
+    /// Adds one that only watches, cancels or tells.
     pub fn add(&mut self, waiter: Waiter) {
-        self.add_caller(waiter, "", None);
+        self.insert(waiter, "", None);
     }
 
-    pub fn add_caller(&mut self, waiter: Waiter, from: &str, reservation: Option<Reservation>) {
+    pub fn add_caller(&mut self, waiter: Waiter, submission: &Submission, reservation: Option<Reservation>) {
+        let parent = (waiter.interest == Interest::Parent).then(|| {
+            let subscriber = Subscriber {
+                parent_key: submission.record.parent_key.clone(),
+                entry_key: submission.entry_key.clone(),
+                try_id: submission.record.parent_attempt.clone(),
+            };
+            (waiter.id, Parent { waiter: waiter.clone(), subscriber, was_told_only_waits: false })
+        });
+        self.insert(waiter, &submission.record.from, reservation);
+        self.parents.extend(parent);
+    }
+
+    fn insert(&mut self, waiter: Waiter, from: &str, reservation: Option<Reservation>) {
         self.remove(waiter.id);
         self.callers += usize::from(waiter.is_caller());
+        if matches!(waiter.interest, Interest::Stored | Interest::Tell(_)) {
+            self.awaiting_commit.push(waiter.id);
+        }
         self.entries.insert(waiter.id, Box::new(Entry { waiter, from: from.to_owned(), _reservation: reservation }));
     }
 
-    pub fn remove(&mut self, id: WaiterId) {
-        if let Some(entry) = self.entries.remove(&id) {
-            self.callers -= usize::from(entry.waiter.is_caller());
-        }
+    pub fn remove(&mut self, id: WaiterId) -> Option<Waiter> {
+        let waiter = self.entries.remove(&id)?.waiter;
+        self.callers -= usize::from(waiter.is_caller());
+        self.parents.remove(&id);
+        Some(waiter)
+    }
+
+    pub fn parents_mut(&mut self) -> impl Iterator<Item = &mut Parent> {
+        self.parents.values_mut()
+    }
+
+    /// Whether anybody has to be told something once the call's inputs have run out.
+    pub fn need_settling(&self) -> bool {
+        !self.parents.is_empty() || !self.awaiting_commit.is_empty()
+    }
+
+    /// Those who wait for a commit. A caller waits on until the call has a row.
+    pub fn take_awaiting_commit(&mut self, has_row: bool) -> Vec<Waiter> {
+        let entries = &self.entries;
+        let is_due = |id: &mut WaiterId| has_row || entries.get(id).is_none_or(|entry| !entry.waiter.is_caller());
+        let due: Vec<_> = self.awaiting_commit.extract_if(.., is_due).collect();
+        due.into_iter().filter_map(|id| self.remove(id)).collect()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -19,7 +19,7 @@ pub struct AgentConnection {
     pub router: Router,
     pub outbox: Arc<AgentOutbox>,
     agent: AgentId,
-    caller: Caller,
+    pub caller: Caller,
     id: ConnectionId,
     epoch: Epoch,
     last_heard: LastHeard,
@@ -65,6 +65,19 @@ impl AgentConnection {
     pub fn pass_to_rules(&self, reports: Vec<(AttemptId, Report)>, bids: Vec<v1::Bid>, drain: bool) {
         let frame = AgentFrame { agent: self.agent.clone(), connection: self.id, reports, bids, drain };
         self.router.engine.send(Event::Received(frame));
+    }
+
+    /// A function that passes one later report on, even if the connection has gone by then.
+    pub fn reporter(&self) -> impl FnOnce(AttemptId, Report) + use<> {
+        let engine = self.router.engine.clone();
+        let frame = AgentFrame {
+            agent: self.agent.clone(),
+            connection: self.id,
+            reports: Vec::new(),
+            bids: Vec::new(),
+            drain: false,
+        };
+        move |attempt, report| engine.send(Event::Received(AgentFrame { reports: vec![(attempt, report)], ..frame }))
     }
 
     pub async fn tell_registry(&self, presence: Presence) -> Result<(), Error> {

@@ -16,7 +16,7 @@ use reach_proto::{
     Code, Error,
     ids::RouterId,
     internal::{Redirect, ShapeAnswer},
-    v1::{CallEvent, call_event},
+    v1::{CallEvent, CallResponse, call_event},
 };
 use tonic::Status;
 
@@ -78,6 +78,8 @@ pub enum Prepared {
 
 pub enum Answer {
     Event(CallEvent),
+    /// Where a started call stands, with the client's id for it. A failure is a state like any other here.
+    Stored(i64, Box<CallResponse>),
     Shape(ShapeAnswer),
     Redirect(Box<Redirect>),
     /// The answer to an empty batch.
@@ -226,6 +228,9 @@ impl ClientCalls {
     fn take_message(&mut self, id: WaiterId, message: ToClient) -> Option<Answer> {
         let call = self.open.get_mut(&id)?;
         match message {
+            ToClient::Event(call_event::Event::Response(response)) if call.interest == Interest::Stored => {
+                return Some(Answer::Stored(call.client_id, Box::new(response)));
+            }
             ToClient::Event(event) => return Some(call.event(event)),
             ToClient::Redirect(mut redirect) if self.is_peer => {
                 redirect.id = call.client_id;
@@ -298,7 +303,13 @@ impl ClientCalls {
     fn close(&mut self, id: WaiterId) {
         match self.forget(id) {
             Some(OpenCall { peer: Some(peer), .. }) => peer.hang_up(id),
-            Some(OpenCall { key: Some(key), .. }) => self.router.engine.send(Event::HungUp(key, id)),
+            Some(OpenCall { key: Some(key), submission, .. }) => {
+                // The client of a nested call waits on that call's entry in its parent.
+                if let Some(parent) = submission.and_then(|submission| submission.parent_to_ask(&key.team)) {
+                    self.router.engine.send(Event::HungUp(parent, id));
+                }
+                self.router.engine.send(Event::HungUp(key, id));
+            }
             Some(OpenCall { preparation: Some(preparation), .. }) => preparation.abort(),
             _ => {}
         }
@@ -316,7 +327,8 @@ impl ClientCalls {
     }
 
     fn count_if_refusal(&self, call: &OpenCall, answer: &Answer) {
-        let is_own_caller = !self.is_peer && matches!(call.interest, Interest::Outcome | Interest::Events);
+        let is_own_caller =
+            !self.is_peer && matches!(call.interest, Interest::Outcome | Interest::Events | Interest::Stored);
         if is_own_caller && let Answer::Event(CallEvent { event: Some(call_event::Event::Error(error)), .. }) = answer {
             telemetry::call_refused(error);
         }
@@ -348,5 +360,11 @@ impl OpenCall {
 
     fn event(&self, event: call_event::Event) -> Answer {
         Answer::Event(CallEvent { id: self.client_id, event: Some(event) })
+    }
+}
+
+impl Answer {
+    pub fn stored_event(id: i64, response: CallResponse) -> CallEvent {
+        CallEvent { id, event: Some(call_event::Event::Response(response)) }
     }
 }

@@ -2,14 +2,14 @@
 
 use std::{ops::Deref, sync::Arc};
 
-use reach_clients::{Channel, Members};
+use reach_clients::{Approvals, Channel, Members};
 use reach_embedding::Embedder;
 use reach_host::{Limits, Tasks};
 use reach_proto::{ids::RouterId, internal::directory_service_client::DirectoryServiceClient};
 
 use super::{
     SemanticScorer, directory_follower::DirectoryFollower, engine_handle::EngineHandle, liveness::Liveness,
-    rate_limits::RateLimits, request_pusher::RequestPusher,
+    rate_limits::RateLimits, request_pusher::RequestPusher, stored_calls_limit::StoredCallsLimit,
 };
 use crate::{Settings, cluster::Peers, rules::WaitingLimits, store::Ledger};
 
@@ -23,6 +23,8 @@ pub struct Shared {
     pub engine: EngineHandle,
     pub waiting_limits: WaitingLimits,
     pub rate_limits: Option<RateLimits>,
+    pub stored_calls_limit: StoredCallsLimit,
+    pub approvals: Approvals,
     pub ledger: Ledger,
     pub directory: DirectoryFollower,
     pub liveness: Liveness,

@@ -13,9 +13,10 @@ use reach_proto::{
 };
 
 use super::{
-    Router, SemanticScorer, directory_follower::DirectoryFollower, effects::Effects, engine::Engine,
-    engine_handle::EngineHandle, gates::Gates, liveness::Liveness, rate_limits::RateLimits,
-    request_pusher::RequestPusher, router::Shared,
+    Router, SemanticScorer, announcing, backlog_loader, directory_follower::DirectoryFollower, effects::Effects,
+    engine::Engine, engine_handle::EngineHandle, liveness::Liveness, nested_calls::make_nested_calls,
+    rate_limits::RateLimits, request_pusher::RequestPusher, requests::Requests, router::Shared,
+    stored_calls_limit::StoredCallsLimit,
 };
 use crate::{
     Role, Settings,
@@ -40,8 +41,10 @@ impl Router {
         let peers = Peers::default();
 
         let (engine, messages) = EngineHandle::new();
-        let gates = Gates::start(Approvals::new(tracker.clone(), &id), engine.clone(), tasks);
-        let effects = Effects::start(&ledger, engine.clone(), gates, peers.clone(), tasks);
+        let approvals = Approvals::new(tracker.clone(), &id);
+        let requests = Requests::start(approvals.clone(), engine.clone(), tasks);
+        let (nested_calls, orders) = tokio::sync::mpsc::unbounded_channel();
+        let effects = Effects::start(&ledger, engine.clone(), requests, nested_calls, peers.clone(), tasks);
         let rules = Dispatcher::new(settings.policy(), id.clone(), waiting_limits.clone());
         tasks.spawn("calls", Engine::new(rules, effects, ledger.db.clone(), bus.clone()).run(messages));
         tasks.spawn("router metrics", keep_gauges(engine.clone()));
@@ -52,7 +55,8 @@ impl Router {
         }
         let embedder = Embedder::new(settings.scoring.embedding.clone());
         let directory_client = with_message_limits!(client DirectoryServiceClient::new(registry.clone()));
-        Self(Arc::new(Shared {
+        let router = Self(Arc::new(Shared {
+            stored_calls_limit: StoredCallsLimit::new(ledger.clone(), settings.max_stored_calls),
             scorer: SemanticScorer::new(embedder.clone(), Some(ledger.db.clone())),
             directory: DirectoryFollower::new(directory_client.clone(), engine.clone()),
             request_pusher: RequestPusher::start(tracker, bus.clone(), tasks),
@@ -69,7 +73,10 @@ impl Router {
             ledger,
             peers,
             embedder,
-        }))
+            approvals,
+        }));
+        tasks.spawn("nested calls", make_nested_calls(router.clone(), orders));
+        router
     }
 
     /// Makes the router ready, and then starts its chores.
@@ -97,7 +104,20 @@ impl Router {
         }
         readiness.set();
         maintenance::start(&self.tasks, &self.ledger, self.engine.as_recipient(), lease, tracker);
+        self.start_waking_calls();
         self.directory.follow().await
+    }
+
+    /// Starts the tasks that bring news, or a free slot, to the calls that are only rows.
+    fn start_waking_calls(&self) {
+        let tasks = &self.tasks;
+        tasks
+            .spawn("answers to stored calls", self.clone().announce_request_endings(self.approvals.for_stored_calls()));
+        let router = self.clone();
+        tasks.spawn_chore("announcing endings", announcing::PAUSE, move || router.clone().announce_call_endings());
+        let router = self.clone();
+        let load_backlogs = move || backlog_loader::load_backlogs(router.ledger.clone(), router.engine.clone());
+        tasks.spawn_chore("loading backlogs", backlog_loader::BUSY_PAUSE, load_backlogs);
     }
 
     async fn join_hub(&self, lease: &Lease) -> Result<(), Error> {

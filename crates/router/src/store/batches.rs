@@ -2,28 +2,35 @@
 
 use std::collections::{HashMap, HashSet};
 
-use reach_proto::internal::Withdrawal;
-use reach_sql::{Batch, Row, SqlError, Value, values};
+use reach_proto::v1::CallState;
+use reach_sql::{Batch, Session, SqlError, Value, values};
+use reach_storage::{StoredForm, stored};
 
 use super::{
-    Ledger, encode_record,
-    ledger::{call_key, key_and_record},
+    Ending, Ledger,
+    deleting::discard_journals,
+    encode_record,
+    journals::{entry_columns, write_entries_sql},
+    ledger::call_key,
 };
-use crate::rules::{CallKey, CallRow};
+use crate::rules::{CallKey, CallRecord, CallRow, EntryWrite, JournalAccess, JournalAnswer, SideWrites};
 
 /// A write succeeds only if it follows the version that is there.
 const WRITE_ROWS: &str =
-    "INSERT INTO calls (team, call_key, version, agent_id, router_id, expires_at, wake_at, trace_id, record, body) {rows}
+    "INSERT INTO calls (team, call_key, version, agent_id, router_id, expires_at, wake_at, backlog,
+        backlog_rank, trace_id, record, body) {rows}
     ON CONFLICT (team, call_key) DO UPDATE SET version = excluded.version, agent_id = excluded.agent_id,
         router_id = excluded.router_id, expires_at = excluded.expires_at, wake_at = excluded.wake_at,
-        trace_id = excluded.trace_id, record = excluded.record, body = excluded.body
+        backlog = excluded.backlog, backlog_rank = excluded.backlog_rank, trace_id = excluded.trace_id,
+        record = excluded.record, body = excluded.body
     WHERE calls.version = excluded.version - 1";
 
-/// What to do with one key's row.
+/// What to do for one key.
 pub enum Access {
     Read(CallKey),
-    /// The withdrawals are stored if the row is.
-    Write(CallKey, Box<CallRow>, Vec<Withdrawal>),
+    Write(CallKey, Box<CallRow>, SideWrites),
+    /// With the journal's id.
+    Journal(CallKey, Vec<u8>, JournalAccess),
 }
 
 #[derive(Debug, PartialEq)]
@@ -31,12 +38,24 @@ pub enum Accessed {
     Written,
     /// What is there. After a write, it is somebody else's.
     Found(Option<Box<CallRow>>),
+    Journal(JournalAnswer),
+}
+
+/// A write of a call's row.
+struct RowWrite<'a> {
+    key: &'a CallKey,
+    row: &'a CallRow,
+    side: &'a SideWrites,
 }
 
 impl Access {
     pub fn key(&self) -> &CallKey {
-        let (Self::Read(key) | Self::Write(key, ..)) = self;
+        let (Self::Read(key) | Self::Write(key, ..) | Self::Journal(key, ..)) = self;
         key
+    }
+
+    pub fn is_write(&self) -> bool {
+        matches!(self, Self::Write(..) | Self::Journal(_, _, JournalAccess::Write { .. }))
     }
 }
 
@@ -45,84 +64,158 @@ impl Batch for Ledger {
     type Output = Accessed;
 
     fn bytes(access: &Access) -> usize {
+        let of_entries =
+            |entries: &[EntryWrite]| entries.iter().map(|entry| entry.record.bytes as usize).sum::<usize>();
         match access {
-            Access::Read(_) => 0,
-            Access::Write(_, row, _) => row.body.len(),
+            Access::Write(_, row, side) => row.body.len() + of_entries(&side.entries),
+            Access::Journal(_, _, JournalAccess::Write { entries, .. }) => of_entries(entries),
+            Access::Read(_) | Access::Journal(..) => 0,
         }
     }
 
     /// No key comes twice in a batch, since a call has one access under way.
     async fn run(&self, accesses: &[Access]) -> Result<Vec<Accessed>, SqlError> {
         let all_written = self.write(accesses).await?;
-        let needs_a_read = |access: &&Access| !all_written || matches!(access, Access::Read(_));
-        let mut found = self.read(accesses.iter().filter(needs_a_read).map(Access::key).collect()).await?;
-        let outcome = |access| match (access, found.remove(Access::key(access))) {
+        let needs_row = |access: &&Access| matches!(access, Access::Read(_)) || (access.is_write() && !all_written);
+        let mut rows = self.rows(accesses.iter().filter(needs_row).map(Access::key).collect()).await?;
+
+        let mut journal_ids = HashSet::new();
+        let mut places = Vec::new();
+        for access in accesses {
+            match access {
+                Access::Journal(_, id, JournalAccess::ReadEntries) => journal_ids.extend([&id[..]]),
+                Access::Journal(_, id, JournalAccess::ReadOutcomes(numbers)) => {
+                    places.extend(numbers.iter().map(|number| (&id[..], *number)));
+                }
+                _ => {}
+            }
+        }
+        // The calls of a node's retries share a journal, so an id may come twice.
+        let journals = self.entries_of(&Vec::from_iter(journal_ids)).await?;
+        let outcomes = self.outcomes(&places).await?;
+
+        let answer = |access: &Access| match (access, rows.remove(access.key())) {
             // An earlier try of this write may have committed, with only its answer lost.
-            (Access::Write(_, row, _), stored) if all_written || stored.as_ref() == Some(row) => {
+            (Access::Write(_, row, side), stored) if all_written || stored.as_ref() == Some(row) => {
                 self.alarm.set(row.record.wake_at);
+                if side.announces_end {
+                    self.has_endings.notify_one();
+                }
                 Accessed::Written
+            }
+            (Access::Journal(_, _, JournalAccess::Write { row_version, .. }), stored)
+                if all_written || stored.as_ref().is_some_and(|row| row.version == *row_version) =>
+            {
+                Accessed::Journal(JournalAnswer::Written)
+            }
+            (Access::Journal(_, id, JournalAccess::ReadEntries), _) => {
+                Accessed::Journal(JournalAnswer::Entries(journals.get(id).cloned().unwrap_or_default()))
+            }
+            (Access::Journal(_, id, JournalAccess::ReadOutcomes(numbers)), _) => {
+                let found =
+                    numbers.iter().filter_map(|number| Some((*number, outcomes.get(&(id.clone(), *number))?.clone())));
+                Accessed::Journal(JournalAnswer::Outcomes(found.collect()))
             }
             (_, stored) => Accessed::Found(stored),
         };
-        Ok(accesses.iter().map(outcome).collect())
+        Ok(accesses.iter().map(answer).collect())
     }
 }
 
 impl Ledger {
-    /// Writes the rows, and the withdrawals of those that pass the version guard. Says whether all did.
+    /// Writes what passes the version guard. Says whether all did.
     async fn write(&self, accesses: &[Access]) -> Result<bool, SqlError> {
-        let mut rows = Vec::new();
-        let mut withdrawals = Vec::new();
+        let mut writes = Vec::new();
+        let mut lone_entries = Vec::new();
         for access in accesses {
-            if let Access::Write(key, row, of_call) = access {
-                rows.push(columns(key, row));
-                withdrawals.extend(of_call.iter().map(|withdrawal| (key, withdrawal)));
+            match access {
+                Access::Write(key, row, side) => writes.push(RowWrite { key, row, side }),
+                Access::Journal(key, id, JournalAccess::Write { row_version, entries }) => {
+                    for entry in entries {
+                        let columns = lone_entries.push_mut(entry_columns(id, entry));
+                        columns.extend(values![&key.team, key.text.as_bytes(), *row_version]);
+                    }
+                }
+                Access::Read(_) | Access::Journal(..) => {}
             }
         }
-        let wanted = rows.len();
+        let rows: Vec<_> = writes.iter().map(RowWrite::columns).collect();
+        let wanted = (rows.len() + lone_entries.len()) as u64;
+        let has_side_writes = writes.iter().any(RowWrite::has_side_writes);
+        // Most batches are quicker as one statement than as a transaction.
         if wanted == 0 {
             return Ok(true);
+        } else if rows.is_empty() {
+            return Ok(self.db.execute_rows(&self.write_guarded_entries_sql(), lone_entries).await? == wanted);
+        } else if lone_entries.is_empty() && !has_side_writes {
+            return Ok(self.db.execute_rows(WRITE_ROWS, rows).await? == wanted);
         }
-        // Most batches withdraw nothing, and are quicker as one statement than as a transaction.
-        if withdrawals.is_empty() {
-            return Ok(self.db.execute_rows(WRITE_ROWS, rows).await? == wanted as u64);
-        }
+
         let mut session = self.db.begin().await?;
+        let written_entries = session.execute_rows(&self.write_guarded_entries_sql(), lone_entries).await?;
         let written = session.fetch_rows(&format!("{WRITE_ROWS} RETURNING team, call_key"), rows).await?;
         let written = written.iter().map(call_key).collect::<Result<HashSet<_>, _>>()?;
-        withdrawals.retain(|(key, _)| written.contains(key));
-        let withdrawals: Vec<_> = withdrawals.into_iter().map(|(_, withdrawal)| withdrawal).collect();
+        writes.retain(|write| written.contains(write.key));
+        store_side_writes(&mut session, &writes).await?;
+        let withdrawals: Vec<_> = writes.iter().flat_map(|write| &write.side.withdrawals).collect();
         self.withdrawals.commit(session, &withdrawals).await?;
-        Ok(written.len() == wanted)
-    }
-
-    async fn read(&self, keys: Vec<&CallKey>) -> Result<HashMap<CallKey, Box<CallRow>>, SqlError> {
-        if keys.is_empty() {
-            return Ok(HashMap::new());
-        }
-        let sql = "WITH wanted (team, call_key) AS ({rows})
-            SELECT calls.team, calls.call_key, record, version, body FROM wanted
-            CROSS JOIN calls WHERE calls.team = wanted.team AND calls.call_key = wanted.call_key";
-        let keys = keys.into_iter().map(|key| values![&key.team, key.text.as_bytes()]).collect();
-        let call_row = |row: &Row| {
-            let (key, record) = key_and_record(row)?;
-            Ok((key, Box::new(CallRow { version: row.get(3)?, record, body: row.text(4)?.into() })))
-        };
-        self.db.reader().await?.fetch_rows(sql, keys).await?.iter().map(call_row).collect()
+        Ok(written_entries + written.len() as u64 == wanted)
     }
 }
 
-fn columns(key: &CallKey, CallRow { version, record, body }: &CallRow) -> Vec<Value> {
-    values![
-        &key.team,
-        key.text.as_bytes(),
-        *version,
-        record.agent_id.as_str(),
-        &record.router_id,
-        record.expires_at,
-        record.wake_at,
-        record.trace_id.as_str(),
-        encode_record(record),
-        body.as_bytes(),
-    ]
+/// All but the withdrawals.
+async fn store_side_writes(session: &mut Session, writes: &[RowWrite<'_>]) -> Result<(), SqlError> {
+    let mut entries = Vec::new();
+    let mut endings = Vec::new();
+    let mut run_journals = HashMap::new();
+    for RowWrite { key, row: CallRow { record, .. }, side } in writes {
+        entries.extend(side.entries.iter().map(|entry| entry_columns(record.journal_id(), entry)));
+        if side.announces_end {
+            endings.push(Ending { key: (*key).clone(), ended_at: record.finished_at.unwrap_or_default() }.columns());
+        }
+        if let (Some(run_id), Some(journal)) = (run_that_may_retry(record), &record.journal) {
+            let lineage = if record.lineage.is_empty() { &*key.text } else { &record.lineage };
+            let columns =
+                values![run_id, lineage.as_bytes(), &journal.id[..], stored::JournalSummary::bytes_of(journal)];
+            run_journals.insert((run_id, lineage), columns);
+        }
+    }
+    session.execute_rows(&write_entries_sql(), entries).await?;
+    session.execute_rows("INSERT INTO call_endings {rows} ON CONFLICT DO NOTHING", endings).await?;
+    let keep_for_run = "INSERT INTO run_journals {rows}
+        ON CONFLICT (run_id, lineage) DO UPDATE SET journal_id = excluded.journal_id, summary = excluded.summary";
+    session.execute_rows(keep_for_run, run_journals.into_values().collect()).await?;
+    let discarded = writes.iter().flat_map(|write| &write.side.discarded_journals);
+    discard_journals(session, discarded.map(Vec::as_slice).collect()).await
+}
+
+fn run_that_may_retry(record: &CallRecord) -> Option<&str> {
+    record.run_id().filter(|_| record.state.has_ended() && record.state != CallState::Succeeded)
+}
+
+impl RowWrite<'_> {
+    /// A failure always has a withdrawal, so a journal that a run keeps is counted too.
+    fn has_side_writes(&self) -> bool {
+        let SideWrites { withdrawals, entries, discarded_journals, announces_end } = self.side;
+        !withdrawals.is_empty() || !entries.is_empty() || !discarded_journals.is_empty() || *announces_end
+    }
+
+    fn columns(&self) -> Vec<Value> {
+        let Self { key, row: CallRow { version, record, body }, .. } = self;
+        let backlog = record.is_in_backlog.then(|| record.backlog(&key.team).name);
+        values![
+            &key.team,
+            key.text.as_bytes(),
+            *version,
+            record.agent_id.as_str(),
+            &record.router_id,
+            record.expires_at,
+            record.wake_at,
+            backlog.as_deref(),
+            record.is_in_backlog.then_some(record.created_at),
+            record.trace_id.as_str(),
+            encode_record(record),
+            body.as_bytes(),
+        ]
+    }
 }

@@ -1,16 +1,17 @@
 //! The ledger's queries. `batches.rs` has the reads and writes of single calls.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 use reach_clients::Withdrawals;
-use reach_proto::{ids::RouterId, names::Team, time::Micros};
+use reach_proto::{ids::RouterId, names::Team};
 use reach_sql::{Alarm, Db, Row, SqlError, values};
+use tokio::sync::Notify;
 
 use super::decode_record;
-use crate::rules::{AgentId, CallKey, CallRecord, OpenAttempt};
+use crate::rules::{AgentId, CallKey, CallRecord, CallRow, OpenAttempt};
 
 /// How many rows a chore takes at a time, so that calls are not held up.
-const CHORE_BATCH: i64 = 500;
+pub const CHORE_BATCH: i64 = 500;
 
 #[derive(Clone)]
 pub struct Ledger {
@@ -18,11 +19,18 @@ pub struct Ledger {
     pub withdrawals: Withdrawals,
     /// Told of each `wake_at` that this process stores.
     pub alarm: Alarm,
+    /// Told of each ending that this process stores to be announced.
+    pub has_endings: Arc<Notify>,
 }
 
 impl Ledger {
     pub fn new(db: Db) -> Self {
-        Self { withdrawals: Withdrawals::new(db.clone(), "call_withdrawals"), alarm: Alarm::new(db.clone()), db }
+        Self {
+            withdrawals: Withdrawals::new(db.clone(), "call_withdrawals"),
+            alarm: Alarm::new(db.clone()),
+            has_endings: Arc::default(),
+            db,
+        }
     }
 
     /// The records of those of a team's `keys` that have a row.
@@ -50,14 +58,19 @@ impl Ledger {
         self.db.fetch(sql, vec![]).await?.iter().map(|row| Ok((call_key(row)?, row.get::<&str>(2)?.into()))).collect()
     }
 
-    /// Some of the unloaded calls whose `wake_at` has come.
-    pub async fn due_to_wake(&self) -> Result<Vec<CallKey>, SqlError> {
-        let sql = "SELECT team, call_key FROM calls WHERE wake_at <= $1 ORDER BY wake_at LIMIT $2";
-        self.db.fetch(sql, values![self.db.now(), CHORE_BATCH]).await?.iter().map(call_key).collect()
-    }
-
-    pub async fn next_wake_time(&self) -> Result<Option<Micros>, SqlError> {
-        self.db.fetch("SELECT MIN(wake_at) FROM calls WHERE wake_at IS NOT NULL", vec![]).await?[0].optional_time(0)
+    pub async fn rows(&self, keys: Vec<&CallKey>) -> Result<HashMap<CallKey, Box<CallRow>>, SqlError> {
+        if keys.is_empty() {
+            return Ok(HashMap::new());
+        }
+        let sql = "WITH wanted (team, call_key) AS ({rows})
+            SELECT calls.team, calls.call_key, record, version, body FROM wanted
+            CROSS JOIN calls WHERE calls.team = wanted.team AND calls.call_key = wanted.call_key";
+        let keys = keys.into_iter().map(|key| values![&key.team, key.text.as_bytes()]).collect();
+        let call_row = |row: &Row| {
+            let (key, record) = key_and_record(row)?;
+            Ok((key, Box::new(CallRow { version: row.get(3)?, record, body: row.text(4)?.into() })))
+        };
+        self.db.reader().await?.fetch_rows(sql, keys).await?.iter().map(call_row).collect()
     }
 
     pub async fn of_trace(
@@ -69,16 +82,6 @@ impl Ledger {
         // The concatenation keeps the planner from choosing the index of teams over that of traces.
         let sql = "SELECT team, call_key, record FROM calls WHERE trace_id = $1 AND team || '' = $2 LIMIT $3";
         self.db.fetch(sql, values![trace_id, team, limit]).await?.iter().map(key_and_record).collect()
-    }
-
-    /// Deletes the rows of expired keys.
-    pub async fn delete_expired(self) -> Result<(), SqlError> {
-        let due = "SELECT team, call_key FROM calls WHERE expires_at <= $1 LIMIT $2";
-        let delete = format!("DELETE FROM calls WHERE expires_at <= $1 AND (team, call_key) IN ({due})");
-        while !self.db.fetch(due, values![self.db.now(), CHORE_BATCH]).await?.is_empty() {
-            self.db.execute(&delete, values![self.db.now(), CHORE_BATCH]).await?;
-        }
-        Ok(())
     }
 }
 

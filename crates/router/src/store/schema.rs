@@ -9,5 +9,6 @@ pub const SCHEMA: Schema = Schema {
         include_str!("../../migrations/2_withdrawals.sql"),
         include_str!("../../migrations/3_skill_vectors.sql"),
         include_str!("../../migrations/4_unloaded_calls.sql"),
+        include_str!("../../migrations/5_journals.sql"),
     ],
 };

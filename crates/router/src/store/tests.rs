@@ -1,8 +1,11 @@
-use reach_proto::{internal::Withdrawal, names::Team, time::Micros};
+use reach_proto::{Json, internal::Withdrawal, names::Team, time::Micros, v1::CallState};
 use reach_sql::{Batch, testing::on_each_database};
 
 use super::*;
-use crate::rules::{AgentId, CallKey, CallRecord, CallRow, OpenAttempt};
+use crate::rules::{
+    AgentId, CallKey, CallRecord, CallRow, EntryOutcome, EntryRecord, EntryWrite, JournalAccess, JournalAnswer,
+    JournalSummary, OpenAttempt, SideWrites,
+};
 
 fn key(text: &str) -> CallKey {
     CallKey::new(&Team::stored("t"), text)
@@ -21,7 +24,10 @@ fn running(attempt_id: &str) -> Box<CallRow> {
 async fn a_key_has_one_history_and_a_resent_write_knows_its_own_work() {
     on_each_database(&SCHEMA, async |db| {
         let ledger = Ledger::new(db);
-        let withdrawing = |owner: &str| vec![Withdrawal::new("t", owner.into(), Micros::ZERO)];
+        let withdrawing = |owner: &str| SideWrites {
+            withdrawals: vec![Withdrawal::new("t", owner.into(), Micros::ZERO)],
+            ..SideWrites::default()
+        };
         let first = [Access::Write(key("k\0"), running("mine"), withdrawing("winner")), Access::Read(key("none"))];
         for _ in 0..2 {
             assert_eq!(ledger.run(&first).await.unwrap(), [Accessed::Written, Accessed::Found(None)]);
@@ -29,7 +35,7 @@ async fn a_key_has_one_history_and_a_resent_write_knows_its_own_work() {
         let expired = row(CallRecord { expires_at: Some(Micros(1)), ..CallRecord::default() });
         let rivals = [
             Access::Write(key("k\0"), running("theirs"), withdrawing("loser")),
-            Access::Write(key("old"), expired, Vec::new()),
+            Access::Write(key("old"), expired, SideWrites::default()),
         ];
         assert_eq!(ledger.run(&rivals).await.unwrap(), [Accessed::Found(Some(running("mine"))), Accessed::Written]);
 
@@ -52,7 +58,11 @@ async fn an_unloaded_call_is_found_by_its_wake_time_and_by_nothing_else() {
         let ledger = Ledger::new(db);
         assert_eq!(ledger.next_wake_time().await.unwrap(), None);
         let unload = |text, wake_at| {
-            Access::Write(key(text), row(CallRecord { wake_at: Some(wake_at), ..CallRecord::default() }), Vec::new())
+            Access::Write(
+                key(text),
+                row(CallRecord { wake_at: Some(wake_at), ..CallRecord::default() }),
+                SideWrites::default(),
+            )
         };
         ledger.run(&[unload("later", Micros::MAX), unload("due", Micros(5))]).await.unwrap();
 
@@ -60,6 +70,98 @@ async fn an_unloaded_call_is_found_by_its_wake_time_and_by_nothing_else() {
         assert_eq!(ledger.next_wake_time().await.unwrap(), Some(Micros(5)));
         assert_eq!(ledger.loaded_calls().await.unwrap(), []);
         assert_eq!(ledger.open_attempts(&AgentId::stored("t", "a")).await.unwrap(), []);
+    })
+    .await;
+}
+
+fn journal(id: &[u8]) -> Option<JournalSummary> {
+    Some(JournalSummary { id: id.to_vec(), ..JournalSummary::default() })
+}
+
+fn entry(number: usize, revision: i64, result: Option<&str>) -> EntryWrite {
+    let outcome = result.map(|text| EntryOutcome::of_result(Some(Json::new(text))).into());
+    EntryWrite { number, record: EntryRecord { revision, ..EntryRecord::default() }, outcome }
+}
+
+fn with_first_entry(text: &str, record: CallRecord) -> Access {
+    Access::Write(key(text), row(record), SideWrites { entries: vec![entry(0, 1, Some("1"))], ..SideWrites::default() })
+}
+
+#[tokio::test]
+async fn entries_are_stored_only_under_the_rows_version_and_a_late_write_changes_nothing() {
+    on_each_database(&SCHEMA, async |db| {
+        let ledger = Ledger::new(db);
+        let record = CallRecord { journal: journal(b"j"), ..CallRecord::default() };
+        ledger.run(&[with_first_entry("k", record.clone())]).await.unwrap();
+        let write = async |row_version, entry| {
+            let access = JournalAccess::Write { row_version, entries: vec![entry] };
+            ledger.run(&[Access::Journal(key("k"), b"j".into(), access)]).await.unwrap().remove(0)
+        };
+        let written = Accessed::Journal(JournalAnswer::Written);
+
+        assert_eq!(write(1, entry(1, 3, Some("3"))).await, written);
+        assert_eq!(write(1, entry(1, 2, Some("2"))).await, written);
+        assert_eq!(write(1, entry(0, 4, None)).await, written);
+        assert_eq!(write(0, entry(2, 5, Some("5"))).await, Accessed::Found(Some(row(record))));
+
+        let entries = ledger.entries_of(&[b"j"]).await.unwrap().remove(&b"j"[..]).unwrap();
+        assert_eq!(entries.iter().map(|entry| entry.revision).collect::<Vec<_>>(), [4, 3]);
+        let outcomes = ledger.outcomes(&[(b"j", 0), (b"j", 1)]).await.unwrap();
+        let result = |number| outcomes[&(b"j".to_vec(), number)].result.clone().unwrap().text;
+        assert_eq!([result(0), result(1)], ["1", "3"]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_failed_nodes_journal_and_nested_calls_stay_until_its_run_is_forgotten() {
+    on_each_database(&SCHEMA, async |db| {
+        let ledger = Ledger::new(db);
+        let expired = CallRecord { expires_at: Some(Micros(1)), state: CallState::Failed, ..CallRecord::default() };
+        let node = CallRecord { from: "run:r".into(), journal: journal(b"node"), ..expired.clone() };
+        let nested = CallRecord { journal: journal(b"nested"), parent_journal: b"node".into(), ..expired.clone() };
+        let plain = CallRecord { journal: journal(b"plain"), ..expired };
+        let writes =
+            [with_first_entry("node", node), with_first_entry("nested", nested), with_first_entry("plain", plain)];
+        ledger.run(&writes).await.unwrap();
+        let left = async || {
+            ledger.clone().delete_expired().await.unwrap();
+            let mut ids: Vec<_> =
+                ledger.entries_of(&[b"nested", b"node", b"plain"]).await.unwrap().into_keys().collect();
+            ids.sort();
+            (ids, ledger.of_trace("t", "1", 10).await.unwrap().len())
+        };
+
+        assert_eq!(left().await, (vec![b"nested".to_vec(), b"node".to_vec()], 1));
+        assert_eq!(ledger.journal_of_node("r", "node").await.unwrap(), journal(b"node"));
+
+        ledger.forget_runs(&["r".into()]).await.unwrap();
+        ledger.db.execute("UPDATE calls SET expires_at = 1", vec![]).await.unwrap();
+        assert_eq!(left().await, (vec![], 0));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn each_backlog_is_listed_once_and_gives_its_oldest_calls_first() {
+    on_each_database(&SCHEMA, async |db| {
+        let ledger = Ledger::new(db);
+        let record = |skill: &str, created_at| CallRecord {
+            skill: skill.into(),
+            created_at: Micros(created_at),
+            wake_at: Some(Micros::MAX),
+            is_in_backlog: true,
+            ..CallRecord::default()
+        };
+        let calls = [("late", "a", 9), ("early", "a", 1), ("other", "b/c", 5)];
+        let writes =
+            calls.map(|(text, skill, at)| Access::Write(key(text), row(record(skill, at)), SideWrites::default()));
+        ledger.run(&writes).await.unwrap();
+
+        let backlogs = ledger.backlogs().await.unwrap();
+        assert_eq!(backlogs.iter().map(|backlog| backlog.to_and_skill().1).collect::<Vec<_>>(), ["a", "b/c"]);
+        assert_eq!(ledger.oldest_in_backlog(&backlogs[0]).await.unwrap(), [key("early"), key("late")]);
+        assert_eq!(ledger.count_open_calls().await.unwrap(), 3);
     })
     .await;
 }

@@ -77,7 +77,8 @@ impl SchedulerService for Scheduler {
     async fn retry_run(&self, request: Request<v1::RetryRunRequest>) -> Result<Response<v1::Run>, Status> {
         let caller = Caller::of(&request)?;
         let request = request.into_inner();
-        self.retry(&caller, &caller.name(&request.from)?, &request.run_id, request.force).await?;
+        let how = reach_graph::Retry { force: request.force, fresh: request.fresh };
+        self.retry(&caller, &caller.name(&request.from)?, &request.run_id, how).await?;
         Ok(Response::new(self.first_page(&caller.team, request.run_id).await?))
     }
 

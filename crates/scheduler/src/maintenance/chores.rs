@@ -4,7 +4,11 @@ use std::{sync::Arc, time::Duration};
 
 use reach_clients::{Approvals, Channel, Withdrawals};
 use reach_host::{Readiness, Tasks};
-use reach_proto::ids::SchedulerId;
+use reach_proto::{
+    Error,
+    ids::SchedulerId,
+    internal::{ForgetRunsRequest, dispatch_service_client::DispatchServiceClient},
+};
 
 use super::{LoadedRuns, lease::Lease, waking::Waker};
 use crate::store::{SCHEMA, Store};
@@ -18,6 +22,7 @@ pub struct Chores {
     /// For the follower that unloaded runs have in common.
     pub approvals: Approvals,
     pub tracker: Channel,
+    pub router: Channel,
     pub tasks: Tasks,
 }
 
@@ -52,6 +57,22 @@ impl Chores {
             withdrawals.clone().deliver(tracker.clone())
         });
         let store = self.store.clone();
-        self.tasks.spawn_chore("deleting expired runs", DELETING_PAUSE, move || store.clone().delete_expired());
+        let router = self.router.clone();
+        self.tasks.spawn_chore("deleting expired runs", DELETING_PAUSE, move || {
+            delete_expired_runs(store.clone(), router.clone())
+        });
+    }
+}
+
+/// The router comes first, since nothing would remind it of a run's journals once the run has gone.
+async fn delete_expired_runs(store: Store, router: Channel) -> Result<(), Error> {
+    let mut router = DispatchServiceClient::new(router);
+    loop {
+        let run_ids = store.expired_runs().await?;
+        if run_ids.is_empty() {
+            return Ok(());
+        }
+        router.forget_runs(ForgetRunsRequest { run_ids: run_ids.clone() }).await?;
+        store.delete_expired(&run_ids).await?;
     }
 }

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use reach_auth::Caller;
+use reach_graph::Retry;
 use reach_proto::{
     Code, Error,
     names::Name,
@@ -26,7 +27,7 @@ impl Scheduler {
         Ok(())
     }
 
-    pub async fn retry(&self, caller: &Caller, by: &Name, run_id: &str, force: bool) -> Result<(), Error> {
+    pub async fn retry(&self, caller: &Caller, by: &Name, run_id: &str, how: Retry) -> Result<(), Error> {
         let summary = self.run_to_act_on(caller, by, run_id, "retry").await?;
         if matches!(summary.state(), RunState::Running | RunState::Succeeded) {
             return Ok(());
@@ -38,7 +39,7 @@ impl Scheduler {
         if let Some(mut owner) = self.read_back(owned).await?
             && owner.run.history().state == summary.state()
         {
-            owner.run.retry(force, self.now())?;
+            owner.run.retry(how, self.now())?;
             self.launch(&caller.team, owner, None).await?;
         }
         Ok(())

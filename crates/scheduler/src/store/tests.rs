@@ -73,7 +73,7 @@ async fn a_run_has_one_log_and_one_owner_and_goes_when_its_time_has_passed() {
         store.wake_now(&["a"]).await.unwrap();
         assert_eq!(store.next_wake_time().await.unwrap(), None, "an ended run is never woken");
 
-        store.clone().delete_expired().await.unwrap();
+        store.delete_expired(&store.expired_runs().await.unwrap()).await.unwrap();
         assert_eq!(store.summary(&team, "a").await.unwrap(), None);
         assert_eq!(store.events_after("a", 0).await.unwrap().events, []);
     })

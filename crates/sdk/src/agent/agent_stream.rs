@@ -28,6 +28,8 @@ pub(super) struct AgentStream {
     agent: Arc<SharedAgent>,
     process_id: String,
     epoch: i64,
+    /// How many streams it has opened.
+    stream_number: i64,
     tries_since_welcome: u32,
     /// How many streams in a row were dropped because the hub was silent.
     silent_streams: u32,
@@ -35,7 +37,7 @@ pub(super) struct AgentStream {
 
 impl AgentStream {
     pub fn new(agent: Arc<SharedAgent>) -> Self {
-        Self { agent, process_id: random_key(), epoch: 0, tries_since_welcome: 0, silent_streams: 0 }
+        Self { agent, process_id: random_key(), epoch: 0, stream_number: 0, tries_since_welcome: 0, silent_streams: 0 }
     }
 
     /// Keeps a stream open until the hub says that this process must stop.
@@ -86,6 +88,7 @@ impl AgentStream {
 
     /// Opens one stream, and serves it until it breaks or the hub stops the agent.
     async fn run_one_stream(&mut self) -> Result<v1::Stop, Error> {
+        self.stream_number += 1;
         let (outbox, queued) = mpsc::unbounded_channel();
         // This subscribes before the `hello` reads the skills, so that no change falls between the two.
         let mut skills = self.agent.skills.subscribe();
@@ -96,6 +99,8 @@ impl AgentStream {
         let Some(welcome) = frame.welcome else { return frame.stop.ok_or_else(connection_cut) };
         self.accept_welcome(&welcome);
         self.agent.held.lock().connect(outbox);
+        // A `welcome` ends a doubt too.
+        self.agent.held.confirmed.notify_waiters();
 
         let answer_timeout = self.answer_timeout(&welcome);
         let interval = duration(welcome.heartbeat_interval_ms);
@@ -135,6 +140,7 @@ impl AgentStream {
             heartbeat_interval_ms: config.heartbeat_interval_ms,
             heartbeat_timeout_ms: config.heartbeat_timeout_ms,
             draining: table.is_draining(),
+            stream_number: self.stream_number,
         }
     }
 
@@ -212,6 +218,9 @@ impl AgentStream {
         }
         for attempt_id in &frame.acks {
             table.acknowledge(attempt_id);
+        }
+        for answer in frame.entries {
+            table.add_answer(answer);
         }
         drop(table);
 

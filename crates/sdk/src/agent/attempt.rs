@@ -1,5 +1,7 @@
 //! One attempt that the agent holds, and the states that it goes through.
 
+use std::{collections::BTreeMap, task::Waker};
+
 use reach_proto::v1;
 use tokio_util::sync::CancellationToken;
 
@@ -13,9 +15,9 @@ use super::progress::ProgressBudget;
 /// | `Queued` | it has a slot, and the agent is not unconfirmed | `Running` |
 /// | `Queued` | it is cancelled before it starts | `Finished` |
 /// | `Queued` | the agent connects again while it is unconfirmed | Dropped |
-/// | `Running` | its handler begins to wait on a nested call | `Waiting` |
+/// | `Running` | its handler begins to wait on its entries | `Waiting` |
 /// | `Waiting` | the last such wait ends | `Running` |
-/// | `Running`, `Waiting` | its handler returns, or the agent has no such skill | `Finished` |
+/// | `Running`, `Waiting` | its handler returns or is unloaded, or the agent has no such skill | `Finished` |
 /// | `Queued`, `Running`, `Waiting` | the drain runs out of time | Dropped |
 /// | any, normally `Finished` | the hub acknowledges it | Dropped |
 ///
@@ -26,8 +28,8 @@ pub enum AttemptState {
     Queued,
     /// Its handler works.
     Running,
-    /// Its handler waits on nested calls, and has lent its slot.
-    Waiting,
+    /// Its handler waits on its entries, and has lent its slot.
+    Waiting(v1::Lending),
     /// Its result is held until the hub acknowledges it.
     Finished(v1::AttemptResult),
 }
@@ -45,11 +47,23 @@ pub struct Attempt {
     pub signals: Signals,
     pub progress_budget: ProgressBudget,
     pub state: AttemptState,
+    /// What it has asked of its journal and has no last answer to, by request id.
+    pub requests: BTreeMap<i64, v1::EntryRequest>,
+    /// The answers that its task has yet to take, and that task's waker.
+    pub answers: Vec<v1::EntryAnswer>,
+    pub waker: Option<Waker>,
 }
 
 impl Attempt {
     pub fn queued(signals: Signals) -> Self {
-        Self { signals, progress_budget: ProgressBudget::default(), state: AttemptState::Queued }
+        Self {
+            signals,
+            progress_budget: ProgressBudget::default(),
+            state: AttemptState::Queued,
+            requests: BTreeMap::new(),
+            answers: Vec::new(),
+            waker: None,
+        }
     }
 
     pub fn is_queued(&self) -> bool {
@@ -66,15 +80,9 @@ impl Attempt {
         }
     }
 
-    pub fn begin_waiting(&mut self) {
-        if matches!(self.state, AttemptState::Running) {
-            self.state = AttemptState::Waiting;
-        }
-    }
-
-    pub fn end_waiting(&mut self) {
-        if matches!(self.state, AttemptState::Waiting) {
-            self.state = AttemptState::Running;
+    pub fn set_lending(&mut self, lending: v1::Lending) {
+        if matches!(self.state, AttemptState::Running | AttemptState::Waiting(_)) {
+            self.state = if lending.waiting { AttemptState::Waiting(lending) } else { AttemptState::Running };
         }
     }
 

@@ -1,133 +1,148 @@
 //! What a handler knows of its call, and what it can do besides returning.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
-use reach_json::Fingerprinter;
 use reach_proto::{Json, trace::TraceParent, v1};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
-use super::{handler_slot::HandlerSlot, held_attempts::HeldAttempts};
+use super::journal::{EntryId, Journal};
 use crate::{client::Client, telemetry};
 
 const MAX_NOTE_BYTES: usize = 64 << 10;
 
 /// One attempt of a call. Clones can go to other tasks and threads.
 #[derive(Clone)]
-pub struct Context(Arc<ContextParts>);
+pub struct Context {
+    parts: Arc<ContextParts>,
+    /// The step that it was given to, if any.
+    step: Option<Arc<Step>>,
+}
+
+struct Step {
+    id: String,
+    idempotency_key: OnceLock<String>,
+}
+
+tokio::task_local! {
+    /// The context of the step whose code runs, in case that code uses an outer one.
+    static STEP_CONTEXT: Context;
+}
 
 pub(super) struct ContextParts {
     /// The requests that this client makes belong to this attempt, also from other tasks.
     pub client: Client,
-    pub held: Arc<HeldAttempts>,
+    pub journal: Journal,
     /// The attempt as the hub delivered it, without its payload.
     pub delivery: v1::Attempt,
     /// The handler's span. Without a tracer, this is the span of its call.
     pub span: Option<TraceParent>,
     pub cancel: CancellationToken,
-    pub slot: HandlerSlot,
     pub max_result_bytes: usize,
-    /// How many nested calls there have been, by the fingerprint of their intent and payload.
-    pub nested_call_counts: Mutex<HashMap<[u8; 16], i32>>,
 }
 
-// `Context::call` is in `call_options.rs`, beside the `Call` that it makes.
+// `Context::call` is in `call_options.rs`, beside the `Call` that it makes. The other entries are in `entries.rs`.
 impl Context {
     pub(super) fn new(parts: ContextParts) -> Self {
-        Self(Arc::new(parts))
+        Self { parts: Arc::new(parts), step: None }
     }
 
     /// What the caller asked for: the skill's name, or its own words.
     pub fn intent(&self) -> &str {
-        &self.0.delivery.intent
+        &self.parts.delivery.intent
     }
 
-    /// The call's key: the same for every attempt. Pass it to whatever must not happen twice.
+    /// The call's key: the same for every attempt. Pass it to whatever must not happen twice. In the context that a
+    /// step is given, it is a key for that step alone.
     pub fn idempotency_key(&self) -> &str {
-        &self.0.delivery.idempotency_key
+        let v1::Attempt { idempotency_key, lineage, .. } = &self.parts.delivery;
+        let Some(step) = &self.step else { return idempotency_key };
+        step.idempotency_key.get_or_init(|| {
+            let call = if lineage.is_empty() { idempotency_key } else { lineage };
+            let hash = Sha256::digest(format!("{call}\n{}", step.id));
+            format!("step-{:032x}", u128::from_be_bytes(*hash.first_chunk().expect("it has 32 bytes")))
+        })
     }
 
     /// The attempt's number, from 1.
     pub fn attempt(&self) -> i32 {
-        self.0.delivery.attempt
+        self.parts.delivery.attempt
     }
 
     /// The call's trace: 32 hex digits.
     pub fn trace_id(&self) -> &str {
-        &self.0.delivery.trace_id
+        &self.parts.delivery.trace_id
     }
 
     /// The handler's trace and span, as a W3C `traceparent` header.
     pub fn traceparent(&self) -> String {
-        self.0.span.as_ref().map(TraceParent::header).unwrap_or_default()
+        self.parts.span.as_ref().map(TraceParent::header).unwrap_or_default()
     }
 
     /// The span under which a nested call goes: the present one, unless that is of another trace.
     pub(crate) fn parent_span(&self) -> Option<TraceParent> {
         match telemetry::current_span() {
             Some(span) if span.trace_id == self.trace_id() => Some(span),
-            _ => self.0.span.clone(),
+            _ => self.parts.span.clone(),
         }
     }
 
     /// Who called: a member's name, or `run:ID` for a node.
     pub fn caller(&self) -> &str {
-        &self.0.delivery.from
+        &self.parts.delivery.from
     }
 
     /// The largest result that the hub takes.
     pub fn max_result_bytes(&self) -> usize {
-        self.0.max_result_bytes
+        self.parts.max_result_bytes
     }
 
     /// Whether the handler should stop. It keeps its slot until it returns.
     pub fn is_cancelled(&self) -> bool {
-        self.0.cancel.is_cancelled()
+        self.parts.cancel.is_cancelled()
     }
 
     /// Completes when the handler should stop.
     pub async fn cancelled(&self) {
-        self.0.cancel.cancelled().await;
+        self.parts.cancel.cancelled().await;
     }
 
     /// Reports, perhaps with partial output, which restarts the call's silence clock. Output past
     /// [`max_result_bytes`](Self::max_result_bytes) is left out.
     pub fn progress(&self, note: &str, data: Option<Value>) {
         let data = data.map(Json::from).filter(|data| data.text.len() <= self.max_result_bytes());
-        let attempt_id = self.0.delivery.attempt_id.clone();
+        let attempt_id = self.parts.delivery.attempt_id.clone();
         let note = reach_json::clip(note, MAX_NOTE_BYTES).into_owned();
-        self.0.held.lock().report_progress(v1::AttemptProgress { attempt_id, note, data });
+        self.parts.journal.held.lock().report_progress(v1::AttemptProgress { attempt_id, note, data });
     }
 
     /// A client that acts in the agent's name. Its requests are withdrawn if this attempt ends without a result.
     pub fn client(&self) -> &Client {
-        &self.0.client
+        &self.parts.client
     }
 
     /// The text that ties a request to this attempt, for another process that makes one as its `parent_context`.
     pub fn parent_context(&self) -> &str {
-        &self.0.delivery.context
+        &self.parts.delivery.context
     }
 
-    /// Counts a nested call, and gives its `parent` field. The count tells equal calls of one attempt apart, and is the
-    /// same when the attempt runs again.
-    pub(crate) fn register_nested_call(&self, intent: &str, payload: &str) -> v1::Parent {
-        let fingerprint = Fingerprinter::default().text(intent).json(payload).finish();
-        let mut counts = self.0.nested_call_counts.lock();
-        let count = counts.entry(fingerprint).or_default();
-        let occurrence = *count;
-        *count += 1;
-        v1::Parent { context: self.0.delivery.context.clone(), occurrence }
+    pub(crate) fn journal(&self) -> &Journal {
+        &self.parts.journal
     }
 
-    /// Gives the slot up for as long as `nested_call`, or any other nested call, lasts.
-    pub(crate) async fn lend_slot_during<T>(&self, nested_call: impl Future<Output = T>) -> T {
-        self.0.slot.lend_during(&self.0.delivery.attempt_id, nested_call).await
+    /// Counts an entry, within the step that makes it.
+    pub(crate) fn name_entry(&self, name: &str) -> EntryId {
+        let of_this_attempt =
+            |running: &Self| running.step.clone().filter(|_| Arc::ptr_eq(&running.parts, &self.parts));
+        let step = STEP_CONTEXT.try_with(of_this_attempt).ok().flatten().or_else(|| self.step.clone());
+        self.journal().name_entry(step.as_ref().map(|step| step.id.as_str()), name)
     }
 
-    /// Frees the slot, even if a clone of the context lives on.
-    pub(super) fn release_slot(&self) {
-        self.0.slot.release();
+    /// Runs a step's code, with a context of its own.
+    pub(super) async fn within_step<F: Future>(&self, id: &str, work: impl FnOnce(Self) -> F) -> F::Output {
+        let step = Arc::new(Step { id: id.to_owned(), idempotency_key: OnceLock::new() });
+        let context = Self { parts: self.parts.clone(), step: Some(step) };
+        STEP_CONTEXT.scope(context.clone(), async { work(context).await }).await
     }
 }

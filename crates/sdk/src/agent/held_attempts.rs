@@ -1,10 +1,11 @@
 //! The attempts that an agent holds, and its slots. After each new `welcome`, the hub is told about them all again.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, task::Waker};
 
 use parking_lot::{Mutex, MutexGuard};
-use reach_proto::v1;
+use reach_proto::v1::{self, entry_answer::Answer};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc::UnboundedSender};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     attempt::{Attempt, AttemptState, Signals},
@@ -17,12 +18,19 @@ pub struct HeldAttempts {
     pub slots: Arc<Semaphore>,
     /// Woken when the hub has confirmed that the agent is not lost.
     pub confirmed: Notify,
+    /// Fires when the agent begins to drain.
+    pub draining: CancellationToken,
     table: Mutex<AttemptTable>,
 }
 
 impl HeldAttempts {
     pub fn new(slot_count: usize) -> Self {
-        Self { slots: Arc::new(Semaphore::new(slot_count)), confirmed: Notify::new(), table: Mutex::default() }
+        Self {
+            slots: Arc::new(Semaphore::new(slot_count)),
+            confirmed: Notify::new(),
+            draining: CancellationToken::new(),
+            table: Mutex::default(),
+        }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, AttemptTable> {
@@ -45,6 +53,21 @@ impl HeldAttempts {
                 if table.liveness.open_question().is_none() {
                     table.start(attempt_id);
                     return Some(slot);
+                }
+            }
+            confirmed.await;
+        }
+    }
+
+    /// Waits for the hub's answer if the agent is unconfirmed, since its attempts may have been replaced.
+    pub async fn wait_until_confirmed(&self) {
+        loop {
+            let confirmed = self.confirmed.notified();
+            {
+                let mut table = self.lock();
+                table.ask_to_confirm_after_silence();
+                if table.liveness.open_question().is_none() {
+                    return;
                 }
             }
             confirmed.await;
@@ -112,18 +135,43 @@ impl AttemptTable {
         self.send(ToHub::Started(attempt_id.to_owned()));
     }
 
-    /// Records that a handler has lent its slot while it waits on nested calls.
-    pub fn begin_waiting(&mut self, attempt_id: &str) {
-        let Some(attempt) = self.attempts.get_mut(attempt_id) else { return };
-        attempt.begin_waiting();
-        self.send(ToHub::Lending(v1::Lending { attempt_id: attempt_id.to_owned(), waiting: true }));
+    pub fn set_lending(&mut self, lending: v1::Lending) {
+        let Some(attempt) = self.attempts.get_mut(&lending.attempt_id) else { return };
+        attempt.set_lending(lending.clone());
+        self.send(ToHub::Lending(lending));
     }
 
-    /// Records that a handler works again.
-    pub fn end_waiting(&mut self, attempt_id: &str) {
-        let Some(attempt) = self.attempts.get_mut(attempt_id) else { return };
-        attempt.end_waiting();
-        self.send(ToHub::Lending(v1::Lending { attempt_id: attempt_id.to_owned(), waiting: false }));
+    /// Sends a request to an attempt's journal, and keeps it until its last answer.
+    pub fn send_request(&mut self, mut request: v1::EntryRequest) {
+        let Some(attempt) = self.attempts.get_mut(&request.attempt_id) else { return };
+        if matches!(request.action, Some(v1::entry_request::Action::StepBegan(_))) {
+            request.request_id = 0;
+        } else {
+            attempt.requests.insert(request.request_id, request.clone());
+        }
+        self.send(ToHub::Entry(Box::new(request)));
+    }
+
+    pub fn forget_request(&mut self, attempt_id: &str, request_id: i64) {
+        if let Some(attempt) = self.attempts.get_mut(attempt_id) {
+            attempt.requests.remove(&request_id);
+        }
+    }
+
+    pub fn add_answer(&mut self, answer: v1::EntryAnswer) {
+        let Some(attempt) = self.attempts.get_mut(&answer.attempt_id) else { return };
+        if !matches!(answer.answer, Some(Answer::Wait(_))) {
+            attempt.requests.remove(&answer.request_id);
+        }
+        attempt.answers.push(answer);
+        attempt.waker.take().into_iter().for_each(Waker::wake);
+    }
+
+    /// The answers that have come for an attempt. `waker` is woken by the next.
+    pub fn take_answers(&mut self, attempt_id: &str, waker: &Waker) -> Vec<v1::EntryAnswer> {
+        let Some(attempt) = self.attempts.get_mut(attempt_id) else { return Vec::new() };
+        attempt.waker = Some(waker.clone());
+        std::mem::take(&mut attempt.answers)
     }
 
     /// Sends a progress report, unless too many of the attempt's reports wait already.
@@ -207,7 +255,7 @@ impl AttemptTable {
     pub fn connect(&mut self, outbox: UnboundedSender<ToHub>) {
         self.outbox = Some(outbox);
         for (attempt_id, attempt) in &self.attempts {
-            self.send_state(attempt_id, &attempt.state);
+            self.send_state(attempt_id, attempt);
         }
         if self.is_draining() {
             self.send(ToHub::Drain);
@@ -224,14 +272,16 @@ impl AttemptTable {
         self.outbox = None;
     }
 
-    fn send_state(&self, attempt_id: &str, state: &AttemptState) {
-        match state {
-            AttemptState::Queued => {}
-            AttemptState::Running | AttemptState::Waiting => {
-                let waiting = matches!(state, AttemptState::Waiting);
-                self.send(ToHub::Started(attempt_id.to_owned()));
-                self.send(ToHub::Lending(v1::Lending { attempt_id: attempt_id.to_owned(), waiting }));
-            }
+    fn send_state(&self, attempt_id: &str, attempt: &Attempt) {
+        if matches!(attempt.state, AttemptState::Running | AttemptState::Waiting(_)) {
+            self.send(ToHub::Started(attempt_id.to_owned()));
+        }
+        for request in attempt.requests.values() {
+            self.send(ToHub::Entry(Box::new(request.clone())));
+        }
+        match &attempt.state {
+            AttemptState::Queued | AttemptState::Running => {}
+            AttemptState::Waiting(lending) => self.send(ToHub::Lending(lending.clone())),
             AttemptState::Finished(result) => self.send(ToHub::Result(result.clone())),
         }
     }

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Instant};
 use opentelemetry::context::FutureExt as _;
 use reach_proto::{
     Json,
+    time::duration,
     v1::{self, attempt_result::Outcome},
 };
 use tokio::sync::OwnedSemaphorePermit;
@@ -13,9 +14,11 @@ use tokio_util::sync::CancellationToken;
 use super::{
     attempt::Signals,
     context::{Context, ContextParts},
-    handler_slot::HandlerSlot,
+    handler_driver::HandlerDriver,
+    journal::Journal,
+    replay::Replay,
     shared::SharedAgent,
-    skills::Handler,
+    skills::SkillHandler,
 };
 use crate::{
     errors::{Failure, catch_panic},
@@ -57,12 +60,18 @@ pub(super) async fn run_attempt(agent: Arc<SharedAgent>, mut delivery: v1::Attem
 /// Runs the user's handler in its span, and records how long it took.
 async fn run_handler(
     agent: &SharedAgent,
-    handler: &Handler,
+    handler: &SkillHandler,
     delivery: v1::Attempt,
     payload: &str,
     cancel: CancellationToken,
     permit: OwnedSemaphorePermit,
 ) -> Result<String, Failure> {
+    let mut replay = Replay::default();
+    if delivery.has_journal {
+        let reading = cancel.run_until_cancelled(Replay::read(&agent.client, &delivery.idempotency_key));
+        let read = reading.await.ok_or_else(|| Failure::new("it was cancelled before it started"))?;
+        replay = read.map_err(|error| Failure::new(format!("its journal cannot be read: {error}")))?;
+    }
     let skill = delivery.skill.clone();
     let began = Instant::now();
     let config = agent.client.config();
@@ -72,24 +81,27 @@ async fn run_handler(
         telemetry::call_span(&delivery)
     };
     let running = RunningHandler::new(config, &delivery.context);
+    let suspend_after =
+        (!delivery.at_most_once).then(|| handler.suspend_after_ms.map_or(config.suspend_after, duration));
     let context = Context::new(ContextParts {
         client: agent.client.for_handler(running.clone()),
-        held: agent.held.clone(),
+        journal: Journal::new(delivery.attempt_id.clone(), agent.held.clone(), replay),
         delivery,
         span: telemetry::span_of(&span),
-        cancel,
-        slot: HandlerSlot::new(agent.held.clone(), permit),
+        cancel: cancel.clone(),
         max_result_bytes: agent.max_result_bytes.get().copied().unwrap_or(usize::MAX),
-        nested_call_counts: Default::default(),
     });
 
-    let work = catch_panic(async { handler(payload, context.clone()).await });
-    let returned = running.run(work).with_context(span.clone()).await;
-    context.release_slot();
-    let result = match returned {
-        Ok(Ok(text)) if text.len() > context.max_result_bytes() => Err(Failure::oversized(text.len())),
-        Ok(result) => result,
-        Err(panic) => Err(Failure::new(format!("the handler {panic}"))),
+    let work = catch_panic(async { (handler.run)(payload, context.clone()).await });
+    let driving = HandlerDriver::new(context.journal(), permit, suspend_after).run(work, &cancel);
+    let result = match running.run(driving).with_context(span.clone()).await {
+        Err(suspension) => Err(Failure(Outcome::Suspended(suspension))),
+        Ok(Ok(Ok(text))) if text.len() > context.max_result_bytes() => Err(Failure::oversized(text.len())),
+        Ok(Ok(Err(Failure(Outcome::Declined(reason))))) if context.journal().lock().has_made_entry() => {
+            Err(Failure::permanent(format!("it declined the call after it had begun its work: {reason}")))
+        }
+        Ok(Ok(result)) => result,
+        Ok(Err(panic)) => Err(Failure::new(format!("the handler {panic}"))),
     };
 
     let label = outcome_label(&result, &context);
@@ -104,6 +116,7 @@ fn outcome_label(result: &Result<String, Failure>, context: &Context) -> &'stati
     match result {
         Ok(_) => "succeeded",
         Err(Failure(Outcome::Declined(_))) => "declined",
+        Err(Failure(Outcome::Suspended(_))) => "suspended",
         Err(_) if context.is_cancelled() => "cancelled",
         Err(_) => "failed",
     }

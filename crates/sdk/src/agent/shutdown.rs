@@ -49,6 +49,7 @@ pub(super) async fn leave_when_asked(
 async fn drain(agent: &SharedAgent) {
     tracing::info!("{} is finishing its calls", agent.card.agent_id);
     agent.held.lock().begin_drain();
+    agent.held.draining.cancel();
     let drained = timeout(agent.client.config().drain_timeout, agent.drained.cancelled()).await;
     if drained.is_err() {
         tracing::warn!("{} leaves calls unfinished after its drain_timeout_ms", agent.card.agent_id);

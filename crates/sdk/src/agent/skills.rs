@@ -62,6 +62,11 @@ impl Skill {
     pub fn max_duration_ms(self, ms: i64) -> Self {
         Self(v1::Skill { max_duration_ms: Some(ms), ..self.0 })
     }
+
+    /// How long a durable handler only waits before it is unloaded, in place of its agent's setting.
+    pub fn suspend_after_ms(self, ms: i64) -> Self {
+        Self(v1::Skill { suspend_after_ms: Some(ms), ..self.0 })
+    }
 }
 
 impl From<&str> for Skill {
@@ -79,22 +84,30 @@ impl From<v1::Skill> for Skill {
 /// A handler from JSON text to JSON text.
 pub(super) type Handler = Box<dyn Fn(&str, Context) -> BoxFuture<'static, Result<String, Failure>> + Send + Sync>;
 
+pub(super) struct SkillHandler {
+    pub run: Handler,
+    pub suspend_after_ms: Option<i64>,
+}
+
 /// All the skills of one agent.
 #[derive(Default)]
 pub(super) struct Skills {
     /// What the agent's card says.
     pub declared: Vec<v1::Skill>,
-    handlers: HashMap<String, Arc<Handler>>,
+    handlers: HashMap<String, Arc<SkillHandler>>,
 }
 
 impl Skills {
     pub fn add(&mut self, skill: Skill, handler: Handler) {
         let Skill(declared) = skill;
-        self.handlers.insert(declared.name.clone(), Arc::new(handler));
+        self.handlers.insert(
+            declared.name.clone(),
+            Arc::new(SkillHandler { run: handler, suspend_after_ms: declared.suspend_after_ms }),
+        );
         self.declared.push(declared);
     }
 
-    pub fn handler(&self, skill_name: &str) -> Option<Arc<Handler>> {
+    pub fn handler(&self, skill_name: &str) -> Option<Arc<SkillHandler>> {
         self.handlers.get(skill_name).cloned()
     }
 }

@@ -14,8 +14,8 @@ use super::{
     slots::{Capacity, Slot, SlotState, Slots},
 };
 use crate::rules::{
-    AgentFrame, AgentId, AgentStream, Attachment, Report, ToAgent,
-    call::{AttemptNews, Call, Input},
+    AgentFrame, AgentId, AgentStream, Attachment, Lending, Report, ToAgent,
+    call::{AttemptNews, Call, Departure, Input},
     output::Output,
 };
 
@@ -38,6 +38,8 @@ pub struct Agent {
     /// The number of its latest claim, so that idle agents take turns.
     pub last_claim: u64,
     was_told_drained: bool,
+    /// It has begun to drain. This outlasts its stream.
+    is_stopping: bool,
 }
 
 /// Sums over the connected agents.
@@ -104,6 +106,7 @@ impl Agents {
         agent.epoch = stream.epoch;
         agent.concurrency = entry.concurrency;
         agent.was_told_drained = false;
+        agent.is_stopping = stream.draining;
         agent.stream = Some(stream);
         for attempt in open {
             // A duplicate may have been waiting here since before another router claimed the key.
@@ -122,12 +125,12 @@ impl Agents {
         let mut without_a_call = Vec::new();
         for (attempt, slot) in slots {
             agent.slots.set_given(&attempt, held.contains(&attempt));
-            let Some(call) = slot.call else {
+            let Some(call) = slot.call.clone() else {
                 without_a_call.push(attempt);
                 continue;
             };
             // If the slot is still lent, the agent says so again on the new stream.
-            if slot.state == SlotState::Lent {
+            if slot.is_lent() {
                 agent.slots.set(&attempt, Some(call.clone()), SlotState::Working);
             }
             out.queue_input(call.clone(), Input::Load);
@@ -153,6 +156,7 @@ impl Agents {
             return false;
         };
         stream.draining |= frame.drain;
+        agent.is_stopping |= frame.drain;
         for (attempt, report) in frame.reports {
             let Some(Slot { call: Some(call), state, .. }) = agent.slots.get(&attempt).cloned() else {
                 // No call wants this attempt any more, so its result only frees the slot.
@@ -167,9 +171,9 @@ impl Agents {
             }
             match report {
                 Report::Returned(_) => agent.slots.set(&attempt, Some(call.clone()), SlotState::Returned),
-                Report::SlotLent => agent.slots.set(&attempt, Some(call.clone()), SlotState::Lent),
-                Report::SlotTakenBack => agent.slots.set(&attempt, Some(call.clone()), SlotState::Working),
-                Report::Started | Report::Progress(_) => {}
+                Report::Lending(Lending::None) => agent.slots.set(&attempt, Some(call.clone()), SlotState::Working),
+                Report::Lending(_) => agent.slots.set(&attempt, Some(call.clone()), SlotState::Lent),
+                Report::Started | Report::Progress(_) | Report::Entry(_) => {}
             }
             out.queue_input(call, Input::Attempt(frame.agent.clone(), attempt, AttemptNews::Reported(report)));
         }
@@ -184,9 +188,11 @@ impl Agents {
         let entry = directory.live_entry(id).filter(|entry| entry.epoch == agent.epoch);
         let has_moved = entry.is_some_and(|entry| peers.is_live(&entry.router_id));
         if entry.is_none() || has_moved {
+            let is_graceful = agent.is_stopping || directory.has_shut_down(id, agent.epoch);
+            let departure = if is_graceful { Departure::Graceful } else { Departure::Sudden };
             for (attempt, slot) in std::mem::take(&mut agent.slots).iter() {
                 let Some(call) = &slot.call else { continue };
-                let news = if has_moved { AttemptNews::AgentMoved } else { AttemptNews::AgentLost };
+                let news = if has_moved { AttemptNews::AgentMoved } else { AttemptNews::AgentLost(departure) };
                 out.queue_input(call.clone(), Input::Attempt(id.clone(), attempt.clone(), news));
             }
         }
@@ -196,6 +202,12 @@ impl Agents {
         }
         self.with_changed_slots.insert(id.clone());
         true
+    }
+
+    pub fn send_answer(&self, id: &AgentId, answer: v1::EntryAnswer, out: &mut Output) {
+        if let Some(agent) = self.by_id.get(id) {
+            agent.send(ToAgent::Answer(Box::new(answer)), out);
+        }
     }
 
     pub fn send_offer(&self, id: &AgentId, offer: v1::Offer, out: &mut Output) {
@@ -219,6 +231,16 @@ impl Agents {
             agent.last_claim = self.claims;
         }
         self.with_changed_slots.insert(id.clone());
+    }
+
+    /// Says whether a lent slot is free for any call, or only for nested ones.
+    pub fn set_idle(&mut self, id: &AgentId, attempt: &AttemptId, is_idle: bool) {
+        let Some(agent) = self.by_id.get_mut(id) else { return };
+        let state = if is_idle { SlotState::Idle } else { SlotState::Lent };
+        if let Some(slot) = agent.slots.get(attempt).filter(|slot| slot.is_lent() && slot.state != state) {
+            agent.slots.set(attempt, slot.call.clone(), state);
+            self.with_changed_slots.insert(id.clone());
+        }
     }
 
     /// Whether an agent is on this stream, and has a slot for an attempt that it has not been given.
@@ -256,6 +278,13 @@ impl Agents {
         let Some(agent) = self.by_id.get_mut(id) else { return };
         if let Some(Slot { call, state: SlotState::Returned, .. }) = agent.slots.get(attempt).cloned() {
             agent.slots.set(attempt, call, SlotState::Working);
+            self.ask_to_reconnect(id, out);
+        }
+    }
+
+    /// On its next stream, the agent sends again all that has not been answered.
+    pub fn ask_to_reconnect(&mut self, id: &AgentId, out: &mut Output) {
+        if let Some(agent) = self.by_id.get_mut(id) {
             agent.send(ToAgent::Reconnect, out);
             agent.stream = None;
             self.with_changed_slots.insert(id.clone());

@@ -85,6 +85,11 @@ impl Directory {
         self.entry(agent).filter(|entry| entry.presence.is_live())
     }
 
+    /// Whether this process of an agent has finished its work and left.
+    pub fn has_shut_down(&self, agent: &AgentId, epoch: Epoch) -> bool {
+        self.entry(agent).is_some_and(|entry| entry.epoch == epoch && entry.presence == Presence::Shutdown)
+    }
+
     pub fn skill_of(&self, agent: &AgentId, skill: &str) -> Option<&Arc<Skill>> {
         self.catalogue(&agent.team).skill_of(&agent.name, skill)
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use reach_proto::{names::Team, time::Micros};
 
-use crate::rules::{CallKey, CallRecord};
+use crate::rules::{BacklogId, CallKey, CallRecord};
 
 #[derive(Default)]
 pub struct Queue {
@@ -36,6 +36,8 @@ pub struct QueuePlace {
     pub since: Micros,
     /// Since when no agent could take it, however long it waited.
     pub unserved_since: Option<Micros>,
+    /// For a call that could wait as a row: its backlog, and the bytes that it counts for there.
+    pub backlog: Option<(BacklogId, usize)>,
 }
 
 impl QueuePlace {
@@ -54,7 +56,7 @@ impl Queue {
         let lane = Lane { skill: record.skill.clone(), to: to.to_owned(), parent_agent: record.parent_agent.clone() };
         let rank = Rank { priority: record.priority.rank(), created_at: record.created_at, arrival: self.arrivals };
         self.lanes.entry(key.team.clone()).or_default().entry(lane.clone()).or_default().insert(rank, key.clone());
-        QueuePlace { lane, rank, since: now, unserved_since: None }
+        QueuePlace { lane, rank, since: now, unserved_since: None, backlog: None }
     }
 
     pub fn remove(&mut self, team: &Team, place: &QueuePlace) {

@@ -1,6 +1,6 @@
 //! The slots of one agent, and what they leave room for.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use reach_proto::{ids::AttemptId, internal::SlotUse};
 
@@ -10,9 +10,9 @@ use crate::rules::{AgentId, CallKey};
 pub struct Slots {
     by_attempt: BTreeMap<AttemptId, Slot>,
     /// How many are in each [`SlotState`].
-    counts: [usize; 4],
-    /// The attempts in use that are nested calls, and so may be in a lent slot.
-    nested: HashSet<AttemptId>,
+    counts: [usize; 5],
+    /// How many of those in use are nested calls, and so may be in a lent slot.
+    nested: usize,
 }
 
 #[derive(Clone)]
@@ -22,6 +22,7 @@ pub struct Slot {
     pub state: SlotState,
     /// The agent brought the attempt to its latest stream here, or was sent it since.
     pub was_given: bool,
+    is_nested: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -29,6 +30,8 @@ pub enum SlotState {
     Working,
     /// Its handler waits on nested calls.
     Lent,
+    /// Its handler only waits, so it is free for any call.
+    Idle,
     /// Its handler was cancelled, and has not returned.
     Stuck,
     /// It is free, and its result is not yet acknowledged.
@@ -53,13 +56,13 @@ impl Slots {
     }
 
     pub fn in_use(&self) -> usize {
-        self.by_attempt.len() - self.count(SlotState::Returned)
+        self.by_attempt.len() - self.count(SlotState::Returned) - self.count(SlotState::Idle)
     }
 
     /// The slots that a call which is not nested cannot have. A lent slot is kept for nested calls, and a nested call
     /// that is in such a slot takes no other.
     pub fn closed_to_calls(&self) -> usize {
-        self.in_use() - self.count(SlotState::Lent).min(self.nested.len())
+        self.in_use() - self.count(SlotState::Lent).min(self.nested)
     }
 
     pub fn closed_to_nested_calls(&self) -> usize {
@@ -67,18 +70,27 @@ impl Slots {
     }
 
     pub fn set(&mut self, attempt: &AttemptId, call: Option<CallKey>, state: SlotState) {
-        self.counts[state as usize] += 1;
-        if state == SlotState::Returned {
-            self.nested.remove(attempt);
-        }
-        let was_given = self.get(attempt).is_some_and(|slot| slot.was_given);
-        if let Some(old) = self.by_attempt.insert(attempt.clone(), Slot { call, state, was_given }) {
-            self.counts[old.state as usize] -= 1;
-        }
+        let (was_given, is_nested) = self.get(attempt).map(|slot| (slot.was_given, slot.is_nested)).unwrap_or_default();
+        self.put(attempt, Slot { call, state, was_given, is_nested });
     }
 
     pub fn mark_nested(&mut self, attempt: &AttemptId) {
-        self.nested.insert(attempt.clone());
+        if let Some(slot) = self.get(attempt).cloned() {
+            self.put(attempt, Slot { is_nested: true, ..slot });
+        }
+    }
+
+    fn put(&mut self, attempt: &AttemptId, slot: Slot) {
+        self.counts[slot.state as usize] += 1;
+        self.nested += usize::from(slot.is_nested_call_in_use());
+        if let Some(old) = self.by_attempt.insert(attempt.clone(), slot) {
+            self.uncount(&old);
+        }
+    }
+
+    fn uncount(&mut self, slot: &Slot) {
+        self.counts[slot.state as usize] -= 1;
+        self.nested -= usize::from(slot.is_nested_call_in_use());
     }
 
     pub fn set_given(&mut self, attempt: &AttemptId, was_given: bool) {
@@ -88,10 +100,19 @@ impl Slots {
     }
 
     pub fn free(&mut self, attempt: &AttemptId) {
-        self.nested.remove(attempt);
         if let Some(old) = self.by_attempt.remove(attempt) {
-            self.counts[old.state as usize] -= 1;
+            self.uncount(&old);
         }
+    }
+}
+
+impl Slot {
+    pub fn is_lent(&self) -> bool {
+        matches!(self.state, SlotState::Lent | SlotState::Idle)
+    }
+
+    fn is_nested_call_in_use(&self) -> bool {
+        self.is_nested && !matches!(self.state, SlotState::Returned | SlotState::Idle)
     }
 }
 

@@ -12,6 +12,7 @@ use reach_proto::{
 
 use super::{
     calls::{PAYLOAD, team},
+    durable::Script,
     *,
 };
 
@@ -21,10 +22,11 @@ const MAX_RETRIES: usize = 3;
 /// One start of a handler.
 pub struct Work {
     key: usize,
-    context: AttemptContext,
+    pub context: AttemptContext,
+    pub script: Option<Script>,
     agent: usize,
     /// Whether it failed, once it has returned.
-    failed: Option<bool>,
+    pub failed: Option<bool>,
     /// Its process has died.
     lost: bool,
     acknowledged: bool,
@@ -48,14 +50,6 @@ impl<Message: Send> Recipient<Message> for mpsc::Sender<Message> {
 
 fn agent_id(agent: usize) -> AgentId {
     AgentId::stored(&team(), &format!("agent-{agent}"))
-}
-
-fn returned(attempt_id: &str, fails: bool) -> (AttemptId, Report) {
-    let outcome = match fails {
-        true => Outcome::Failed(v1::Failure { message: attempt_id.into(), ..Default::default() }),
-        false => Outcome::Result(format!("{attempt_id:?}")),
-    };
-    (attempt_id.into(), Report::Returned(outcome))
 }
 
 impl World {
@@ -84,17 +78,29 @@ impl World {
         self.work.iter().filter(move |(_, work)| work.agent == agent && !work.lost && !work.acknowledged)
     }
 
-    fn running(&self, agent: usize) -> Vec<AttemptId> {
+    pub fn running(&self, agent: usize) -> Vec<AttemptId> {
         self.held(agent).filter(|(_, work)| work.failed.is_none()).map(|(id, _)| id.clone()).collect()
+    }
+
+    pub fn result_of(&self, id: &AttemptId) -> (AttemptId, Report) {
+        let work = &self.work[id];
+        let outcome = match &work.script {
+            Some(script) if script.is_suspended => Outcome::Suspended(script.awaited()),
+            _ if work.failed == Some(true) => {
+                Outcome::Failed(v1::Failure { message: id.to_string(), ..Default::default() })
+            }
+            _ => Outcome::Result(format!("{:?}", &**id)),
+        };
+        (id.clone(), Report::Returned(outcome))
     }
 
     /// The nested call that one of an agent's running handlers would make, and that handler's context.
     pub fn nested_call(&self, agent: usize, which: usize) -> Option<(usize, AttemptContext)> {
         let work = &self.work[self.running(agent).get(which)?];
-        Some((CALLS[work.key].child?, work.context.clone()))
+        Some((CALLS[work.key].child.filter(|_| work.script.is_none())?, work.context.clone()))
     }
 
-    fn report(&mut self, agent: usize, reports: Vec<(AttemptId, Report)>) {
+    pub fn report(&mut self, agent: usize, reports: Vec<(AttemptId, Report)>) {
         self.send_frame(agent, reports, Vec::new());
     }
 
@@ -118,7 +124,7 @@ impl World {
         assert_eq!(Json::given(&attempt.payload), allowed, "a handler got what nobody had approved");
         let earlier: Vec<_> =
             self.work.values().filter(|work| work.key == key && work.context.round == context.round).collect();
-        assert!(earlier.len() <= MAX_RETRIES, "an attempt started with no retry left");
+        assert!(CALLS[key].is_durable || earlier.len() <= MAX_RETRIES, "an attempt started with no retry left");
         match CALLS[key].delivery {
             Delivery::AtMostOnce => assert!(earlier.is_empty(), "`at_most_once` ran twice"),
             Delivery::AtLeastOnce => assert!(
@@ -127,10 +133,13 @@ impl World {
             ),
             _ => {}
         }
-        assert!(self.running(agent).len() < CONCURRENCY, "an agent got more than its concurrency");
+        // A durable handler frees its slot while it waits, and takes it back without asking the hub.
+        let plain_handlers = self.running(agent).iter().filter(|id| self.work[id].script.is_none()).count();
+        let script = CALLS[key].is_durable.then(|| self.replay(attempt));
+        assert!(plain_handlers < CONCURRENCY, "an agent got more than its concurrency");
         self.work.insert(
             attempt.attempt_id.as_str().into(),
-            Work { key, context, agent, failed: None, lost: false, acknowledged: false },
+            Work { key, context, script, agent, failed: None, lost: false, acknowledged: false },
         );
         self.report(agent, vec![(attempt.attempt_id.as_str().into(), Report::Started)]);
     }
@@ -165,8 +174,12 @@ impl World {
         }
         let held = self.held(agent).map(|(id, _)| id.clone()).collect();
         self.tell(router, Event::Attached(Attachment { agent: agent_id(agent), stream, held, open }));
-        let results = self.held(agent).filter_map(|(id, work)| Some(returned(id, work.failed?))).collect();
-        self.report(agent, results);
+        let where_it_stands = |(id, work): (&AttemptId, &Work)| match work.failed {
+            Some(_) => vec![self.result_of(id)],
+            None => self.open_entry(id),
+        };
+        let reports = self.held(agent).flat_map(where_it_stands).collect();
+        self.report(agent, reports);
     }
 
     pub fn hear(&mut self, agent: usize, bid: Option<u8>) {
@@ -182,8 +195,13 @@ impl World {
                     let bid = v1::Bid { offer_id: offer.offer_id, value, declined: bid.is_none() };
                     self.send_frame(agent, Vec::new(), vec![bid]);
                 }
-                // A handler may ignore its cancel.
-                ToAgent::Cancel(_) => {}
+                ToAgent::Answer(answer) => self.take_answer(agent, *answer),
+                // A durable handler's entries fail. Any other may ignore its cancel.
+                ToAgent::Cancel(id) => {
+                    if self.work.get(&id).is_some_and(|work| work.script.is_some() && work.failed.is_none()) {
+                        self.finish_attempt(agent, &id, true);
+                    }
+                }
                 ToAgent::Reconnect => self.cut(agent, true),
                 other => panic!("a sound stream got {other:?}"),
             }
@@ -191,10 +209,15 @@ impl World {
     }
 
     pub fn finish(&mut self, agent: usize, which: usize, fails: bool) {
-        if let Some(id) = self.running(agent).get(which) {
-            self.work.get_mut(id).unwrap().failed = Some(fails);
-            self.report(agent, vec![returned(id, fails)]);
+        let may_end = |id: &AttemptId| fails || self.work[id].script.is_none();
+        if let Some(id) = self.running(agent).into_iter().filter(may_end).nth(which) {
+            self.finish_attempt(agent, &id, fails);
         }
+    }
+
+    pub fn finish_attempt(&mut self, agent: usize, id: &AttemptId, fails: bool) {
+        self.work.get_mut(id).unwrap().failed = Some(fails);
+        self.report(agent, vec![self.result_of(id)]);
     }
 
     pub fn cut(&mut self, agent: usize, noticed: bool) {

@@ -22,25 +22,40 @@ pub struct ModelCall {
     key_origin: KeyOrigin,
     /// The nested call that its handlers make.
     pub child: Option<usize>,
+    /// Its handlers follow the script in `durable.rs`.
+    pub is_durable: bool,
+    /// Its callers do not wait.
+    pub is_started: bool,
 }
 
 const fn plain(delivery: Delivery) -> ModelCall {
-    ModelCall { delivery, is_gated: false, is_pool: false, key_origin: KeyOrigin::Caller, child: None }
+    ModelCall {
+        delivery,
+        is_gated: false,
+        is_pool: false,
+        key_origin: KeyOrigin::Caller,
+        child: None,
+        is_durable: false,
+        is_started: false,
+    }
 }
 
 /// The first ones are made by callers, and the rest by handlers.
-pub const TOP_LEVEL_CALLS: usize = 7;
-pub const CALLS: [ModelCall; 10] = [
-    ModelCall { child: Some(7), ..plain(AtLeastOnce) },
-    ModelCall { child: Some(8), ..plain(Idempotent) },
-    ModelCall { child: Some(9), ..plain(AtMostOnce) },
+pub const TOP_LEVEL_CALLS: usize = 9;
+pub const CALLS: [ModelCall; 13] = [
+    ModelCall { child: Some(9), ..plain(AtLeastOnce) },
+    ModelCall { child: Some(10), ..plain(Idempotent) },
+    ModelCall { child: Some(11), ..plain(AtMostOnce) },
     ModelCall { is_gated: true, key_origin: KeyOrigin::Node, ..plain(AtLeastOnce) },
     ModelCall { is_gated: true, ..plain(AtMostOnce) },
     ModelCall { is_pool: true, ..plain(AtMostOnce) },
     ModelCall { is_pool: true, is_gated: true, ..plain(Idempotent) },
+    ModelCall { is_durable: true, is_started: true, child: Some(12), ..plain(AtLeastOnce) },
+    ModelCall { is_started: true, is_gated: true, ..plain(AtLeastOnce) },
     ModelCall { is_gated: true, ..plain(AtMostOnce) },
     plain(AtLeastOnce),
     ModelCall { is_gated: true, ..plain(Idempotent) },
+    ModelCall { is_gated: true, ..plain(AtMostOnce) },
 ];
 
 pub fn team() -> Team {
@@ -63,8 +78,14 @@ impl ModelCall {
 
     /// `secret` stands for the random number that each submission gets.
     pub fn submission(&self, secret: u64, parent: Option<AttemptContext>) -> Submission {
-        let mut record =
-            CallRecord { fingerprint: vec![1], hops: 8, secret, trace_id: "1".repeat(32), ..CallRecord::default() };
+        let mut record = CallRecord {
+            fingerprint: vec![1],
+            submission_id: secret as i64,
+            hops: 8,
+            secret,
+            trace_id: "1".repeat(32),
+            ..CallRecord::default()
+        };
         if let Some(parent) = &parent {
             record.parent_key.clone_from(&parent.key);
             record.parent_attempt = parent.attempt_id.as_str().into();
@@ -81,6 +102,7 @@ impl ModelCall {
             refusal: None,
             needs_bids: self.is_pool,
             key_origin: if parent.is_some() { KeyOrigin::Parent } else { self.key_origin },
+            entry_key: "child".into(),
             parent: parent.map(Box::new),
         }
     }

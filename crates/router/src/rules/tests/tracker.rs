@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use reach_proto::{
     Code, Error, Json,
     context::attempt_owner,
-    internal::AskRequest,
+    internal::{AskRequest, call_news::Kind as CallNews},
     v1::{self, CallState, RequestStatus},
 };
 
@@ -25,8 +25,10 @@ pub enum Verdict {
 #[derive(Default)]
 pub struct Tracker {
     requests: Vec<Asked>,
-    /// What each router follows, by the call's key.
-    pub followed: BTreeMap<(usize, CallKey), AskRequest>,
+    /// What each router follows, by the call's key, and whether it does so for a stored call.
+    pub followed: BTreeMap<(usize, CallKey), (AskRequest, bool)>,
+    /// The stored calls that are to be told of a request's end, by that request's place.
+    stored_followers: BTreeMap<usize, CallKey>,
     /// The questions of routers that have stopped following them, which are still on their way.
     pub abandoned: Vec<AskRequest>,
     /// The owners of the stored withdrawals that it has not got yet, and of those that it has.
@@ -59,8 +61,13 @@ impl Tracker {
             return Ok(known.request.clone());
         }
         let req_id = self.requests.len().to_string();
-        let request =
-            v1::Request { req_id, payload: made.payload, status: RequestStatus::Pending.into(), ..Default::default() };
+        let request = v1::Request {
+            req_id,
+            from: made.from,
+            payload: made.payload,
+            status: RequestStatus::Pending.into(),
+            ..Default::default()
+        };
         let asked =
             Asked { key: made.idempotency_key, holds_key: true, parent_owner: ask.parent_owner.clone(), request };
         if self.ended_owners.contains(asked.owner()) || self.ended_owners.contains(&asked.parent_owner) {
@@ -110,9 +117,24 @@ impl World {
             return drop(self.tracker.ask(&ask));
         };
         let (router, key) = follower.clone();
-        let ask = ask.clone();
-        let news = self.tracker.ask(&ask);
-        self.tell(router, Event::GateChanged(key, ask.request.unwrap().idempotency_key, Box::new(news)));
+        let (ask, is_followed_for_call) = ask.clone();
+        let request = self.tracker.ask(&ask);
+        if is_followed_for_call {
+            self.tracker.followed.remove(&(router, key.clone()));
+            let pending = request.as_ref().ok().filter(|request| request.status() == RequestStatus::Pending);
+            self.tracker.stored_followers.extend(pending.map(|request| (request.req_id.parse().unwrap(), key.clone())));
+        }
+        let news = GateNews { request_key: ask.request.unwrap().idempotency_key, request, is_followed_for_call };
+        self.tell(router, Event::GateChanged(key, Box::new(news)));
+    }
+
+    /// Turns the ended requests of stored calls into news that is owed to them.
+    pub fn collect_request_endings(&mut self) {
+        let Tracker { requests, stored_followers, .. } = &mut self.tracker;
+        for (place, key) in stored_followers.extract_if(.., |place, _| !requests[*place].is_pending()) {
+            let news = CallNews::RequestEnded(requests[place].request.clone());
+            self.owed_news.push((key, Interest::Tell(Arc::new(news))));
+        }
     }
 
     pub fn assert_no_request_outlives_its_call(&self) {
@@ -127,6 +149,9 @@ impl World {
 
     pub fn assert_attempts_without_a_result_were_withdrawn(&self) {
         for attempt_id in self.work.keys() {
+            if self.work[attempt_id].script.as_ref().is_some_and(|script| script.is_suspended) {
+                continue;
+            }
             let is_its_result =
                 |row: &CallRow| row.record.state == CallState::Succeeded && row.record.attempt_id == *attempt_id;
             let has_result = self.endings.iter().any(|(_, row)| is_its_result(row));

@@ -13,7 +13,7 @@ use reach_proto::{
 
 use super::candidates;
 use crate::rules::{
-    Effect,
+    Effect, Keeping,
     call::{Call, Gate, Phase},
     context::Context,
     derived_keys::call_owner,
@@ -80,7 +80,13 @@ pub fn open_gate(context: &mut Context, call: &mut Call, approver: Name) {
         edits: if schema.is_some() { PAYLOAD_FIELD } else { "" }.to_owned(),
     };
     let member = record.member().to_owned();
-    context.out.effects.push(Effect::OpenGate { call: call.key.clone(), member, ask: Box::new(ask) });
+    let is_for_stored_call = record.keeping != Keeping::WhileWanted;
+    context.out.effects.push(Effect::OpenGate {
+        call: call.key.clone(),
+        member,
+        ask: Box::new(ask),
+        is_for_stored_call,
+    });
     call.phase = Phase::Gated(Gate { request_key, approver, req_id: None });
 }
 

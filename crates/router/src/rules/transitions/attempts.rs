@@ -9,10 +9,10 @@ use reach_proto::{
     v1::{CallState, Delivery, Failure, call_event::Event},
 };
 
-use super::{delivery, ending, replies, retries, rows};
+use super::{delivery, ending, entry_requests, replies, retries, rows, suspending};
 use crate::rules::{
-    AgentId, Outcome, Report,
-    call::{Attempt, AttemptNews, AttemptStage, Call, Phase},
+    AgentId, Lending, Outcome, Report,
+    call::{Attempt, AttemptNews, AttemptStage, Call, Departure, Phase},
     context::Context,
 };
 
@@ -26,7 +26,9 @@ pub fn take_news(context: &mut Context, call: &mut Call, agent: &AgentId, id: &A
         let is_same_process = context.directory.entry(agent).is_some_and(|entry| entry.epoch == call.record.epoch);
         let runs_on_another_router =
             call.record.state == CallState::Running && call.record.attempt_id == *id && is_same_process;
-        if runs_on_another_router {
+        if runs_on_another_router && matches!(news, AttemptNews::Reported(Report::Entry(_))) {
+            context.agents.ask_to_reconnect(agent, &mut context.out);
+        } else if runs_on_another_router {
             context.agents.ask_for_result_again(agent, id, &mut context.out);
         } else {
             context.agents.release(agent, id, &mut context.out);
@@ -35,20 +37,26 @@ pub fn take_news(context: &mut Context, call: &mut Call, agent: &AgentId, id: &A
     };
     attempt.silent_since = context.now;
     match news {
-        AttemptNews::AgentLost => retries::agent_lost(context, call),
+        AttemptNews::AgentLost(departure) => retries::agent_lost(context, call, departure),
         AttemptNews::AgentMoved => rows::read(context, call),
         AttemptNews::Reattached => {
             attempt.grace_until = attempt.grace_until.min(context.now + HAND_IN_TIME);
+            // If the handler still waits, the agent says so again.
+            attempt.lending = Lending::None;
             move_to_present_stream(context, call);
         }
         AttemptNews::Reported(report) => {
             let is_decline = matches!(report, Report::Returned(Outcome::Declined(_)));
+            if let Report::Lending(lending) = report {
+                attempt.lending = lending;
+            }
             if !is_decline && attempt.stage != AttemptStage::Started {
                 attempt.stage = AttemptStage::Started;
                 replies::announce(context, call, || replies::started_event(call));
             }
             match report {
-                Report::Started | Report::SlotLent | Report::SlotTakenBack => {}
+                Report::Started | Report::Lending(_) => {}
+                Report::Entry(request) => entry_requests::take_request(context, call, request),
                 Report::Progress(progress) => replies::announce(context, call, || Event::Progress(progress.clone())),
                 Report::Returned(outcome) => handler_returned(context, call, agent, outcome),
             }
@@ -66,12 +74,13 @@ pub fn adopt(context: &mut Context, call: &mut Call) {
     if is_agent_alive {
         context.agents.occupy(&agent, &id, call, &context.directory);
     }
-    call.attempt = Some(Attempt { agent, id, stage: AttemptStage::Sent, silent_since: context.now, grace_until });
+    let has_shut_down = context.directory.has_shut_down(&agent, call.record.epoch);
+    call.attempt = Some(Attempt { grace_until, ..Attempt::new(agent, id, AttemptStage::Sent, context.now) });
     call.phase = Phase::Working;
     if is_agent_alive {
         move_to_present_stream(context, call);
     } else {
-        retries::agent_lost(context, call);
+        retries::agent_lost(context, call, if has_shut_down { Departure::Graceful } else { Departure::Sudden });
     }
 }
 
@@ -87,10 +96,10 @@ fn move_to_present_stream(context: &mut Context, call: &mut Call) {
     };
     let agent_has_it = agent.slots.get(&attempt.id).is_some_and(|slot| slot.was_given);
     if !agent_has_it && agent.is_overbooked() {
-        // A `hello` that was held up on its way does not list what the agent has been given since.
+        // If the agent does not number its streams, this `hello` may be an old one that does not list its newer work.
         let may_have_started = attempt.stage != AttemptStage::Claimed;
         if may_have_started && call.record.delivery == Delivery::AtMostOnce {
-            retries::agent_lost(context, call);
+            retries::agent_lost(context, call, Departure::Sudden);
         } else {
             retries::undo_attempt(context, call);
         }
@@ -102,12 +111,19 @@ fn move_to_present_stream(context: &mut Context, call: &mut Call) {
 
 fn handler_returned(context: &mut Context, call: &mut Call, agent: &AgentId, outcome: Outcome) {
     let skill = &call.record.skill;
+    let requests = call.attempt.as_ref().and_then(|attempt| attempt.requests.as_ref());
+    let has_made_entry = requests.is_some_and(|requests| requests.has_made_entry);
     match outcome {
         Outcome::Result(result) => match check_result(context, agent, skill, &result) {
             Ok(()) => ending::succeed(context, call, result),
             Err(error) => ending::fail(context, call, error),
         },
         Outcome::Refused(error) => ending::fail(context, call, error),
+        Outcome::Suspended(entry_ids) => suspending::suspend(context, call, &entry_ids),
+        Outcome::Declined(reason) if has_made_entry => {
+            let message = format!("it declined the call after it had begun its work: {reason}");
+            ending::fail(context, call, handler_error(skill, &agent.name, &Failure { message, ..Failure::default() }));
+        }
         Outcome::Declined(reason) => {
             let reason = clip(&reason, 500).into_owned();
             call.declined.push(Declined { skill: skill.clone(), agent: agent.name.to_string(), reason });

@@ -1,4 +1,4 @@
-//! What callers do to a call: start it, join it, ask about it, cancel it, and hang up.
+//! What callers do to a call: start it, join it, ask about it, and hang up.
 
 use reach_json::clip;
 use reach_matching::Payload;
@@ -9,12 +9,12 @@ use reach_proto::{
 };
 
 use super::{
-    bidding, ending, placing,
+    bidding, cancelling, ending, entry_requests, journal_rows, nested, placing,
     replies::{self, no_call},
     rows,
 };
 use crate::rules::{
-    CallRecord, Cancel, Interest, KeyOrigin, PendingApproval, Submission, Waiter, WaiterId,
+    CallRecord, Interest, JournalSummary, Keeping, KeyOrigin, PendingApproval, Submission, Waiter, WaiterId,
     call::{AttemptStage, Call, Gate, Phase},
     context::Context,
 };
@@ -27,7 +27,7 @@ const WAIT_FOR_RUN: Micros = Micros::from_millis(60_000);
 enum Admission {
     /// The key is unused.
     Start,
-    /// An earlier attempt of the parent made this call, and it failed. The new attempt gets a new try.
+    /// An earlier try of the parent made this call, and it failed or was left behind. It is made afresh.
     StartAgain,
     /// The same call was sent twice. The second caller waits for the first one's outcome.
     Join,
@@ -35,12 +35,20 @@ enum Admission {
     Conflict,
 }
 
-fn admission(call: &Call, submission: &Submission) -> Admission {
+fn admission(call: &Call, submission: &Submission, now: Micros) -> Admission {
     if matches!(call.phase, Phase::Free) {
         return Admission::Start;
     }
     let stored = &call.record;
     let sent = &submission.record;
+    // A nested call's row outlasts its key for its own parent alone.
+    if stored.has_expired(now) && stored.parent_journal != sent.parent_journal {
+        return Admission::Start;
+    }
+    // The request at its gate has been withdrawn with the call that made it.
+    if has_new_parent(call, submission) && stored.attempts == 0 {
+        return Admission::StartAgain;
+    }
     let has_failed = stored.error.as_ref().is_some_and(|error| error.kind() != Code::OutcomeUnknown);
     if submission.key_origin == KeyOrigin::Parent && has_failed && stored.parent_attempt != sent.parent_attempt {
         return Admission::StartAgain;
@@ -53,8 +61,16 @@ fn admission(call: &Call, submission: &Submission) -> Admission {
     if is_same_call || was_cancelled_in_advance { Admission::Join } else { Admission::Conflict }
 }
 
+/// Whether an open nested call is sent by the successor of the call that made it, as in the retry of a run.
+fn has_new_parent(call: &Call, submission: &Submission) -> bool {
+    let is_for_parent = submission.key_origin == KeyOrigin::Parent && submission.parent.is_none();
+    // A row of format 1 names no owner.
+    let has_other_owner = ![submission.record.parent_owner.as_str(), ""].contains(&call.record.parent_owner.as_str());
+    is_for_parent && has_other_owner && call.record.is_open()
+}
+
 pub fn submitted(context: &mut Context, call: &mut Call, submission: &Submission, waiter: Waiter) {
-    match admission(call, submission) {
+    match admission(call, submission, context.now) {
         Admission::Start => start(context, call, submission, waiter, call.record.round),
         Admission::StartAgain => start(context, call, submission, waiter, call.record.round + 1),
         Admission::Join => join(context, call, submission, waiter),
@@ -75,6 +91,7 @@ pub fn take_submission(context: &Context, call: &mut Call, submission: &Submissi
         created_at: if has_waited_elsewhere { Micros(placement.created_at) } else { context.now },
         approvals: placement.approvals.clone(),
         state: CallState::Waiting,
+        keeping: keeping_for(waiter),
         has_node_key: submission.key_origin == KeyOrigin::Node,
         ..submission.record.clone()
     };
@@ -86,20 +103,40 @@ pub fn take_submission(context: &Context, call: &mut Call, submission: &Submissi
     call.set_placement(placement.clone());
 }
 
+fn keeping_for(waiter: &Waiter) -> Keeping {
+    match waiter.interest {
+        Interest::Stored => Keeping::Always,
+        Interest::Parent => Keeping::WithoutCaller,
+        _ => Keeping::WhileWanted,
+    }
+}
+
 pub fn asked(context: &mut Context, call: &mut Call, waiter: Waiter) {
     match (&waiter.interest, &call.phase) {
         (_, Phase::Free) if waiter.is_searching => replies::redirect(context, &waiter, "", None),
-        (Interest::Cancel(cancel), _) => asked_to_cancel(context, call, cancel.clone(), waiter),
+        (Interest::Cancel(cancel), _) => cancelling::cancel(context, call, &cancel.clone(), waiter),
         (_, Phase::Free) => replies::refuse(context, &waiter, no_call(&call.key)),
-        (Interest::State, _) | (_, Phase::Ended) => replies::answer(context, call, &waiter),
+        // Only the router that has a waiting call knows why it waits.
+        (Interest::State, Phase::Remote(router))
+            if call.record.state == CallState::Waiting
+                && context.peers.is_connected(router)
+                && !waiter.was_redirected =>
+        {
+            replies::redirect(context, &waiter, router, None);
+        }
+        (Interest::State, _) => replies::answer(context, call, &waiter),
         (_, Phase::Remote(router)) => replies::redirect(context, &waiter, router, None),
+        (Interest::Tell(news), _) => entry_requests::take_news(context, call, &news.clone(), waiter),
+        (_, Phase::Ended) => replies::answer(context, call, &waiter),
         _ => call.waiters.add(waiter),
     }
 }
 
 pub fn hung_up(context: &mut Context, call: &mut Call, waiter: WaiterId) {
-    call.waiters.remove(waiter);
-    if call.waiters.has_callers() {
+    if call.waiters.remove(waiter).is_none() {
+        nested::client_hung_up(context, call, waiter);
+    }
+    if call.waiters.has_callers() || call.record.keeping != Keeping::WhileWanted {
         return;
     }
     match &call.phase {
@@ -122,20 +159,24 @@ pub fn hung_up(context: &mut Context, call: &mut Call, waiter: WaiterId) {
     }
 }
 
-/// The `wake_at` of an unloaded call has come, and its run has not. It is loaded only to find that nobody wants it.
-pub fn stop_waiting_for_run(context: &mut Context, call: &mut Call) {
-    call.record.pending_approval = None;
-    rows::resume(context, call);
-}
-
 fn start(context: &mut Context, call: &mut Call, submission: &Submission, waiter: Waiter, round: i32) {
     if let Some(refusal) = &submission.refusal {
         replies::refuse(context, &waiter, refusal.clone());
         return;
     }
+    let replaces_open_row = call.phase.is_open_here() && call.record.was_stored();
+    rows::stop_waiting(context, call);
+    let is_same_work =
+        submission.key_origin == KeyOrigin::Parent && call.record.parent_journal == submission.record.parent_journal;
+    let inherited = call.record.journal.take_if(|_| is_same_work).map(JournalSummary::for_next_call);
+    journal_rows::discard(context, call);
     take_submission(context, call, submission, &waiter, round);
-    call.waiters.add_caller(waiter, &submission.record.from, None);
-    if submission.needs_bids {
+    call.record.journal = call.record.journal.take().or(inherited);
+    call.waiters.add_caller(waiter, submission, None);
+    if replaces_open_row {
+        // Any other router would find the old call in the row. This one is placed once the row is its own.
+        rows::store(context, call);
+    } else if submission.needs_bids {
         bidding::open(context, call);
     } else {
         placing::place(context, call);
@@ -149,7 +190,7 @@ fn join(context: &mut Context, call: &mut Call, submission: &Submission, waiter:
     }
     // The first caller's payload is the call's own. Each further one keeps a copy for as long as it waits.
     let mut reservation = None;
-    if call.waiters.has_callers() {
+    if call.waiters.has_callers() && waiter.interest != Interest::Stored {
         match context.waiting_limits.reserve(&call.key.team, &call.record.skill, submission.bytes()) {
             Ok(reserved) => reservation = Some(reserved),
             Err(overloaded) => {
@@ -158,60 +199,37 @@ fn join(context: &mut Context, call: &mut Call, submission: &Submission, waiter:
             }
         }
     }
-    if waiter.interest == Interest::Events
-        && let Some(event) = latest_event(call)
+    if waiter.wants_events()
+        && let Some(event) = latest_event(context, call)
     {
         replies::reply(context, &waiter, event);
     }
-    call.waiters.add_caller(waiter, &submission.record.from, reservation);
-    if matches!(call.phase, Phase::Unloaded) {
-        rows::resume(context, call);
+    let waits_for_its_run = matches!(call.phase, Phase::Unloaded) && call.record.keeping == Keeping::WhileWanted;
+    call.keep_at_least(keeping_for(&waiter));
+    if has_new_parent(call, submission) {
+        call.record.parent_key.clone_from(&submission.record.parent_key);
+        call.record.parent_owner.clone_from(&submission.record.parent_owner);
+        call.is_row_changed = true;
+    }
+    if waiter.interest == Interest::Parent && submission.key_origin == KeyOrigin::Parent {
+        // If it fails now, it has failed for this try.
+        call.record.parent_attempt = submission.record.parent_attempt.clone();
+    }
+    call.waiters.add_caller(waiter, submission, reservation);
+    if waits_for_its_run {
+        rows::store(context, call);
     }
 }
 
 /// What a caller who joins an open call has missed.
-fn latest_event(call: &Call) -> Option<Event> {
+fn latest_event(context: &Context, call: &Call) -> Option<Event> {
     let has_started = call.attempt.as_ref().is_some_and(|attempt| attempt.stage == AttemptStage::Started);
     match &call.phase {
         Phase::Working if has_started => Some(replies::started_event(call)),
-        Phase::Gated(gate) => gate.reason().map(Event::Waiting),
-        Phase::Queued(place) => Some(Event::Waiting(place.reason())),
-        _ => None,
+        // A node's call that was unloaded at its gate says why it waits once it has looked at its request again.
+        Phase::Unloaded if call.record.keeping == Keeping::WhileWanted => None,
+        _ => replies::waiting_reason(context, call).map(Event::Waiting),
     }
-}
-
-fn asked_to_cancel(context: &mut Context, call: &mut Call, cancel: Cancel, waiter: Waiter) {
-    let record = &call.record;
-    let is_own = record.from == cancel.by || record.submitted_by == cancel.by;
-    let is_shared = || !record.from.starts_with("run:") || call.waiters.has_callers_besides(&cancel.by);
-    match &call.phase {
-        Phase::Free if cancel.existing_only => replies::refuse(context, &waiter, no_call(&call.key)),
-        Phase::Free => {
-            // The key is cancelled in advance, in case its call is still on its way.
-            let from = cancel.by.clone();
-            call.record = CallRecord { from, round: record.round, created_at: context.now, ..CallRecord::default() };
-            cancel_for(context, call, &cancel, waiter);
-        }
-        _ if cancel.own_only && !is_own => {
-            let message = format!("the call is `{}`'s, and an agent may cancel only its own", record.from);
-            replies::refuse(context, &waiter, Code::PermissionDenied.error(message));
-        }
-        Phase::Ended => replies::answer(context, call, &waiter),
-        // A router that cannot be reached finds the cancel in the ledger.
-        Phase::Remote(router) if context.peers.is_connected(router) => {
-            replies::redirect(context, &waiter, router, None)
-        }
-        _ if cancel.unless_shared && is_shared() => {
-            let error = Code::Cancelled.error("the run no longer waits for the call, which goes on for others");
-            replies::refuse(context, &waiter, error);
-        }
-        _ => cancel_for(context, call, &cancel, waiter),
-    }
-}
-
-fn cancel_for(context: &mut Context, call: &mut Call, cancel: &Cancel, waiter: Waiter) {
-    call.waiters.add(waiter);
-    ending::cancel(context, call, &format!("`{}` cancelled it", cancel.by));
 }
 
 #[cfg(test)]
@@ -260,8 +278,9 @@ mod tests {
                 needs_bids: false,
                 key_origin,
                 parent: None,
+                entry_key: String::new(),
             };
-            assert_eq!(admission(&call, &submission), expected, "{name}");
+            assert_eq!(admission(&call, &submission, Micros::ZERO), expected, "{name}");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use reach_matching::{Payload, Terms};
 use reach_proto::names::{Name, Team};
 
-use crate::rules::{AgentId, Directory, call::Call, context::Context, parts::slots::Capacity};
+use crate::rules::{AgentId, BacklogId, Directory, call::Call, context::Context, parts::slots::Capacity};
 
 /// A connected agent.
 pub struct Candidate {
@@ -98,4 +98,14 @@ pub fn least_loaded(
         candidate(context, &id).map_or(AgentLoad::NOT_CONNECTED, |candidate| candidate.load)
     };
     fitting.map(|offer| offer.agent.clone()).min_by_key(load)
+}
+
+/// Whether an agent on this router takes the calls of a backlog.
+pub fn has_local_agent(context: &Context, backlog: &BacklogId) -> bool {
+    let (to, skill) = backlog.to_and_skill();
+    let Some(pool) = context.directory.catalogue(&backlog.team).pool(skill) else { return false };
+    pool.offers.iter().filter(|offer| to.is_empty() || to == &*offer.agent).any(|offer| {
+        let id = AgentId { team: backlog.team.clone(), name: offer.agent.clone() };
+        context.agents.get(&id).is_some_and(|agent| agent.capacity().open)
+    })
 }

@@ -9,18 +9,21 @@ use reach_proto::{
     v1::{CallState, Delivery},
 };
 
-use super::{delivery, replies, rows};
+use super::{delivery, journal_rows, replies, rows};
 use crate::rules::{
-    CallRecord, Effect, PendingApproval,
-    call::{Call, Gate, Input, Phase},
+    CallKey, CallRecord, Cancel, Effect, Follower, Keeping, Order, PendingApproval,
+    call::{Call, Gate, Phase},
     context::Context,
     derived_keys::call_owner,
 };
 
+/// How often an unloaded call that somebody waits for is read, in case another router's notice of a change was lost.
+pub const UNLOADED_RE_READ: Micros = Micros::from_millis(30_000);
+
 pub fn succeed(context: &mut Context, call: &mut Call, result: String) {
     mark_ended(context, call, CallState::Succeeded);
-    // An earlier attempt may have left a nested call at its gate.
-    if call.record.attempts > 1 {
+    // The handler may have left an ask unanswered, or a nested call at its gate.
+    if call.record.journal.as_ref().is_some_and(|journal| journal.may_have_requests) {
         withdraw_requests_of_call(context, call);
     }
     call.result = result.into();
@@ -46,17 +49,31 @@ pub fn cancel(context: &mut Context, call: &mut Call, cause: &str) {
     fail(context, call, Code::Cancelled.error(format!("the call was cancelled: {cause}")));
 }
 
-/// Ends a call that cannot go on. If it never reached a handler, its key is left free.
+/// Ends a call that cannot go on. If it never reached a handler, and nobody counts on its outcome, its key is left free.
 pub fn give_up(context: &mut Context, call: &mut Call, error: Error) {
-    if call.record.attempts > 0 {
+    let record = &call.record;
+    let holds_messages = record.journal.as_ref().is_some_and(|journal| journal.has_messages);
+    let is_counted_on = match record.keeping {
+        Keeping::WhileWanted => false,
+        Keeping::WithoutCaller => holds_messages || !record.subscribers.is_empty(),
+        Keeping::Always => true,
+    };
+    if record.attempts > 0 || is_counted_on {
         fail(context, call, error);
         return;
     }
-    let round = call.record.round;
-    let has_row = call.record.was_stored() || round > 0;
+    let round = record.round;
+    let has_row = record.was_stored() || round > 0;
     rows::stop_waiting(context, call);
-    let expires_at = Some(context.now + context.policy.key_retention);
-    call.record = CallRecord { round, expires_at, error: Some(error), ..CallRecord::default() };
+    call.record = CallRecord {
+        round,
+        expires_at: Some(context.now + context.policy.key_retention),
+        error: Some(error),
+        // A nested call that is tried afresh keeps its journal for the next try.
+        journal: call.record.journal.take(),
+        parent_journal: std::mem::take(&mut call.record.parent_journal),
+        ..CallRecord::default()
+    };
     call.result = "".into();
     if has_row {
         rows::store(context, call);
@@ -75,9 +92,18 @@ pub fn enter_stored_state(context: &mut Context, call: &mut Call) {
             call.phase = Phase::Working;
             delivery::deliver(context, call);
         }
-        CallState::Waiting if call.record.wake_at.is_some() => call.phase = Phase::Unloaded,
-        CallState::Waiting => {
-            call.reservation = Some(context.waiting_limits.count(&call.key.team, &call.record.skill, call.bytes()));
+        CallState::Waiting | CallState::Suspended if call.record.wake_at.is_some() => {
+            call.phase = Phase::Unloaded;
+            journal_rows::close(context, call);
+            context.timers.set(call, context.now + UNLOADED_RE_READ);
+            if call.record.is_in_backlog {
+                context.backlogs.set_has_rows(&call.record.backlog(&call.key.team), true);
+            }
+        }
+        CallState::Waiting | CallState::Suspended => {
+            if call.record.keeping != Keeping::Always {
+                call.reservation = Some(context.waiting_limits.count(&call.key.team, &call.record.skill, call.bytes()));
+            }
             if let Some(approval) = call.record.pending_approval.take() {
                 return_to_gate(context, call, approval);
                 return;
@@ -88,6 +114,7 @@ pub fn enter_stored_state(context: &mut Context, call: &mut Call) {
         }
         CallState::Unspecified => {
             call.phase = Phase::Free;
+            journal_rows::close(context, call);
             let refusal = call.record.error.take().unwrap_or_else(|| replies::no_call(&call.key));
             for waiter in call.waiters.take_all() {
                 replies::refuse(context, &waiter, refusal.clone());
@@ -99,11 +126,24 @@ pub fn enter_stored_state(context: &mut Context, call: &mut Call) {
                 replies::answer(context, call, &waiter);
             }
             if call.record.was_stopped() {
-                for child in context.nested_calls.children_of(&call.key) {
-                    context.out.queue_input(child.clone(), Input::ParentStopped(call.key.clone()));
-                }
+                stop_nested_calls(context, call);
             }
+            journal_rows::close(context, call);
         }
+    }
+}
+
+/// The stored announcement of the call's end would do this too, a moment later.
+fn stop_nested_calls(context: &mut Context, call: &Call) {
+    let Some(journal) = &call.journal else { return };
+    for nested in journal.open_calls().filter_map(|entry| entry.call.as_ref()) {
+        let nobody = Follower { call: call.key.clone(), entry: 0, id: context.new_follow_id() };
+        let cancel = Cancel::of_stopped_parents_child(&call.key, &nested.key);
+        context.out.effects.push(Effect::Order(Order::Cancel(
+            nobody,
+            CallKey::new(&call.key.team, &nested.key),
+            cancel,
+        )));
     }
 }
 
@@ -114,14 +154,15 @@ pub fn withdraw_requests_of_attempt(context: &Context, call: &mut Call) {
     }
 }
 
-fn return_to_gate(context: &mut Context, call: &mut Call, approval: PendingApproval) {
+pub fn return_to_gate(context: &mut Context, call: &mut Call, approval: PendingApproval) {
     call.phase = Phase::Gated(Gate {
         request_key: approval.request_key.clone(),
         approver: Name::stored(&approval.approver),
         req_id: Some(approval.req_id.clone()),
     });
     let member = call.record.member().to_owned();
-    context.out.effects.push(Effect::FollowGate { call: call.key.clone(), member, approval });
+    let is_for_stored_call = call.record.keeping != Keeping::WhileWanted;
+    context.out.effects.push(Effect::FollowGate { call: call.key.clone(), member, approval, is_for_stored_call });
 }
 
 /// Has the requests for an ending call's approvals withdrawn, and those for its nested calls'. Their callers may have
@@ -139,6 +180,7 @@ fn mark_ended(context: &Context, call: &mut Call, state: CallState) {
         _ => context.policy.key_retention,
     };
     call.record.state = state;
+    call.record.pending_approval = None;
     call.record.finished_at = Some(context.now);
     call.record.expires_at = Some(context.now + retention);
 }

@@ -7,9 +7,9 @@ use reach_proto::{
     v1::CallState,
 };
 
-use super::{attempts, callers, delivery, ending, handover, placing, replies, rows};
+use super::{attempts, callers, delivery, ending, handover, journal_rows, placing, replies, rows, settling};
 use crate::rules::{
-    CallRecord, CallRow,
+    CallRecord, CallRow, Keeping, Lending,
     call::{Call, Input},
     context::Context,
 };
@@ -39,39 +39,49 @@ pub fn row_written(context: &mut Context, call: &mut Call) {
     let was_handed_over = placement.is_some() && call.record.wake_at.is_none();
     if was_handed_over {
         let router = call.record.router_id.clone();
-        // One that never reached a handler goes on only when its callers arrive.
-        if call.record.attempts > 0 {
+        // One that never reached a handler goes on only when its callers arrive, unless it needs none.
+        if call.record.attempts > 0 || call.record.keeping != Keeping::WhileWanted {
             handover::ask_to_adopt(context, call, &router);
         }
         handover::leave_to(context, call, router, placement);
         return;
     }
-    // The nested calls of a stopped call may be on any router.
+    // A router that could not be reached for the cancel may still have the call.
     if must_tell_peers || call.record.was_stopped() {
         handover::tell_peers(context, call);
     }
     ending::enter_stored_state(context, call);
+    settling::after_commit(context, call, None);
 }
 
 /// Replaces what is in memory with the row, after a read or after a write that another router got ahead of.
 pub fn row_found(context: &mut Context, call: &mut Call, row: Option<Box<CallRow>>) {
-    take_row(context, call, row.map_or_else(CallRow::default, |row| *row));
+    let row = row.map_or_else(CallRow::default, |row| *row);
+    let is_still_unloaded = row.record.wake_at.is_some() && row.version == call.version && !call.has_unstored_changes();
+    let had_journal = call.journal.is_some();
+    journal_rows::close(context, call);
+    take_row(context, call, row);
     let is_running = call.record.state == CallState::Running;
     match call.attempt.take_if(|attempt| is_running && attempt.id == call.record.attempt_id) {
-        Some(attempt) => context.agents.ask_for_result_again(&attempt.agent, &attempt.id, &mut context.out),
+        Some(attempt) => {
+            context.agents.ask_for_result_again(&attempt.agent, &attempt.id, &mut context.out);
+            if had_journal || attempt.lending != Lending::None {
+                context.agents.ask_to_reconnect(&attempt.agent, &mut context.out);
+            }
+            delivery::send_clients_back(context, attempt);
+        }
         None => delivery::release_slot(context, call),
     }
     // Whoever waited did so on another call, or on this one before another router had it. So each asks again.
     let other_router = handover::other_router_of(context, call);
-    handover::leave_to(context, call, other_router.clone().unwrap_or_else(|| context.router_id.clone()), None);
+    if !is_still_unloaded {
+        handover::leave_to(context, call, other_router.clone().unwrap_or_else(|| context.router_id.clone()), None);
+    }
     if let Some(router) = other_router {
         if call.record.router_id == context.router_id {
             handover::ask_to_adopt(context, call, &router);
         }
         return;
-    }
-    if let Some(parent) = call.record.parent(&call.key.team) {
-        context.nested_calls.link(parent, call);
     }
     if is_running {
         attempts::adopt(context, call);
@@ -96,8 +106,16 @@ pub fn database_failed(context: &mut Context, call: &mut Call, error: &Error) {
 }
 
 fn take_row(context: &Context, call: &mut Call, CallRow { version, mut record, body }: CallRow) {
-    if record.expires_at.is_some_and(|at| at <= context.now) {
+    call.is_using_journal_table = false;
+    call.is_row_changed = false;
+    call.discarded_journals.clear();
+    if record.has_expired(context.now) && record.parent_journal.is_empty() {
+        call.discarded_journals.extend(record.journal.map(|journal| journal.id));
         record = CallRecord::default();
+    }
+    // Each step starts a default deadline again, and the row is not written for that.
+    if record.is_open() && record.journal.as_ref().is_some_and(|journal| journal.is_durable) {
+        record.restart_default_duration(context.now);
     }
     call.was_sent_here = record.placement.is_some();
     let placement = record.placement.take().unwrap_or_else(|| {

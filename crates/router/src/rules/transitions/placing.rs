@@ -11,10 +11,10 @@ use reach_proto::{
 use super::{
     approvals,
     candidates::{self, Candidate},
-    ending, handover, replies, rows,
+    ending, handover, journal_rows, replies, rows,
 };
 use crate::rules::{
-    AgentId,
+    AgentId, JournalSummary, Keeping,
     call::{Attempt, AttemptStage, Call, Phase},
     context::Context,
 };
@@ -23,7 +23,7 @@ use crate::rules::{
 const SHORTEST_REVIEW_MS: i64 = 10;
 const LONGEST_REVIEW_MS: i64 = 3000;
 
-/// Moves a call on that has no slot: to an agent, to another router, to its approver, or into the queue.
+/// Moves a call on that has no slot: to an agent, to another router, to its approver, or into the queue or a backlog.
 pub fn place(context: &mut Context, call: &mut Call) {
     rows::stop_waiting(context, call);
     while is_first_choice_declined(context, call) {
@@ -49,23 +49,52 @@ pub fn place(context: &mut Context, call: &mut Call) {
         ending::give_up(context, call, overloaded);
         return;
     }
+    let backlog = (call.record.keeping == Keeping::Always).then(|| call.record.backlog(&call.key.team));
+    let is_behind =
+        !call.is_from_backlog && backlog.as_ref().is_some_and(|backlog| context.backlogs.is_behind(backlog));
+    if is_behind && missing_approver.is_none() {
+        join_backlog(context, call);
+        return;
+    }
+    if call.record.keeping != Keeping::WhileWanted && !call.record.was_stored() {
+        // It is placed again once its row is written.
+        rows::store(context, call);
+        return;
+    }
     if let Some(approver) = missing_approver {
         approvals::open_gate(context, call, approver);
         return;
     }
     let mut place = context.queue.push(&call.key, &call.record, call.target(), context.now);
     place.unserved_since = candidates.is_empty().then_some(context.now);
+    if let Some(backlog) = backlog {
+        context.backlogs.enter_queue(&backlog, call.bytes());
+        place.backlog = Some((backlog, call.bytes()));
+    }
     replies::announce(context, call, || Event::Waiting(place.reason()));
     call.phase = Phase::Queued(place);
     review_wait(context, call);
 }
 
-/// Counts a call against the limits on waiting calls. One that has had no attempt yet may be refused.
+/// Unloads a call until the older ones of its backlog have had their turn, or its `queue_timeout_ms` needs a look.
+pub fn join_backlog(context: &mut Context, call: &mut Call) {
+    let record = &mut call.record;
+    record.is_in_backlog = true;
+    record.pause_clock(context.now);
+    let wake_at = record.queue_timeout_ms().map_or(Micros::MAX, |ms| context.now + Micros::from_millis(ms));
+    rows::unload(context, call, wake_at);
+}
+
+/// Counts a call against the limits on waiting calls. One that has had no attempt and has no row may be refused.
 pub fn count_as_waiting(context: &Context, call: &mut Call) -> Result<(), Error> {
     let limits = &context.waiting_limits;
-    let reservation = match call.record.attempts {
-        0 => limits.reserve(&call.key.team, &call.record.skill, call.bytes())?,
-        _ => limits.count(&call.key.team, &call.record.skill, call.bytes()),
+    let record = &call.record;
+    let is_accepted = record.attempts > 0 || (record.keeping == Keeping::WithoutCaller && record.was_stored());
+    let reservation = match record.keeping {
+        // The backlogs bound how many of these are in memory.
+        Keeping::Always => return Ok(()),
+        _ if is_accepted => limits.count(&call.key.team, &record.skill, call.bytes()),
+        _ => limits.reserve(&call.key.team, &record.skill, call.bytes())?,
     };
     call.reservation = Some(reservation);
     Ok(())
@@ -120,7 +149,7 @@ pub fn review_wait(context: &mut Context, call: &mut Call) {
     let was_served = place.unserved_since.is_none();
     place.unserved_since = if is_served { None } else { place.unserved_since.or(Some(context.now)) };
     let reason = place.reason();
-    let timeout_ms = call.record.queue_timeout_ms();
+    let timeout_ms = call.record.queue_timeout_ms().unwrap_or(i64::MAX);
     let give_up_at = match (place.unserved_since, context.outages.joinable_since()) {
         (Some(unserved), Some(joinable)) => unserved.max(joinable) + Micros::from_millis(timeout_ms),
         _ => Micros::MAX,
@@ -159,6 +188,12 @@ fn is_first_choice_declined(context: &Context, call: &mut Call) -> bool {
 /// Takes one of an agent's slots, and stores the attempt. It is delivered once the row is written.
 fn claim(context: &mut Context, call: &mut Call, agent: &AgentId) {
     rows::stop_waiting(context, call);
+    let is_of_another_skill =
+        |journal: &JournalSummary| !journal.skill.is_empty() && journal.skill != call.record.skill;
+    if call.record.journal.as_ref().is_some_and(is_of_another_skill) {
+        // Its steps may have the same names, and mean something else.
+        journal_rows::discard(context, call);
+    }
     let attempt_id: AttemptId = context.new_id();
     let terms = candidates::terms(context, call);
     let declared = context.directory.skill_of(agent, &call.record.skill).map(|skill| &skill.declared);
@@ -175,16 +210,14 @@ fn claim(context: &mut Context, call: &mut Call, agent: &AgentId) {
     record.attempt_id = attempt_id.clone();
     record.agent_id = agent.name.to_string();
     record.attempts += 1;
+    if record.try_id.is_empty() {
+        record.try_id = attempt_id.clone();
+    }
 
     context.agents.occupy(agent, &attempt_id, call, &context.directory);
     call.avoided = None;
-    call.attempt = Some(Attempt {
-        agent: agent.clone(),
-        id: attempt_id,
-        stage: AttemptStage::Claimed,
-        silent_since: context.now,
-        grace_until: Micros::ZERO,
-    });
+    call.is_from_backlog = false;
+    call.attempt = Some(Attempt::new(agent.clone(), attempt_id, AttemptStage::Claimed, context.now));
     rows::store(context, call);
 }
 
@@ -196,9 +229,9 @@ fn declined_by_all(call: &Call) -> Error {
     Code::NoRoute.error(message).with("declined", agents)
 }
 
-fn no_agent(call: &Call) -> Error {
+pub fn no_agent(call: &Call) -> Error {
     let skill = call.record.skill.as_str();
-    let ms = call.record.queue_timeout_ms();
+    let ms = call.record.queue_timeout_ms().unwrap_or_default();
     let message =
         format!("no agent could take `{skill}` for {ms} ms: each is offline, draining, or stuck in cancelled handlers");
     Code::AgentUnreachable.error(message).with("skill", skill).with("queue_timeout_ms", ms)

@@ -4,10 +4,14 @@ use reach_json::clip;
 use reach_proto::{
     Code, Error,
     internal::{Placement, Redirect},
-    v1::{Started, call_event::Event},
+    v1::{CallResponse, CallState, Request, Started, call_event::Event},
 };
 
-use crate::rules::{CallKey, CallRecord, Interest, ToClient, Waiter, call::Call, context::Context};
+use crate::rules::{
+    CallKey, CallRecord, ToClient, Waiter,
+    call::{Call, Phase},
+    context::Context,
+};
 
 pub fn reply(context: &mut Context, waiter: &Waiter, event: Event) {
     context.out.send_to_client(waiter, ToClient::Event(event));
@@ -20,12 +24,41 @@ pub fn refuse(context: &mut Context, waiter: &Waiter, error: Error) {
 /// Tells a waiter where the call stands.
 pub fn answer(context: &mut Context, call: &Call, waiter: &Waiter) {
     let deduplicated = waiter.is_caller() && waiter.submission_id != call.record.submission_id;
-    reply(context, waiter, Event::Response(call.record.response(&call.key, &call.result, deduplicated)));
+    let mut response = call.record.response(&call.key, &call.result, deduplicated);
+    response.reason = waiting_reason(context, call).unwrap_or_default();
+    reply(context, waiter, Event::Response(response));
+}
+
+/// Tells a waiter that the call already knows what it was told.
+pub fn answer_duplicate(context: &mut Context, waiter: &Waiter) {
+    reply(context, waiter, Event::Response(CallResponse { deduplicated: true, ..CallResponse::default() }));
+}
+
+/// Why a call that is open has no attempt at work.
+pub fn waiting_reason(context: &Context, call: &Call) -> Option<String> {
+    let record = &call.record;
+    if !matches!(record.state, CallState::Waiting | CallState::Suspended) {
+        return None;
+    }
+    if let Some(approval) = &record.pending_approval {
+        return Some(Request::waiting_reason(&approval.approver, &approval.req_id));
+    }
+    let skill = &record.skill;
+    match &call.phase {
+        Phase::Gated(gate) => gate.reason(),
+        _ if context.directory.catalogue(&call.key.team).pool(skill).is_none() => {
+            Some(format!("no agent offers `{skill}` any more; start one that does, or cancel the call"))
+        }
+        Phase::Queued(place) => Some(place.reason()),
+        _ if record.state == CallState::Suspended => Some(record.suspension_reason.clone()),
+        _ if record.is_in_backlog => Some(format!("older calls of `{skill}` are waiting for a slot")),
+        _ => None,
+    }
 }
 
 /// Tells those who follow the call's events.
 pub fn announce(context: &mut Context, call: &Call, event: impl Fn() -> Event) {
-    for waiter in call.waiters.iter().filter(|waiter| waiter.interest == Interest::Events) {
+    for waiter in call.waiters.iter().filter(|waiter| waiter.wants_events()) {
         reply(context, waiter, event());
     }
 }
@@ -34,6 +67,11 @@ pub fn announce(context: &mut Context, call: &Call, event: impl Fn() -> Event) {
 pub fn redirect(context: &mut Context, waiter: &Waiter, router: &str, placement: Option<Placement>) {
     let redirect = Redirect { id: 0, router_id: router.to_owned(), placement };
     context.out.send_to_client(waiter, ToClient::Redirect(Box::new(redirect)));
+}
+
+/// Has a waiter ask this router once more.
+pub fn ask_again(context: &mut Context, waiter: &Waiter) {
+    redirect(context, waiter, &context.router_id.clone(), None);
 }
 
 pub fn started_event(call: &Call) -> Event {

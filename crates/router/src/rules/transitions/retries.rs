@@ -5,14 +5,16 @@
 //! | failed                      | retry           | retry           | fail              |
 //! | failed for good             | fail            | fail            | fail              |
 //! | lost its agent              | retry           | retry           | `OUTCOME_UNKNOWN` |
+//! | lost its agent to a stop    | start again     | start again     | `OUTCOME_UNKNOWN` |
 //! | was silent for `timeout_ms` | keep waiting    | retry elsewhere | keep waiting      |
 //! | was declined, or never sent | undo            | undo            | undo              |
 //!
-//! To retry, and to keep waiting, each spends one of the call's retries. To undo spends nothing.
+//! To retry, and to keep waiting, each spends one of the call's retries. To start again, and to undo, spend nothing.
 
 use reach_json::clip;
 use reach_proto::{
     Code, Error,
+    ids::AttemptId,
     names::Name,
     time::Micros,
     v1::{Backoff, CallState, Delivery, call_event::Event},
@@ -20,8 +22,8 @@ use reach_proto::{
 
 use super::{delivery, ending, placing, replies, rows};
 use crate::rules::{
-    CallRecord,
-    call::{AttemptStage, Call},
+    CallRecord, Keeping,
+    call::{AttemptStage, Call, Departure},
     context::Context,
 };
 
@@ -38,7 +40,7 @@ pub fn handler_failed(context: &mut Context, call: &mut Call, error: Error) {
     }
 }
 
-pub fn agent_lost(context: &mut Context, call: &mut Call) {
+pub fn agent_lost(context: &mut Context, call: &mut Call, departure: Departure) {
     let skill = &call.record.skill;
     let agent = &call.record.agent_id;
     if call.attempt.as_ref().is_some_and(|attempt| attempt.stage == AttemptStage::Claimed) {
@@ -47,6 +49,11 @@ pub fn agent_lost(context: &mut Context, call: &mut Call) {
         let message =
             format!("`{agent}` was lost during `{skill}`, which runs at most once; find out whether the work was done");
         ending::fail(context, call, Code::OutcomeUnknown.error(message));
+    } else if departure == Departure::Graceful {
+        let reason = format!("`{agent}` stopped during `{skill}`, which will start again");
+        // The time that the stopped attempt took says nothing against the call.
+        call.record.restart_default_duration(context.now);
+        start_again(context, call, Micros::ZERO, &reason);
     } else {
         retry(context, call, Code::AgentUnreachable.error(format!("`{agent}` was lost during `{skill}`")));
     }
@@ -71,18 +78,23 @@ pub fn undo_attempt(context: &mut Context, call: &mut Call) {
     if record.attempts == 0 {
         record.deadline = None;
     }
+    record.resume_clock(context.now);
     record.not_before = context.now;
     record.state = CallState::Waiting;
     rows::store(context, call);
 }
 
 pub fn after_back_off(context: &mut Context, call: &mut Call) {
+    call.record.resume_clock(context.now);
+    let needs_a_caller = call.record.attempts == 0 && call.record.keeping == Keeping::WhileWanted;
     if call.record.deadline.is_some_and(|deadline| deadline <= context.now) {
         ending::fail(context, call, took_too_long(call));
-    } else if call.record.attempts == 0 && !call.waiters.has_callers() {
+    } else if needs_a_caller && !call.waiters.has_callers() {
         ending::give_up(context, call, replies::no_call(&call.key));
     } else if call.record.not_before <= context.now {
         placing::place(context, call);
+    } else {
+        context.timers.set(call, call.record.not_before);
     }
 }
 
@@ -113,8 +125,15 @@ fn retry(context: &mut Context, call: &mut Call, error: Error) {
         return;
     };
     let reason = format!("attempt {} will be retried: {}", call.record.attempts, clip(&error.message, 300));
-    replies::announce(context, call, || Event::Waiting(reason.clone()));
+    start_again(context, call, back_off, &reason);
+}
+
+/// Ends the present try. The next one begins after `back_off`.
+fn start_again(context: &mut Context, call: &mut Call, back_off: Micros, reason: &str) {
+    replies::announce(context, call, || Event::Waiting(reason.to_owned()));
     ending::withdraw_requests_of_attempt(context, call);
+    call.record.try_id = AttemptId::default();
+    call.record.resume_clock(context.now);
     call.record.not_before = context.now + back_off;
     call.record.state = CallState::Waiting;
     rows::store(context, call);

@@ -3,7 +3,7 @@
 use reach_proto::{ids::RouterId, time::Micros};
 
 use crate::rules::{
-    CallRow, Effect,
+    CallRow, Effect, SideWrites,
     call::{Call, Phase},
     context::Context,
 };
@@ -21,21 +21,18 @@ pub fn store(context: &mut Context, call: &mut Call) {
 /// Writes the row, with the router that is to have the call in memory.
 pub fn store_for(context: &mut Context, call: &mut Call, router: RouterId) {
     call.record.wake_at = None;
+    call.record.is_in_backlog = false;
     write(context, call, router);
 }
 
 /// Leaves a waiting call to its row, which holds all that is needed to go on. It then takes no memory in any router.
 pub fn unload(context: &mut Context, call: &mut Call, wake_at: Micros) {
+    if !call.record.is_in_backlog {
+        call.subscribe_parents();
+    }
     call.record.wake_at = Some(wake_at);
     call.record.placement = Some(call.placement());
     write(context, call, context.router_id.clone());
-}
-
-/// Takes an unloaded call up again. The write decides which router gets it.
-pub fn resume(context: &mut Context, call: &mut Call) {
-    // Another router may be keeping the call for somebody who watches it.
-    call.must_tell_peers = true;
-    store(context, call);
 }
 
 /// Takes a call out of whatever it waits in.
@@ -43,6 +40,9 @@ pub fn stop_waiting(context: &mut Context, call: &mut Call) {
     match std::mem::replace(&mut call.phase, Phase::Free) {
         Phase::Queued(place) => {
             context.queue.remove(&call.key.team, &place);
+            if let Some((backlog, bytes)) = &place.backlog {
+                context.backlogs.leave_queue(backlog, *bytes);
+            }
             // The wait for a slot does not count toward `max_duration_ms`.
             call.record.deadline = call.record.deadline.map(|deadline| deadline + (context.now - place.since));
         }
@@ -59,10 +59,27 @@ pub fn stop_waiting(context: &mut Context, call: &mut Call) {
 }
 
 fn write(context: &mut Context, call: &mut Call, router: RouterId) {
+    // Another router may be keeping an unloaded call for somebody who watches it.
+    call.must_tell_peers |= matches!(call.phase, Phase::Unloaded);
     stop_waiting(context, call);
+    call.is_row_changed = false;
     call.phase = Phase::Writing;
     call.record.router_id = router;
     let body = if call.record.is_open() { call.payload.shared() } else { call.result.clone() };
     let row = CallRow { version: call.version + 1, record: call.record.clone(), body };
-    context.out.effects.push(Effect::Write(call.key.clone(), Box::new(row), std::mem::take(&mut call.withdrawals)));
+    let side_writes = SideWrites {
+        withdrawals: std::mem::take(&mut call.withdrawals),
+        entries: call.journal.as_mut().map(|journal| journal.take_unwritten()).unwrap_or_default(),
+        discarded_journals: std::mem::take(&mut call.discarded_journals),
+        announces_end: call.record.state.has_ended() && has_others_to_tell(call),
+    };
+    context.out.effects.push(Effect::Write(call.key.clone(), Box::new(row), side_writes));
+}
+
+fn has_others_to_tell(call: &Call) -> bool {
+    let may_have_open_calls = match &call.journal {
+        Some(journal) => journal.open_calls().next().is_some(),
+        None => call.record.has_entries(),
+    };
+    may_have_open_calls || !call.record.subscribers.is_empty()
 }

@@ -1,0 +1,106 @@
+//! `reach calls`: starting a call, and finding it again by its key.
+
+use reach_proto::{
+    Json,
+    json::{self, choice},
+    v1,
+};
+use reach_sdk::Client;
+
+use crate::{
+    calls::Envelope,
+    error::CliResult,
+    files::json_argument,
+    terminal::{Output, between, print_json, print_lines, short, table},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Action {
+    /// Store a call, print its key, and return. It needs no caller from then on
+    Start(Envelope),
+    /// Keep a message for a call's handler, until that receives it
+    Send {
+        /// The call's key
+        call: String,
+        /// The message
+        #[arg(value_name = "JSON|@FILE", allow_negative_numbers = true)]
+        data: String,
+        /// The message's idempotency key. Of those that share one, only the first is kept
+        #[arg(long)]
+        key: Option<String>,
+    },
+    /// Print where a call stands, and its journal. With --json, the journal alone
+    Show {
+        /// The call's key
+        call: String,
+    },
+    /// Cancel a call and its nested calls
+    Cancel {
+        /// The call's key
+        call: String,
+    },
+}
+
+pub async fn run(action: Action, client: &Client, output: Output) -> CliResult {
+    match action {
+        Action::Start(envelope) => {
+            let started = envelope.into_call(client)?.start().await?;
+            output.show(&started, |call| vec![call.idempotency_key.clone()]);
+        }
+        Action::Send { call, data, key } => {
+            let data = json_argument("the message", Some(&data))?;
+            let idempotency_key = key.unwrap_or_default();
+            let sent =
+                client.send(v1::SendToCallRequest { key: call, data, idempotency_key, ..Default::default() }).await?;
+            output.show(&sent, |sent| vec![if sent.deduplicated { "It was sent before." } else { "Sent." }.to_owned()]);
+        }
+        Action::Show { call } => show(call, client, output).await?,
+        Action::Cancel { call } => {
+            output.show(&client.send(v1::CancelCallRequest { idempotency_key: call }).await?, summary);
+        }
+    }
+    Ok(())
+}
+
+async fn show(key: String, client: &Client, output: Output) -> CliResult {
+    let journal = client.all(v1::GetJournalRequest { idempotency_key: key.clone(), ..Default::default() }).await?;
+    if output == Output::Json {
+        print_json(&json::to_string(&journal));
+        return Ok(());
+    }
+    let mut lines = summary(&client.send(v1::GetCallRequest { idempotency_key: key, wait_ms: 0 }).await?);
+    lines.push(String::new());
+    let header = ["KIND", "NAME", "STATE", "ATTEMPT", "TOOK", "OUTCOME"];
+    lines.extend(table(header, journal.entries.iter().map(entry_row), "Its journal is empty."));
+    print_lines(lines);
+    Ok(())
+}
+
+fn summary(call: &v1::CallResponse) -> Vec<String> {
+    let state = choice("reach.v1.CallState", call.state);
+    let mut lines = vec![format!("{}  {}  {state}", call.idempotency_key, call.skill)];
+    if !call.reason.is_empty() {
+        lines.push(format!("  {}", call.reason));
+    }
+    lines.extend(call.result.iter().map(|result| format!("  result: {}", short(&result.text, 200))));
+    lines.extend(call.error.iter().map(|error| format!("  {error}")));
+    lines.extend(call.unreceived.iter().map(|data| format!("  not received: {}", short(&data.text, 200))));
+    lines
+}
+
+fn entry_row(entry: &v1::JournalEntry) -> [String; 6] {
+    let outcome = match (&entry.error, &entry.request) {
+        (Some(error), _) => error.message.clone(),
+        (None, Some(request)) => format!("{} {}", request.req_id, choice("reach.v1.RequestStatus", request.status)),
+        (None, None) => Json::given(&entry.result).unwrap_or(&entry.req_id).to_owned(),
+    };
+    let indent = "  ".repeat(entry.id.matches('/').count());
+    [
+        indent + &choice("reach.v1.EntryKind", entry.kind),
+        short(&entry.name, 40),
+        choice("reach.v1.EntryState", entry.state),
+        entry.attempt.to_string(),
+        between(entry.started_at, entry.finished_at),
+        short(&outcome, 80),
+    ]
+}

@@ -1,0 +1,142 @@
+//! Deleting the rows of expired keys, and the journals that nothing can replay any more.
+
+use std::collections::HashSet;
+
+use reach_proto::time::Micros;
+use reach_sql::{Row, Session, SqlError, Value, values};
+
+use super::{
+    Ledger,
+    ledger::{CHORE_BATCH, call_key, key_and_record},
+};
+use crate::rules::{CallKey, CallRecord};
+
+/// A nested call's row that is kept for its parent is looked at again after as long as it has been kept, within these.
+const SHORTEST_EXTENSION: Micros = Micros::from_millis(1000);
+const LONGEST_EXTENSION: Micros = Micros::from_millis(86_400_000);
+
+struct Expired {
+    key: CallKey,
+    record: CallRecord,
+    version: i64,
+}
+
+impl Ledger {
+    pub async fn delete_expired(self) -> Result<(), SqlError> {
+        loop {
+            let expired = self.expired().await?;
+            let is_last_batch = expired.is_empty();
+            let (nested, others): (Vec<_>, Vec<_>) =
+                expired.into_iter().partition(|row| !row.record.parent_journal.is_empty());
+            self.delete_rows(others).await?;
+            self.delete_discarded_journals().await?;
+
+            let living = self.existing_journals(nested.iter().map(|row| &row.record.parent_journal[..])).await?;
+            let (kept, orphans) = nested.into_iter().partition(|row| living.contains(&row.record.parent_journal));
+            self.keep_longer(kept).await?;
+            self.delete_rows(orphans).await?;
+            if is_last_batch {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Lets the journals go that were kept for some runs.
+    pub async fn forget_runs(&self, run_ids: &[String]) -> Result<(), SqlError> {
+        let sql = "DELETE FROM run_journals WHERE run_id IN (SELECT * FROM ({rows}) AS batch) RETURNING journal_id";
+        let mut session = self.db.begin().await?;
+        let rows = session.fetch_rows(sql, run_ids.iter().map(|id| values![id.as_str()]).collect()).await?;
+        let journal_ids = rows.iter().map(|row| row.get(0)).collect::<Result<Vec<_>, _>>()?;
+        discard_journals(&mut session, journal_ids).await?;
+        session.commit().await
+    }
+
+    async fn expired(&self) -> Result<Vec<Expired>, SqlError> {
+        let sql = "SELECT team, call_key, record, version FROM calls WHERE expires_at <= $1 LIMIT $2";
+        let expired = |row: &Row| {
+            let (key, record) = key_and_record(row)?;
+            Ok(Expired { key, record, version: row.get(3)? })
+        };
+        self.db.fetch(sql, values![self.db.now(), CHORE_BATCH]).await?.iter().map(expired).collect()
+    }
+
+    async fn delete_rows(&self, rows: Vec<Expired>) -> Result<(), SqlError> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let sql = "DELETE FROM calls WHERE expires_at IS NOT NULL
+            AND (team, call_key, version) IN (SELECT * FROM ({rows}) AS batch) RETURNING team, call_key";
+        let mut session = self.db.begin().await?;
+        let deleted = session.fetch_rows(sql, rows.iter().map(Expired::identity).collect()).await?;
+        let deleted = deleted.iter().map(call_key).collect::<Result<HashSet<_>, _>>()?;
+        let journals =
+            rows.iter().filter(|row| deleted.contains(&row.key)).filter_map(|row| row.record.journal.as_ref());
+        discard_journals(&mut session, journals.map(|journal| &journal.id[..]).collect()).await?;
+        session.commit().await
+    }
+
+    /// Only the column changes. The record still says when the key expired for everybody but its parent.
+    async fn keep_longer(&self, rows: Vec<Expired>) -> Result<(), SqlError> {
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let sql = "WITH batch (team, call_key, version, expires_at) AS ({rows})
+            UPDATE calls SET expires_at = batch.expires_at FROM batch
+            WHERE calls.team = batch.team AND calls.call_key = batch.call_key AND calls.version = batch.version";
+        let now = self.db.now();
+        let extended = |row: &Expired| {
+            let kept_for = now - row.record.expires_at.unwrap_or(now);
+            [row.identity(), values![now + kept_for.clamp(SHORTEST_EXTENSION, LONGEST_EXTENSION)]].concat()
+        };
+        self.db.execute_rows(sql, rows.iter().map(extended).collect()).await?;
+        Ok(())
+    }
+
+    async fn existing_journals(&self, ids: impl Iterator<Item = &[u8]>) -> Result<HashSet<Vec<u8>>, SqlError> {
+        let sql = "WITH wanted (journal_id) AS ({rows}) SELECT wanted.journal_id FROM wanted
+            CROSS JOIN journal_entries WHERE journal_entries.journal_id = wanted.journal_id AND number = 0";
+        let wanted: Vec<_> = ids.map(|id| values![id]).collect();
+        if wanted.is_empty() {
+            return Ok(HashSet::new());
+        }
+        let rows = self.db.reader().await?.fetch_rows(sql, wanted).await?;
+        rows.iter().map(|row| Ok(row.get::<&[u8]>(0)?.to_vec())).collect()
+    }
+
+    /// A journal that a run keeps is discarded again when that run is forgotten.
+    async fn delete_discarded_journals(&self) -> Result<(), SqlError> {
+        const IS_KEPT: &str =
+            "EXISTS (SELECT 1 FROM run_journals WHERE run_journals.journal_id = discarded_journals.journal_id)";
+        const HAS_ENTRIES: &str =
+            "EXISTS (SELECT 1 FROM journal_entries WHERE journal_entries.journal_id = discarded_journals.journal_id)";
+        while !self.db.fetch("SELECT journal_id FROM discarded_journals LIMIT 1", vec![]).await?.is_empty() {
+            let some = "SELECT journal_id FROM discarded_journals ORDER BY journal_id LIMIT $1";
+            let delete_entries = format!(
+                "DELETE FROM journal_entries WHERE (journal_id, number) IN (
+                    SELECT journal_entries.journal_id, number FROM ({some}) AS discarded_journals CROSS JOIN journal_entries
+                    WHERE journal_entries.journal_id = discarded_journals.journal_id AND NOT {IS_KEPT} LIMIT $2)"
+            );
+            let delete_done = format!(
+                "DELETE FROM discarded_journals WHERE journal_id IN ({some}) AND ({IS_KEPT} OR NOT {HAS_ENTRIES})"
+            );
+            let mut session = self.db.begin().await?;
+            session.execute(&delete_entries, values![CHORE_BATCH, 4 * CHORE_BATCH]).await?;
+            session.execute(&delete_done, values![CHORE_BATCH]).await?;
+            session.commit().await?;
+        }
+        Ok(())
+    }
+}
+
+impl Expired {
+    fn identity(&self) -> Vec<Value> {
+        values![&self.key.team, self.key.text.as_bytes(), self.version]
+    }
+}
+
+pub async fn discard_journals(session: &mut Session, ids: Vec<&[u8]>) -> Result<(), SqlError> {
+    // SQLite needs the `WHERE` to tell the `ON` of a conflict from that of a join.
+    let sql = "INSERT INTO discarded_journals SELECT * FROM ({rows}) AS batch WHERE TRUE ON CONFLICT DO NOTHING";
+    session.execute_rows(sql, ids.into_iter().map(|id| values![id]).collect()).await?;
+    Ok(())
+}
