@@ -19,6 +19,8 @@ export interface AgentOptions extends Omit<OrchestratorOptions, "name"> {
   heartbeatTimeoutMs?: number;
   /** How long a stopping agent waits for its handlers. Default 30 s; with 0 it does not wait. */
   drainTimeoutMs?: number;
+  /** How long a durable handler only waits before it is unloaded, unless its skill says. Default 30 s. */
+  suspendAfterMs?: number;
   /** The least that is logged, on standard error. Default `info`. */
   logLevel?: LogLevel;
   /** Whether handlers get spans from the program's OpenTelemetry tracer, if it has one. Default `true`. */
@@ -37,6 +39,7 @@ export const AGENT_OPTION_KEYS = [
   "heartbeatIntervalMs",
   "heartbeatTimeoutMs",
   "drainTimeoutMs",
+  "suspendAfterMs",
   "logLevel",
   "enableTracing",
   "metricsPort",
@@ -44,3 +47,4 @@ export const AGENT_OPTION_KEYS = [
 
 export const DEFAULT_MAX_TASK_CONCURRENCY = 8;
 export const DEFAULT_DRAIN_TIMEOUT_MS = 30_000;
+export const DEFAULT_SUSPEND_AFTER_MS = 30_000;

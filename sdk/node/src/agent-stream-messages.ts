@@ -1,5 +1,6 @@
 /** What the main thread and the stream's worker thread send each other. */
 import type { MessagePort } from "node:worker_threads";
+import type { OutgoingRequest } from "./journal/host.js";
 import type { Checked } from "./messages/check.js";
 import type { Report } from "./progress.js";
 import type * as v1 from "./protos.js";
@@ -18,7 +19,8 @@ export interface AgentStreamSetup {
 export type ToStream =
   | { type: "started"; attemptId: string }
   | { type: "progress"; report: Report; chars: number }
-  | { type: "lending"; attemptId: string; waiting: boolean }
+  | { type: "entry"; attemptId: string; request: OutgoingRequest }
+  | { type: "lending"; lending: v1.Lending }
   | { type: "result"; result: Checked<v1.AttemptResult> }
   | { type: "bid"; bid: Checked<v1.Bid> }
   | { type: "drain" }

@@ -17,6 +17,7 @@ import {
   type ReachError,
   UnauthenticatedError,
 } from "./errors.js";
+import type { OutgoingRequest } from "./journal/host.js";
 import { Liveness, readClocks, StartDeadline } from "./liveness.js";
 import type { Checked } from "./messages/check.js";
 import type { Report } from "./progress.js";
@@ -39,6 +40,7 @@ export class AgentStream {
   #connection?: AgentStreamConnection;
   /** From the last welcome, and 0 before the first. */
   #epoch = 0;
+  #helloCount = 0;
   #failuresSinceWelcome = 0;
   /** Whether the main thread waits for a `confirmed` message. */
   #isConfirmationAwaited = false;
@@ -54,9 +56,11 @@ export class AgentStream {
   connect(): void {
     this.#liveness.noteHello(readClocks());
     if (this.#liveness.isUnconfirmed) this.#dropQueuedAttempts();
+    this.#helloCount += 1;
     const hello = {
       ...this.setup.hello,
       processId: this.#processId,
+      streamNumber: this.#helloCount,
       epoch: this.#epoch,
       held: this.#attempts.ids(),
       draining: this.#isDraining,
@@ -112,6 +116,7 @@ export class AgentStream {
     const { deliveries, sharedCells } = this.#attempts.addNew(frame.deliveries);
     frame.deliveries = deliveries;
     for (const attemptId of frame.acks) this.#attempts.acknowledge(attemptId);
+    for (const answer of frame.entries) this.#attempts.noteAnswer(answer);
     if (concernsMainThread(frame)) this.#tellMainThread({ type: "frame", frame, sharedCells });
     if (frame.drained) this.#tellMainThread({ type: "drained" });
     this.#reportIfConfirmed();
@@ -119,19 +124,12 @@ export class AgentStream {
 
   /** Whatever was sent on an earlier connection may have been lost with it. */
   #resendState(): void {
-    for (const [attemptId, { state, result }] of this.#attempts.entries()) {
-      switch (state) {
-        case AttemptState.Running:
-          this.#outbox?.add({ started: [attemptId] });
-          break;
-        case AttemptState.Waiting:
-          this.#outbox?.add({ started: [attemptId] });
-          this.#outbox?.add({ lending: [{ attemptId, waiting: true }] });
-          break;
-        case AttemptState.Finished:
-          this.#sendResult(result!);
-          break;
-      }
+    for (const [attemptId, { state, isStepRunning, openRequests, result }] of this.#attempts.entries()) {
+      const isWaiting = state === AttemptState.Waiting;
+      if (isWaiting || state === AttemptState.Running) this.#outbox?.add({ started: [attemptId] });
+      for (const request of openRequests?.values() ?? []) this.#sendEntryRequest(attemptId, request);
+      if (isWaiting) this.#outbox?.add({ lending: [{ attemptId, waiting: true, stepRunning: isStepRunning }] });
+      if (result) this.#sendResult(result);
     }
     if (this.#isDraining) this.#outbox?.add({ drain: true });
     if (this.#goodbye) this.#outbox?.add({ goodbye: this.#goodbye });
@@ -146,10 +144,14 @@ export class AgentStream {
       case "progress":
         this.#sendProgress(message.report, message.chars);
         break;
+      case "entry":
+        this.#attempts.addRequest(message.attemptId, message.request);
+        this.#sendEntryRequest(message.attemptId, message.request);
+        break;
       case "lending": {
-        const { attemptId, waiting } = message;
-        this.#attempts.setState(attemptId, waiting ? AttemptState.Waiting : AttemptState.Running);
-        this.#outbox?.add({ lending: [{ attemptId, waiting }] });
+        const { attemptId, waiting, stepRunning } = message.lending;
+        this.#attempts.setState(attemptId, waiting ? AttemptState.Waiting : AttemptState.Running, stepRunning);
+        this.#outbox?.add({ lending: [message.lending] });
         break;
       }
       case "result":
@@ -178,6 +180,18 @@ export class AgentStream {
     const stopCounting = () => shared?.removeWaitingReport(chars);
     if (this.#outbox) this.#outbox.add({ progress: [report] }, chars, stopCounting);
     else stopCounting();
+  }
+
+  #sendEntryRequest(attemptId: string, { requestId, entryId, action }: OutgoingRequest): void {
+    const { stepEnded, call, ask } = action;
+    const texts = [
+      entryId,
+      stepEnded?.result?.text ?? stepEnded?.error?.message,
+      call?.payload?.text ?? ask?.payload?.text,
+      call?.intent ?? ask?.answerSchema?.text,
+    ];
+    const chars = texts.reduce((sum, text) => sum + (text?.length ?? 0), 0);
+    this.#outbox?.add({ entries: [{ attemptId, requestId, entryId, ...action }] }, chars);
   }
 
   #sendResult(result: Checked<v1.AttemptResult>): void {
@@ -220,7 +234,8 @@ export class AgentStream {
 }
 
 /** Many frames only answer a heartbeat or acknowledge results, and the main thread is not woken for those. */
-function concernsMainThread({ welcome, stop, deliveries, cancels, offers, requests }: v1.ConnectResponse): boolean {
+function concernsMainThread(frame: v1.ConnectResponse): boolean {
+  const { welcome, stop, deliveries, entries, cancels, offers, requests } = frame;
   if (welcome || stop) return true;
-  return deliveries.length > 0 || cancels.length > 0 || offers.length > 0 || requests.length > 0;
+  return deliveries.length + entries.length + cancels.length + offers.length + requests.length > 0;
 }

@@ -9,13 +9,14 @@ import {
   type AgentOptions,
   DEFAULT_DRAIN_TIMEOUT_MS,
   DEFAULT_MAX_TASK_CONCURRENCY,
+  DEFAULT_SUSPEND_AFTER_MS,
 } from "./agent-options.js";
 import { AgentStreamHandle } from "./agent-stream-handle.js";
 import type { FrameMessage, ToAgent } from "./agent-stream-messages.js";
 import { Orchestrator } from "./client.js";
 import { readConfig } from "./config.js";
 import { AgentStoppedError, CancelledError, InvalidArgumentError, ReachError } from "./errors.js";
-import { checkKeys } from "./faults.js";
+import { checkKeys, throwIfFaults } from "./faults.js";
 import { HeldAttempts } from "./held-attempts.js";
 import { makeBid, type OfferHook, type RequestHook } from "./hooks.js";
 import { createLog, type Log, reasonOf } from "./log.js";
@@ -59,6 +60,7 @@ export class AgentNode extends Orchestrator {
 
   constructor(options: AgentOptions = {}) {
     checkKeys("the agent", options, AGENT_OPTION_KEYS);
+    checkSuspendAfter(options.suspendAfterMs);
     const { agentId = process.env.REACH_AGENT_ID, registryUrl, token, team, transport, callDefaults } = options;
     if (!agentId) {
       throw new InvalidArgumentError(
@@ -177,6 +179,7 @@ export class AgentNode extends Orchestrator {
     this.#attempts = new HeldAttempts(slots, {
       agentId: this.agentId,
       enableTracing,
+      suspendAfterMs: this.#options.suspendAfterMs ?? DEFAULT_SUSPEND_AFTER_MS,
       log: this.#log,
       metrics: this.#metrics,
       stream: this.#stream,
@@ -234,12 +237,12 @@ export class AgentNode extends Orchestrator {
       this.#handleWelcome();
     }
     for (const [index, delivery] of frame.deliveries.entries()) {
-      const { handler } = this.#skills.get(delivery.skill)!;
-      attempts.add(delivery, new SharedAttempt(sharedCells!, index), handler);
+      attempts.add(delivery, new SharedAttempt(sharedCells!, index), this.#skills.get(delivery.skill)!);
     }
     for (const attemptId of frame.cancels) attempts.cancel(attemptId, "the call was cancelled");
     for (const offer of frame.offers) void this.#bid(offer);
     for (const request of frame.requests) void this.#responder.answer(request);
+    for (const answer of frame.entries) attempts.handleAnswer(answer);
     if (frame.stop) this.#handleStop(frame.stop);
   }
 
@@ -274,6 +277,7 @@ export class AgentNode extends Orchestrator {
     if (!this.#registered.hasHappened || this.#ended.hasHappened) return;
     this.#log("info", "shutting down");
     this.#stream?.send({ type: "drain" });
+    this.#attempts?.startDrain();
     const hasDrained = await this.#drained.waitAtMost(this.#options.drainTimeoutMs ?? DEFAULT_DRAIN_TIMEOUT_MS);
     if (!hasDrained) {
       this.#log("warn", `the drain timed out; handlers still working: ${this.#attempts?.unfinishedCount}`);
@@ -308,4 +312,9 @@ export class AgentNode extends Orchestrator {
     if (error) this.#log("error", `stopped: ${error.message}`);
     else if (this.#stream) this.#log("info", "left the team");
   }
+}
+
+function checkSuspendAfter(suspendAfterMs: unknown): void {
+  if (suspendAfterMs == null || (typeof suspendAfterMs === "number" && suspendAfterMs >= 0)) return;
+  throwIfFaults("the agent", [{ path: ["suspendAfterMs"], message: "must be a number of at least 0" }]);
 }

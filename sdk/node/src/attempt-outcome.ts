@@ -1,18 +1,33 @@
 /** Turns what a handler returned or threw into the outcome that is sent to the hub. */
-import { Decline, PermanentError } from "./errors.js";
+import { isTemporary } from "./backoff.js";
+import { CancelledError, Decline, PermanentError, ReachError } from "./errors.js";
 import { stringifyJson } from "./json.js";
 import { reasonOf, reasonWithCause } from "./log.js";
 import type { Checked } from "./messages/check.js";
 import type * as v1 from "./protos.js";
 
-/** It has exactly one of `result`, `failure` and `declined`. */
+/** It has exactly one of `result`, `failure`, `declined` and `suspended`. */
 export type Outcome = Checked<Omit<v1.AttemptResult, "attemptId">>;
 
 /** An outcome as metrics and spans name it. */
-export type OutcomeLabel = "succeeded" | "failed" | "cancelled" | "declined";
+export type OutcomeLabel = "succeeded" | "failed" | "cancelled" | "declined" | "suspended";
 
 /** A failure's message is for a person, and must not overfill a frame. */
 const MAX_MESSAGE_CHARS = 16_384;
+
+/** The errors that fail a call with no retry if its handler lets them through. A nested call's has its code here. */
+const causeCodesOfFinalErrors = new WeakMap<Error, string>();
+
+export function noteFinalError(error: Error, causeCode: string): void {
+  causeCodesOfFinalErrors.set(error, causeCode);
+}
+
+/** Throws the error of an entry. If the hub refused the entry for good, another attempt would fare no better. */
+export function noteRefusal(error: unknown): never {
+  const isRefusal = error instanceof ReachError && !(error instanceof CancelledError);
+  if (isRefusal && !isTemporary(error)) noteFinalError(error, "");
+  throw error;
+}
 
 /** Throws `PermanentError` if JSON cannot hold the value. */
 export function outcomeOfReturned(returned: unknown, maxResultBytes: number): Outcome {
@@ -22,15 +37,24 @@ export function outcomeOfReturned(returned: unknown, maxResultBytes: number): Ou
   return { result: { text } };
 }
 
-/** `causeCode` is the error's code if a nested call threw it, and is otherwise empty. */
-export function outcomeOfThrown(thrown: unknown, causeCode: string): Outcome {
+export function outcomeOfThrown(thrown: unknown, hasMadeEntries: boolean): Outcome {
+  const failure = failureOf(thrown);
+  if (!(thrown instanceof Decline)) return { failure };
+  if (!hasMadeEntries) return { declined: failure.message };
+  const message = `the handler declined after it had begun its work, which is too late: ${failure.message}`;
+  return { failure: { message, permanent: true } };
+}
+
+export function failureOf(thrown: unknown): Omit<v1.Failure, "oversizedBytes"> {
   const message = reasonWithCause(thrown).slice(0, MAX_MESSAGE_CHARS).toWellFormed();
-  if (thrown instanceof Decline) return { declined: message };
-  return { failure: { message, permanent: thrown instanceof PermanentError, causeCode } };
+  const causeCode = thrown instanceof Error ? causeCodesOfFinalErrors.get(thrown) : undefined;
+  const permanent = thrown instanceof PermanentError || causeCode === "";
+  return { message, permanent, causeCode: causeCode ?? "" };
 }
 
 export function labelOf(outcome: Outcome, wasCancelled: boolean): OutcomeLabel {
   if (outcome.result) return "succeeded";
+  if (outcome.suspended) return "suspended";
   if (!outcome.failure) return "declined";
   return wasCancelled ? "cancelled" : "failed";
 }

@@ -73,6 +73,22 @@ export class Orchestrator {
     }
   }
 
+  /** Stores a call, and gives its `idempotencyKey` and `state` at once. The call needs no caller to stay. */
+  async startCall(intent: string, payload?: unknown, options: CallOptions = {}): Promise<v1.CallResponse> {
+    return this.hub.startCall(this.envelopes.make(intent, payload, options), options.signal);
+  }
+
+  /** Keeps a message for a call's handler, until its `receive` takes it. `data` is any JSON but `null`. */
+  async sendToCall(key: string, data: unknown, options: Keyed = {}): Promise<v1.SendToCallResponse> {
+    return this.hub.rpc("SendToCall", { ...withIdempotencyKey(options), key, data });
+  }
+
+  /** Gives every entry of a call's journal, in the order in which they were first stored. */
+  async getJournal(idempotencyKey: string, options: Abortable = {}): Promise<v1.JournalEntry[]> {
+    checkKeys("the read", options, ["signal"]);
+    return this.hub.readJournal(idempotencyKey, options.signal);
+  }
+
   /** Gives a call's state, and its outcome once it has one. `waitMs`, up to 25 s, waits for that. */
   async getCall(
     idempotencyKey: string,
@@ -129,8 +145,11 @@ export class Orchestrator {
     return asTask(await this.hub.rpc("CancelRun", { runId: taskId }));
   }
 
-  /** Runs again what did not succeed in an ended run. A node whose outcome is unknown needs `force`. */
-  async retryRun(taskId: string, options: { force?: boolean } = {}): Promise<Task> {
+  /**
+   * Runs again what did not succeed in an ended run. A node whose outcome is unknown needs `force`.
+   * With `fresh`, no journal is replayed.
+   */
+  async retryRun(taskId: string, options: { force?: boolean; fresh?: boolean } = {}): Promise<Task> {
     return asTask(await this.hub.rpc("RetryRun", { ...options, runId: taskId }));
   }
 

@@ -62,6 +62,10 @@ export class KeyConflictError extends ReachError {
 export class AlreadyResolvedError extends ReachError {
   static override readonly code = "ALREADY_RESOLVED";
 }
+/** An earlier attempt asked a guarded skill for something else, and this one has not repeated that call. */
+export class DivergedError extends ReachError {
+  static override readonly code = "DIVERGED";
+}
 /** Somebody cancelled the work. */
 export class CancelledError extends ReachError {
   static override readonly code = "CANCELLED";
@@ -121,6 +125,7 @@ const ERROR_CLASSES: (typeof ReachError)[] = [
   NoRouteError,
   KeyConflictError,
   AlreadyResolvedError,
+  DivergedError,
   CancelledError,
   LimitExceededError,
   InvalidPayloadError,
@@ -155,6 +160,23 @@ function describeEnding(run: v1.Run): string {
 
 /** From `serve()`: the hub has told this process to stop. `details.reason` is `evicted` or `removed`. */
 export class AgentStoppedError extends CancelledError {}
+
+/**
+ * A step's code threw. It is the same the first time and on replay, so `cause` is a copy with the name and the message
+ * of what was thrown. If that was a nested call's error, the copy has its class and its code too.
+ */
+export class StepError extends Error {
+  override name = "StepError";
+  declare readonly cause: Error;
+
+  /** `step` is the step's name. */
+  constructor(
+    readonly step: string,
+    cause: Error,
+  ) {
+    super(`the step \`${step}\` failed: ${cause.message}`, { cause });
+  }
+}
 
 /** Throw it from a handler: the call fails, and is not tried again. */
 export class PermanentError extends Error {

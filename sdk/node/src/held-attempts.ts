@@ -6,7 +6,7 @@ import { Semaphore } from "async-mutex";
 import { type AgentServices, Attempt, type AttemptEnvironment } from "./attempt.js";
 import type * as v1 from "./protos.js";
 import type { SharedAttempt } from "./shared-attempt.js";
-import type { Handler } from "./skills.js";
+import type { PreparedSkill } from "./skills.js";
 
 export class HeldAttempts {
   readonly #attemptsById = new Map<string, Attempt>();
@@ -21,6 +21,7 @@ export class HeldAttempts {
       slots: new Semaphore(slotCount),
       // The welcome sets this, and comes before any delivery.
       maxResultBytes: 0,
+      isDraining: false,
       onFinished: (attemptId) => this.#attemptsById.delete(attemptId),
     };
   }
@@ -38,10 +39,20 @@ export class HeldAttempts {
   }
 
   /** Queues a new delivery, which then runs by itself. */
-  add(delivery: v1.Attempt, shared: SharedAttempt, handler: Handler): void {
-    const attempt = new Attempt(delivery, shared, this.#environment);
+  add(delivery: v1.Attempt, shared: SharedAttempt, skill: PreparedSkill): void {
+    const attempt = new Attempt(delivery, shared, skill, this.#environment);
     this.#attemptsById.set(delivery.attemptId, attempt);
-    void attempt.run(handler);
+    void attempt.run();
+  }
+
+  handleAnswer(answer: v1.EntryAnswer): void {
+    this.#attemptsById.get(answer.attemptId)?.handleAnswer(answer);
+  }
+
+  /** Durable handlers are unloaded as soon as they can be, and resume on another agent. */
+  startDrain(): void {
+    this.#environment.isDraining = true;
+    for (const attempt of this.#attemptsById.values()) attempt.startDrain();
   }
 
   /** An unknown id is ignored, since a cancel may cross its attempt's result on the wire. */

@@ -3,10 +3,11 @@
  * that is given to it must be safe to send twice.
  */
 import { onAbort } from "./abort.js";
-import { backoffMs, GIVE_UP_AFTER_MS } from "./backoff.js";
-import { CancelledError, OverloadedError, ReachError, UnavailableError } from "./errors.js";
+import { isTemporary, ResendSchedule } from "./backoff.js";
+import { CancelledError, ReachError } from "./errors.js";
 import { type Checked, checkMessage, type Written } from "./messages/check.js";
-import { type CallRequest, type CallResponse, type Progress, RPCS } from "./protos.js";
+import { promiseWithResolvers } from "./promises.js";
+import { type CallRequest, type CallResponse, type JournalEntry, type Progress, RPCS } from "./protos.js";
 import { CallBatch } from "./transport/call-batch.js";
 import { createTransport } from "./transport/create-transport.js";
 import type { Endpoint } from "./transport/endpoint.js";
@@ -53,9 +54,24 @@ export class HubConnection {
     const request = checkMessage(RPCS[rpc].request, message as never, "the request") as Checked<RequestOf<R>>;
     // A tool may wait for as long as a call does, and the hub sends no keepalive meanwhile.
     const silenceTimeoutMs = rpc === "CallTool" ? NO_SILENCE_TIMEOUT : SILENCE_TIMEOUT_MS;
-    return this.#tryWithResending<ResponseOf<R>>(signal, (onMessage, onEnd) =>
-      this.#transport.open(rpc, request, { onMessage, onEnd, silenceTimeoutMs }),
-    );
+    return this.#send(rpc, request, silenceTimeoutMs, signal);
+  }
+
+  /** Stores a call, and gives its state without waiting for its outcome. */
+  startCall(request: Checked<CallRequest>, signal?: AbortSignal): Promise<CallResponse> {
+    return this.#send("Call", { ...request, wait: false }, SILENCE_TIMEOUT_MS, signal);
+  }
+
+  /** Reads every page of a call's journal. */
+  async readJournal(idempotencyKey: string, signal?: AbortSignal): Promise<JournalEntry[]> {
+    const entries: JournalEntry[] = [];
+    let pageToken = "";
+    do {
+      const page = await this.rpc("GetJournal", { idempotencyKey, pageToken }, signal);
+      entries.push(...page.entries);
+      pageToken = page.nextPageToken;
+    } while (pageToken);
+    return entries;
   }
 
   /** Makes a call, and waits for its outcome. */
@@ -88,6 +104,17 @@ export class HubConnection {
     this.#transport.close();
   }
 
+  #send<R extends Rpc>(
+    rpc: R,
+    request: Checked<RequestOf<R>>,
+    silenceTimeoutMs: number,
+    signal: AbortSignal | undefined,
+  ): Promise<ResponseOf<R>> {
+    return this.#tryWithResending<ResponseOf<R>>(signal, (onMessage, onEnd) =>
+      this.#transport.open(rpc, request, { onMessage, onEnd, silenceTimeoutMs }),
+    );
+  }
+
   #openBatch(): CallBatch {
     if (!this.#batch || this.#batch.hasEnded) this.#batch = new CallBatch(this.#transport, SILENCE_TIMEOUT_MS);
     return this.#batch;
@@ -105,7 +132,8 @@ export class HubConnection {
         if (!(error instanceof ReachError) || signal?.aborted) throw error;
         if (showsThatHubExists(error)) this.hasBeenReached = true;
         if (!this.hasBeenReached || !isTemporary(error)) throw error;
-        const waitMs = schedule.nextWaitMs(error, startedAtMs);
+        const wasHealthy = connectionFailureOf(error) === "cut" && performance.now() - startedAtMs > HEALTHY_AFTER_MS;
+        const waitMs = schedule.nextWaitMs(error, wasHealthy);
         if (waitMs === undefined) throw error;
         await this.#sleep(waitMs, signal);
       }
@@ -142,25 +170,6 @@ export class HubConnection {
   }
 }
 
-/** Decides how long one RPC waits between its tries, and when it gives up. */
-class ResendSchedule {
-  #failures = 0;
-  #giveUpAtMs = Infinity;
-
-  /** Notes a failed try. Returns undefined if it is time to give up. */
-  nextWaitMs(error: ReachError, tryStartedAtMs: number): number | undefined {
-    const nowMs = performance.now();
-    const wasHealthy = connectionFailureOf(error) === "cut" && nowMs - tryStartedAtMs > HEALTHY_AFTER_MS;
-    if (wasHealthy) this.#failures = 0;
-    if (this.#failures === 0) this.#giveUpAtMs = nowMs + GIVE_UP_AFTER_MS;
-
-    const retryAfterMs: number = error.details.retry_after_ms ?? 0;
-    const waitMs = backoffMs(this.#failures) + retryAfterMs;
-    this.#failures += 1;
-    return nowMs + waitMs > this.#giveUpAtMs ? undefined : waitMs;
-  }
-}
-
 /** A large call goes alone. It would hold up the others, and one that overfills a frame would end their stream. */
 function fitsInBatch({ payload, intent }: Checked<CallRequest>): boolean {
   const chars = (payload?.text.length ?? 0) + (intent?.length ?? 0);
@@ -171,21 +180,4 @@ function fitsInBatch({ payload, intent }: Checked<CallRequest>): boolean {
 function showsThatHubExists(error: ReachError): boolean {
   const failure = connectionFailureOf(error);
   return !failure || failure === "cut";
-}
-
-function isTemporary(error: ReachError): boolean {
-  if (error instanceof OverloadedError) return true;
-  // A hub that has no embedding model will not get one while we wait.
-  return error instanceof UnavailableError && error.details.model !== "missing";
-}
-
-/** `Promise.withResolvers`, which Node 20 lacks. */
-function promiseWithResolvers<T>() {
-  let resolve!: (value: T) => void;
-  let reject!: (reason: unknown) => void;
-  const promise = new Promise<T>((resolvePromise, rejectPromise) => {
-    resolve = resolvePromise;
-    reject = rejectPromise;
-  });
-  return { promise, resolve, reject };
 }

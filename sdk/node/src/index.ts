@@ -3,9 +3,10 @@ export { AgentNode } from "./agent.js";
 export type { AgentOptions } from "./agent-options.js";
 export type { CallDefaults, CallOptions } from "./call-options.js";
 export { Orchestrator, type OrchestratorOptions, type StreamEvent } from "./client.js";
-export type { Context } from "./context.js";
+export type { AfterJson, Context } from "./context.js";
 export * from "./errors.js";
 export type { OfferHook, RequestHook } from "./hooks.js";
+export type { AskOptions, ReceiveOptions } from "./journal/waits.js";
 export { parseJson, stringifyJson } from "./json.js";
 export type { LogLevel } from "./log.js";
 export type {
@@ -13,12 +14,14 @@ export type {
   CallResponse,
   Decision,
   InboxMessage,
+  JournalEntry,
   Json,
   Offer,
   RouteResponse,
   Run,
   RunNode,
   SendMessageResponse,
+  SendToCallResponse,
   Trace,
 } from "./protos.js";
 export { type Request, type RequestOptions, RequestStatus } from "./requests.js";

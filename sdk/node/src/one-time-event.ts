@@ -1,7 +1,7 @@
 /** A promise that is settled from outside, and that can be asked whether it has been. */
 
 /** Node fires a timer at once if its delay is longer than this. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
+export const MAX_TIMER_MS = 2 ** 31 - 1;
 
 /** Something that happens once, perhaps with an error. */
 export class OneTimeEvent {

@@ -20,6 +20,8 @@ export interface Request extends Omit<v1.Request, "type" | "from" | "to"> {
   fromAgent: string;
   /** Who may answer. */
   toAgent: string;
+  /** Whether `status` is `approved`. */
+  approved: boolean;
 }
 
 export type RequestOptions = Partial<
@@ -28,5 +30,5 @@ export type RequestOptions = Partial<
   Keyed;
 
 export function asRequest({ type, from, to, ...rest }: v1.Request): Request {
-  return { ...rest, reqType: type, fromAgent: from, toAgent: to };
+  return { ...rest, reqType: type, fromAgent: from, toAgent: to, approved: rest.status === "approved" };
 }

@@ -25,12 +25,17 @@ export function toJsonSchema(schema: StandardSchema, skillName: string): object 
 /** Applies refinements and transforms. JSON Schema cannot express them, so the hub has not applied them. */
 export async function parsePayload(schema: StandardSchema, payload: unknown): Promise<unknown> {
   const result = await schema["~standard"].validate(payload);
-  if (result.issues) throw new PermanentError(result.issues.map(formatIssue).join("; "));
+  if (result.issues) throw new PermanentError(formatIssues("payload", result.issues));
   return result.value;
 }
 
-function formatIssue({ path = [], message }: StandardSchemaV1.Issue): string {
+/** `subject` names the value that has the issues, such as `payload`. */
+export function formatIssues(subject: string, issues: readonly StandardSchemaV1.Issue[]): string {
+  return issues.map((issue) => formatIssue(subject, issue)).join("; ");
+}
+
+function formatIssue(subject: string, { path = [], message }: StandardSchemaV1.Issue): string {
   const keys = path.map((step) => String(typeof step === "object" ? step.key : step));
-  const place = ["payload", ...keys].join(".");
+  const place = [subject, ...keys].join(".");
   return `${place}: ${message}`;
 }

@@ -49,7 +49,9 @@ export class HandlerSpan {
 
   /** An error's text is not recorded, since it may quote the payload. */
   end(outcome: OutcomeLabel, resultText?: string): void {
-    if (resultText === undefined) {
+    if (outcome === "suspended") {
+      this.#span.setAttribute("reach.suspended", true);
+    } else if (resultText === undefined) {
       this.#span.setAttribute("error.type", outcome);
       this.#span.setStatus({ code: SpanStatusCode.ERROR, message: outcome });
     } else {

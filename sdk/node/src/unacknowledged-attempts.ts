@@ -3,6 +3,7 @@
  * thread can connect again and resend everything while the main thread is busy in a handler.
  */
 import { AttemptState } from "./attempt.js";
+import type { OutgoingRequest } from "./journal/host.js";
 import type { Checked } from "./messages/check.js";
 import type * as v1 from "./protos.js";
 import { allocateSharedAttempts, SharedAttempt } from "./shared-attempt.js";
@@ -11,6 +12,10 @@ interface AttemptRecord {
   /** The state as the main thread last reported it. A dropped attempt has no record. */
   state: AttemptState;
   shared: SharedAttempt;
+  /** In the state `Waiting`: whether a step works beside a nested call. */
+  isStepRunning?: boolean;
+  /** The requests about its journal that have not had their last answer, by their ids, oldest first. */
+  openRequests?: Map<number, OutgoingRequest>;
   /** Set in the state `Finished`. */
   result?: Checked<v1.AttemptResult>;
 }
@@ -54,9 +59,23 @@ export class UnacknowledgedAttempts {
     return { deliveries: newDeliveries, sharedCells };
   }
 
-  setState(attemptId: string, state: AttemptState.Running | AttemptState.Waiting): void {
+  setState(attemptId: string, state: AttemptState.Running | AttemptState.Waiting, isStepRunning = false): void {
     const record = this.#recordsById.get(attemptId);
-    if (record) record.state = state;
+    if (!record) return;
+    record.state = state;
+    record.isStepRunning = isStepRunning;
+  }
+
+  addRequest(attemptId: string, request: OutgoingRequest): void {
+    const record = this.#recordsById.get(attemptId);
+    if (!record || request.requestId === 0) return;
+    record.openRequests ??= new Map();
+    if (request.replacesId) record.openRequests.delete(request.replacesId);
+    record.openRequests.set(request.requestId, request);
+  }
+
+  noteAnswer({ attemptId, requestId, wait }: v1.EntryAnswer): void {
+    if (!wait) this.#recordsById.get(attemptId)?.openRequests?.delete(requestId);
   }
 
   finish(result: Checked<v1.AttemptResult>): void {
@@ -64,6 +83,10 @@ export class UnacknowledgedAttempts {
     if (!record) return;
     record.state = AttemptState.Finished;
     record.result = result;
+    // Nobody waits for an outcome now. But an `abandon` that was lost must still give its message back.
+    for (const [requestId, { action }] of record.openRequests ?? []) {
+      if (!action.abandon && !action.keep) record.openRequests?.delete(requestId);
+    }
   }
 
   /** An attempt that has not finished stays, even if the hub needs no result. Its handler is still at work. */

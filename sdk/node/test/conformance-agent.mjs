@@ -1,4 +1,5 @@
 // The agent that tests/conformance drives. Its README says what each skill and hook does.
+import { randomUUID } from "node:crypto";
 import { existsSync, writeSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -34,7 +35,85 @@ const operations = {
   pending: async (node) => ({ block: await node.pendingRequestsBlock() }),
   tool: async (node, { name, input }) => ({ text: await node.dispatchTool(name, input) }),
   tools: async (node, { format }) => ({ tools: await node.teamTools(format) }),
+  async start(node, { intent, payload, key }) {
+    const { idempotencyKey, state } = await node.startCall(intent, payload, { idempotencyKey: key });
+    return { idempotency_key: idempotencyKey, state };
+  },
+  send_to_call: (node, { key, data }) => node.sendToCall(key, data).then(() => ({})),
+  async journal(node, { key }) {
+    const entries = await node.getJournal(key);
+    return {
+      entries: entries.map(({ kind, name, state, attempt, result }) => ({ kind, name, state, attempt, result })),
+    };
+  },
 };
+
+function fail({ kind = "plain", message }) {
+  if (kind === "unwritable") return { value: NaN };
+  throw new { plain: Error, permanent: PermanentError, decline: Decline }[kind](message);
+}
+
+const isSpared = ({ unless }) => unless && exists(unless);
+
+/** Node cannot stop code that is running, so this wait is made never to end once its handler has been unloaded. */
+function waitForFile(name, context) {
+  return new Promise((resolve) => {
+    const look = () => {
+      if (!exists(name) && !context.cancelled) return;
+      clearInterval(timer);
+      resolve(null);
+    };
+    const timer = setInterval(look, 10);
+    context.onUnload(() => clearInterval(timer));
+    look();
+  });
+}
+
+const scriptOperations = {
+  step: (op, context) =>
+    context.step(op.name, async () => {
+      print("step", { name: op.name, key: context.idempotencyKey });
+      if (op.until) await waitForFile(op.until, context);
+      context.signal.throwIfAborted();
+      const values = await doInTurn(op.ops ?? [], context);
+      if (op.kind && !isSpared(op)) return fail(op);
+      return op.bytes ? "x".repeat(op.bytes) : { nonce: randomUUID(), values };
+    }),
+  sleep: ({ ms }, context) => context.sleep(ms).then(() => null),
+  async ask({ type, to, payload, answer_schema, expires_in_ms }, context) {
+    const request = await context.ask(type, to, payload, { answerSchema: answer_schema, expiresInMs: expires_in_ms });
+    return { status: request.status, approved: request.approved, response_payload: request.responsePayload };
+  },
+  receive: ({ timeout_ms }, context) => context.receive({ timeoutMs: timeout_ms }),
+  call: ({ intent, payload, key, random }, context) =>
+    context.call(intent, random ? { ...payload, nonce: randomUUID() } : payload, { idempotencyKey: key }),
+  hold({ until }, context) {
+    print("holding");
+    return waitForFile(until, context);
+  },
+  fail: (op) => (isSpared(op) ? null : fail(op)),
+  async try({ ops }, context) {
+    try {
+      return { values: await doInTurn(ops, context) };
+    } catch (error) {
+      const code = error.code ?? error.cause?.code;
+      return { error: code ? `${code}: ${error.message}` : error.message };
+    }
+  },
+  all: ({ ops }, context) => Promise.all(ops.map((op) => doOne(op, context))),
+  race: ({ ops }, context) =>
+    context.race(ops.map((op, winner) => async () => ({ winner, value: await doOne(op, context) }))),
+};
+
+const doOne = async (op, context) => scriptOperations[op.op](op, context);
+
+async function doInTurn(ops, context) {
+  const values = [];
+  for (const op of ops) values.push(await doOne(op, context));
+  return values;
+}
+
+const script = async ({ ops }, context) => ({ values: await doInTurn(ops, context) });
 
 const skillsOf = (node) => ({
   echo: (payload) => payload,
@@ -50,14 +129,13 @@ const skillsOf = (node) => ({
     for (const until = performance.now() + ms; performance.now() < until;);
     return {};
   },
-  fail({ kind = "plain", message }) {
-    if (kind === "unwritable") return { value: NaN };
-    throw new { plain: Error, permanent: PermanentError, decline: Decline }[kind](message);
-  },
+  fail,
   large: ({ bytes }) => "x".repeat(bytes),
   relay: async ({ intent, payload, to, times = 1 }, context) => ({
     results: await Promise.all(Array.from({ length: times }, () => context.call(intent, payload, { to }))),
   }),
+  script,
+  script_once: script,
   client: (payload) =>
     operations[payload.op](node, payload).catch((error) => {
       if (error instanceof ReachError) return { error: error.code };
@@ -68,7 +146,7 @@ const skillsOf = (node) => ({
 async function main() {
   const node = AgentNode.fromConfig(config);
   for (const [skill, handler] of Object.entries(skillsOf(node))) {
-    const delivery = skill === "once" ? "at_most_once" : undefined;
+    const delivery = skill.endsWith("once") ? "at_most_once" : undefined;
     node.skill({ name: skill, delivery }, async (payload, context) => {
       const { idempotencyKey: key, attempt, traceId } = context;
       print("start", { skill, key, attempt, trace_id: traceId });

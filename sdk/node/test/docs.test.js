@@ -1,5 +1,6 @@
 // Runs the examples of docs/node.md. A block whose first line names a file is saved as that. A program that serves is
-// left running; any other must print the `text` block that follows it.
+// left running, and a module that exports is only imported. Any other must print the `text` block that
+// follows it.
 import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
@@ -14,10 +15,10 @@ test("the examples in docs/node.md work as written", { timeout: 120_000 }, async
   const cwd = folder(Object.fromEntries(blocks.filter(({ file }) => file).map(({ file, text }) => [file, text])));
   mkdirSync(join(cwd, "node_modules"));
   symlinkSync(SDK, join(cwd, "node_modules/agent-reach-sdk"));
-  symlinkSync(join(SDK, "node_modules/zod"), join(cwd, "node_modules/zod"));
+  for (const name of ["ai", "zod"]) symlinkSync(join(SDK, "node_modules", name), join(cwd, "node_modules", name));
   const env = { REACH_URL: (await startHub(t)).url };
 
-  const programs = blocks.filter(({ language }) => language === "js");
+  const programs = blocks.filter(({ language, text }) => language === "js" && !/^export /m.test(text));
   assert(programs.length > 0);
   for (const block of programs) {
     const program = start(t, [process.execPath, block.file], { cwd, env });
