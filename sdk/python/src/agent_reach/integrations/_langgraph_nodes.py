@@ -193,7 +193,7 @@ def _tool_calls_in(state: Any) -> list[ToolCall]:
     fields = state if isinstance(state, Mapping) else getattr(state, "__dict__", {})
     latest_replies = []
     for value in fields.values():
-        replies = [item for item in value if isinstance(item, AIMessage)] if isinstance(value, Sequence) else []
+        replies = [item for item in value if isinstance(item, AIMessage)] if isinstance(value, list) else []
         latest_replies += replies[-1:]
     return latest_replies[0].tool_calls if len(latest_replies) == 1 else []
 

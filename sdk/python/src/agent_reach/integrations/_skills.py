@@ -9,6 +9,7 @@ import msgspec
 from ..client import Orchestrator
 from ..context import Context
 from ..errors import PermanentError, ReachError
+from ..testing._schemas import as_json_schema
 
 # The providers of models allow no more in a tool's name.
 _MAX_TOOL_NAME_CHARS = 64
@@ -49,19 +50,15 @@ async def find_skills(ctx: Context, client: Orchestrator, names: Sequence[str]) 
 
 async def _read_skills(client: Orchestrator, names: Sequence[str], own_skill: str) -> list[TeamSkill]:
     teammates = await client.list_teammates()
-    known = {skill["name"] for teammate in teammates for skill in teammate.skills}
-    missing = [name for name in names if name not in known]
+    cards = {skill["name"]: skill for teammate in teammates for skill in teammate.skills}
+    missing = [name for name in names if name not in cards]
     if missing:
         raise LookupError(f"no agent of the team has the skill `{missing[0]}`")
-    wanted = dict.fromkeys(names) or sorted(known - {own_skill})
-    return [await _describe(client, name) for name in wanted]
+    wanted = dict.fromkeys(names) or sorted(cards.keys() - {own_skill})
+    return [_describe(cards[name]) for name in wanted]
 
 
-async def _describe(client: Orchestrator, name: str) -> TeamSkill:
-    # A card may have a schema in the short form. The router gives it as JSON Schema.
-    route = await client.route(name)
-    for candidate in route.candidates:
-        if candidate.skill == name:
-            schema = {"type": "object", "properties": {}} | (candidate.input_schema or {})
-            return TeamSkill(name, candidate.description, schema)
-    raise LookupError(f"the router does not know the skill `{name}`")
+def _describe(card: dict[str, Any]) -> TeamSkill:
+    # A card may have the short form of a schema, or none. A provider wants JSON Schema of an object.
+    schema = {"type": "object", "properties": {}} | (as_json_schema(card.get("input_schema")) or {})
+    return TeamSkill(card["name"], card.get("description", ""), schema)

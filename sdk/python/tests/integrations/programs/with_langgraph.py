@@ -73,7 +73,7 @@ async def run(node, ctx, conversation):
 
     question = {"messages": [("user", conversation)]}
     if conversation != "streamed":
-        return (await graph.ainvoke(question))["messages"][-1].text
+        return (await graph.ainvoke(question))["messages"][-1].content
     messages = [message async for message, _ in graph.astream(question, stream_mode="messages")]
     return "".join(message.text for message in messages if isinstance(message, AIMessage))
 
