@@ -9,7 +9,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 
 
 class FakeModel(BaseChatModel):
-    """Looks up the word after "many" with `count_stock`, and then repeats what the tool said."""
+    """Looks up the word after "many", orders a part that has run out, and repeats what it was told."""
 
     @property
     def _llm_type(self) -> str:
@@ -20,7 +20,9 @@ class FakeModel(BaseChatModel):
 
     def _generate(self, messages: list[BaseMessage], *_: Any, **__: Any) -> ChatResult:
         last = messages[-1]
-        if isinstance(last, ToolMessage):
+        if isinstance(last, ToolMessage) and (missing := re.match(r"0 (\w+)", last.text)):
+            reply = AIMessage("", tool_calls=[{"id": "2", "name": "order_more", "args": {"part": missing[1]}}])
+        elif isinstance(last, ToolMessage):
             reply = AIMessage(f"I checked: {last.text}.")
         elif part := re.search(r"many (\w+)", last.text):
             reply = AIMessage("", tool_calls=[{"id": "1", "name": "count_stock", "args": {"part": part[1]}}])

@@ -2,7 +2,8 @@
 
 A block that follows "`NAME.EXT`:" is a file. In a `console` block, a command follows `$ `, and what it prints comes
 next. It exits 0 unless it ends with `# exits N`, and stays running if it ends with `&`. JSON may leave out fields. A
-word such as `RUN_ID` stands for whatever is printed in its place, also in later commands.
+word such as `RUN_ID` stands for whatever is printed in its place, also in later commands. `kill -9 %2` kills the
+second command that was left running. The README of an example is run in a copy of its folder.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -20,7 +22,8 @@ from harness import ROOT, Client, Embedded, Process, binary, environment, wait_f
 from system.support import echo, outcome, pluck
 
 NAMES = ["a2a", "calls", "cards", "gate", "graphs", "mcp", "performance", "protocols", "routing", "running", "security"]
-PAGES = ["README.md", *(f"docs/{name}.md" for name in NAMES)]
+EXAMPLES = ["examples/framework/README.md", "examples/support/README.md"]
+PAGES = ["README.md", "docs/agent-loops.md", *(f"docs/{name}.md" for name in NAMES), *EXAMPLES]
 PLACEHOLDER = re.compile("[A-Z]+_ID")
 DOWNLOAD_SECONDS = 840
 
@@ -30,6 +33,7 @@ class Terminal:
 
     def __init__(self, own, folder):
         self.own, self.folder, self.lead, self.ids = own, folder, None, {}
+        self.jobs = []
         self.env = {"REACH_LISTEN": "127.0.0.1:0"}
         self.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), environment()["PATH"]])
 
@@ -42,6 +46,11 @@ class Terminal:
         is_hub = words[1] in {"dev", "up"}
         before = [] if is_hub else self.agents()
         process = self.own(Process(*words, cwd=self.folder, env=self.env))
+        is_restart = words in [job.command for job in self.jobs]
+        self.jobs.append(process)
+        if is_restart:
+            process.wait_for_output("has registered")
+            return
         if is_hub:
             # `reach up` must get to stop its agents, which a kill of its process group may not reach.
             self.own(contextlib.ExitStack()).callback(process.terminate)
@@ -74,6 +83,10 @@ class Terminal:
 @pytest.mark.parametrize("page", PAGES)
 def test_the_examples_of_a_page_run_in_order(own, tmp_path, page):
     text, terminal = (ROOT / page).read_text(), Terminal(own, tmp_path)
+    if page in EXAMPLES:
+        shutil.copytree(
+            (ROOT / page).parent, tmp_path, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".*", "*.txt")
+        )
     for name, content in re.findall(r"(?s)`(\w+\.\w+)`:\n\n```\w+\n(.*?)```", text):
         (tmp_path / name).write_text(content)
     session = "".join(re.findall(r"(?s)```console\n(.*?)```", text))
@@ -85,6 +98,9 @@ def test_the_examples_of_a_page_run_in_order(own, tmp_path, page):
         if command.startswith("export "):
             name = re.search(r"(\w+)=", command)[1]
             terminal.env[name] = terminal.run(f"{command} && printf %s ${name}").stdout
+            continue
+        if command.startswith("kill -9 %"):
+            terminal.jobs[int(command.partition("%")[2]) - 1].kill()
             continue
         if command.endswith("&"):
             terminal.start(command.removesuffix("&"))

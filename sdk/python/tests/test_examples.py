@@ -1,4 +1,4 @@
-"""examples/team and examples/framework."""
+"""examples/team."""
 
 import http.server
 import json
@@ -120,12 +120,3 @@ def test_a_model_spawns_a_teammate_whose_model_decides_when_to_stop(up, own, fol
     assert [request.status for request in client.list_requests(type="shutdown")] == ["rejected", "approved"]
     assert ("alice", "hello") in [(message.from_agent, message.content) for message in client.read_inbox()]
     wait_for(lambda: ("alice", "shutdown") in [(each.agent_id, each.status) for each in client.list_teammates()])
-
-
-def test_a_langgraph_agent_answers_and_reports_its_steps(env, own):
-    folder = ROOT / "examples/framework"
-    own(Process(sys.executable, folder / "agent.py", env=env)).wait_for_output("has registered")
-    payload, result = re.findall(r'\{".*\}', (folder / "README.md").read_text())
-    *reports, last = SyncOrchestrator().stream("ask_warehouse", json.loads(payload))
-    assert last.result == json.loads(result)
-    assert [report.note for report in reports] == ["model", "tools", "model"]
