@@ -22,11 +22,19 @@ def launch(program, folder, config, **env):
 
 
 class Agent:
-    """An agent in the team of the client `lead`. `agent` holds further keys of that section of its `reach.yaml`."""
+    """An agent in the team of the client `lead`. `agent` holds further keys of that section of its `reach.yaml`.
 
-    def __init__(self, kind, lead, folder, *, id="subject", url=None, env=None, sections=None, program=None, **agent):
+    `files` are in its folder from the start.
+    """
+
+    def __init__(
+        self, kind, lead, folder, *, id="subject", url=None, env=None, sections=None, program=None, files=(), **agent
+    ):
         (self.sdk, self.transport), self.lead, self.id = kind, lead, id
         self.folder = folder / uuid.uuid4().hex
+        self.folder.mkdir()
+        for name in files:
+            self.release(name)
         config = {"agent": {"id": id, "registry_url": url or lead.url, **agent}, "protocol": {}} | (sections or {})
         config["protocol"] = config["protocol"] | {"transport": self.transport}
         program = program or PROGRAMS[self.sdk]()
@@ -45,6 +53,10 @@ class Agent:
     def wait_for(self, event, count=1, **fields):
         """Waits until it has printed `count` such events, and returns the last of those."""
         return wait_for(lambda: self.events(event, **fields), lambda found: len(found) >= count)[count - 1]
+
+    def steps(self):
+        """The names of the steps whose code it has started."""
+        return [event["name"] for event in self.events("step")]
 
     def call(self, intent, payload=None, **options):
         return self.lead.call(intent, payload, to=self.id, **options)
