@@ -77,7 +77,8 @@ class AgentSection(_Message):
     heartbeat_timeout_ms: int
     max_task_concurrency: int
     drain_timeout_ms: int
-    def __init__(self, *, id: str | bytes | None = ..., registry_url: str | bytes | None = ..., heartbeat_interval_ms: int | None = ..., heartbeat_timeout_ms: int | None = ..., max_task_concurrency: int | None = ..., drain_timeout_ms: int | None = ...) -> None: ...
+    suspend_after_ms: int
+    def __init__(self, *, id: str | bytes | None = ..., registry_url: str | bytes | None = ..., heartbeat_interval_ms: int | None = ..., heartbeat_timeout_ms: int | None = ..., max_task_concurrency: int | None = ..., drain_timeout_ms: int | None = ..., suspend_after_ms: int | None = ...) -> None: ...
 
 class ProtocolSection(_Message):
     transport: str
