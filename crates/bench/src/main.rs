@@ -1,5 +1,6 @@
 //! Starts hubs from the binaries beside this one, puts them under load, and prints what it measures.
 
+mod durable;
 mod growth;
 mod hub;
 mod linux;
@@ -46,6 +47,9 @@ struct Args {
     /// How many runs the waiting suite ends with. A tenth of them are its burst
     #[arg(long, default_value_t = 200_000, value_parser = clap::value_parser!(u32).range(10..))]
     runs: u32,
+    /// How many calls sleep in the durable suite. Its longer journal has a hundredth as many steps
+    #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
+    sleepers: u32,
     /// JSON graphs for the paths suite, whose nodes call `work` with the `ms` to sleep [default: one of 1,000 nodes]
     #[arg(long, num_args = 1..)]
     graphs: Vec<PathBuf>,
@@ -67,6 +71,7 @@ enum Suite {
     Idle,
     Soak,
     Waiting,
+    Durable,
 }
 
 fn show(what: &str, figure: impl Display) {
@@ -97,6 +102,7 @@ async fn main() -> anyhow::Result<()> {
                 Suite::Idle => growth::idle(*store, duration, args.agents.into()).await?,
                 Suite::Soak => growth::soak(*store, 60 * duration).await?,
                 Suite::Waiting => waiting::run(&mut hub.await?, duration, args.runs as usize).await?,
+                Suite::Durable => durable::run(&hub.await?, duration, args.sleepers as usize).await?,
             }
         }
     }

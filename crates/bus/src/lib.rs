@@ -48,10 +48,22 @@ impl Bus {
     /// Sends a message to whoever listens. It never waits.
     pub fn publish(&self, topic: &str, message: impl Into<Bytes>) {
         let message = message.into();
-        if let Some(relay) = &self.relay {
-            let _ = relay.try_send((topic.to_owned(), message.clone()));
-        }
+        self.send_to_other_processes(topic, message.clone());
         self.topics.deliver(topic, message);
+    }
+
+    /// Like [`wake`](Self::wake), but the waiters in this process are given the news itself, which spares them a read.
+    pub fn wake_with(&self, topic: &str, news: impl FnOnce() -> Vec<u8>) {
+        self.send_to_other_processes(topic, Bytes::new());
+        if self.has_listeners(topic) {
+            self.topics.deliver(topic, news().into());
+        }
+    }
+
+    fn send_to_other_processes(&self, topic: &str, message: Bytes) {
+        if let Some(relay) = &self.relay {
+            let _ = relay.try_send((topic.to_owned(), message));
+        }
     }
 
     /// Tells the waiters on `topic` to read again.

@@ -12,7 +12,7 @@ import { describe } from "./live.js";
 const TONES = {
   good: "succeeded approved idle chosen",
   busy: "running working",
-  waiting: "pending ready waiting draining",
+  waiting: "pending ready waiting suspended draining",
   bad: "failed timed_out rejected invalid_payload",
 };
 

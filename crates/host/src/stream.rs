@@ -4,6 +4,7 @@ use std::{pin::pin, time::Duration};
 
 use futures::{Stream, StreamExt, stream::BoxStream};
 use reach_proto::{Code, Error};
+use tokio::time::Instant;
 use tonic::Status;
 
 /// The answer of a streaming RPC.
@@ -22,18 +23,30 @@ pub fn kept_alive<T: Clone + Send + 'static>(
     Box::pin(async_stream::stream! {
         let mut answers = pin!(answers);
         let mut stopping = pin!(stopping);
+        // Moving a timer for every answer would cost more than letting it run out early.
+        let mut timer = pin!(tokio::time::sleep(KEEPALIVE));
+        let mut quiet_since = Instant::now();
         loop {
             tokio::select! {
                 biased;
                 answer = answers.next() => match answer {
-                    Some(answer) => yield answer,
+                    Some(answer) => {
+                        quiet_since = Instant::now();
+                        yield answer;
+                    }
                     None => break,
                 },
                 () = &mut stopping => {
                     yield Err(stopping_error().into());
                     break;
                 }
-                () = tokio::time::sleep(KEEPALIVE) => yield Ok(keepalive.clone()),
+                () = &mut timer => {
+                    if quiet_since.elapsed() >= KEEPALIVE {
+                        quiet_since = Instant::now();
+                        yield Ok(keepalive.clone());
+                    }
+                    timer.as_mut().reset(quiet_since + KEEPALIVE);
+                }
             }
         }
     })

@@ -76,7 +76,7 @@ impl v1::CallResponse {
 
 impl v1::Request {
     /// What the reason of a call or a node that waits for one says, between the approver and the request's id.
-    pub const UNANSWERED: &str = "has not answered the request";
+    const UNANSWERED: &str = "has not answered the request";
 
     /// Whether its addressee has said yes.
     pub fn is_approved(&self) -> bool {

@@ -16,10 +16,10 @@ from system.support import echo, pluck
 @pytest.mark.parametrize("store", ["embedded", pytest.param("cluster", marks=pytest.mark.slow)])
 def test_every_measure_has_a_figure(store):
     command = [binary("reach-bench"), "--store", store, "--duration-ms", "50", "--skills", "3", "--pending", "10"]
-    command += ["--nodes", "20", "--agents", "20", "--stored", "50", "--runs", "20"]
+    command += ["--nodes", "20", "--agents", "20", "--stored", "50", "--runs", "20", "--sleepers", "20"]
     heading, *lines = subprocess.check_output(command, env=environment(), text=True).splitlines()
     measures = [line for line in lines if line.startswith("    ")]
-    assert (heading.split(":")[0], len(measures)) == (store, 31)
+    assert (heading.split(":")[0], len(measures)) == (store, 36)
     assert [line for line in measures if not re.search(r"\d( ms| µs| s|/s| MB| of \d+)\b", line)] == []
 
 
@@ -53,6 +53,6 @@ def test_reach_bench_takes_no_agents_place(own, tmp_path):
 def test_the_comparison_gives_each_figure_for_both_and_draws_it(tmp_path):
     command = [sys.executable, ROOT / "bench/compare.py", binary("reach"), "--rounds", "1", "--scale", "0.02"]
     header, *rows = subprocess.check_output([*command, "--chart", tmp_path / "chart.svg"], text=True).splitlines()
-    assert (header.split()[:2], len(rows)) == (["Reach", "Restate"], 7)
+    assert (header.split()[:2], len(rows)) == (["Reach", "Restate"], 9)
     drawn = "".join(ElementTree.parse(tmp_path / "chart.svg").getroot().itertext())
     assert [row for row in rows if row.split("  ")[0] not in drawn] == []

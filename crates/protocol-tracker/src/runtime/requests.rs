@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use prost::Message;
 use reach_json::{Faults, Fingerprinter};
 use reach_proto::{
     Code, Error, Json,
@@ -92,7 +93,11 @@ impl Tracker {
                 return Ok(request);
             }
             tokio::select! {
-                () = ended.woken() => {}
+                news = ended.next() => {
+                    if let Some(request) = Request::decode(news).ok().filter(|request| request.req_id == req_id) {
+                        return Ok(request);
+                    }
+                }
                 () = self.store.db.sleep_until(request.expires_at.map(micros)) => {}
                 () = tokio::time::sleep_until(deadline) => return Ok(request),
                 () = self.tasks.stopping() => return Ok(request),

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, stream::FuturesUnordered};
 use reach_auth::Caller;
 use reach_host::{Answers, frames, kept_alive};
 use reach_proto::{
@@ -64,10 +64,17 @@ impl AgentService for Router {
 /// `first` is what came with `hello`.
 async fn serve(connection: AgentConnection, first: ConnectRequest, rest: Streaming<ConnectRequest>) {
     let first = futures::stream::iter((first != ConnectRequest::default()).then_some(Ok(first)));
+    let push_until_stopping = async {
+        tokio::select! {
+            () = connection.push_requests() => {}
+            () = connection.router.tasks.stopping() => {}
+        }
+    };
+    // In here it has a waker of its own, and is not polled again for every heartbeat.
+    let mut pushing = FuturesUnordered::from_iter([push_until_stopping]);
     let last_message = tokio::select! {
         last_message = read_frames(&connection, first.chain(rest)) => last_message.unwrap_or_else(Outgoing::Fail),
-        () = connection.push_requests() => RECONNECT,
-        () = connection.router.tasks.stopping() => RECONNECT,
+        _ = pushing.next() => RECONNECT,
     };
     connection.outbox.push(last_message);
 }

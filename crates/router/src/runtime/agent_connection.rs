@@ -11,7 +11,7 @@ use reach_proto::{
     v1::{self, ConnectResponse},
 };
 
-use super::{AgentOutbox, LastHeard, Router};
+use super::{AgentOutbox, LastHeard, Router, liveness::Watched};
 use crate::rules::{AgentFrame, AgentId, AgentStream, Attachment, Event, Recipient, Report};
 
 /// An attached stream. Dropping it detaches the agent, which is not yet its loss.
@@ -122,8 +122,9 @@ async fn register(
     last_heard: LastHeard,
 ) -> Result<RegisterResponse, Error> {
     let registered = router.registry.clone().register(request).await?.into_inner();
-    if registered.welcome.is_some() {
-        router.liveness.watch(agent, ConnectionId(registered.connection), last_heard);
+    if let Some(welcome) = &registered.welcome {
+        let connection = ConnectionId(registered.connection);
+        router.liveness.watch(agent, Watched { connection, last_heard, timeout_ms: welcome.heartbeat_timeout_ms });
     }
     Ok(registered)
 }

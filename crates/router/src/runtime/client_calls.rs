@@ -76,6 +76,7 @@ pub enum Prepared {
     Resend(RouterId),
 }
 
+#[expect(clippy::large_enum_variant, reason = "nearly every answer is an event")]
 pub enum Answer {
     Event(CallEvent),
     /// Where a started call stands, with the client's id for it. A failure is a state like any other here.

@@ -14,7 +14,13 @@ use crate::rules::{AgentId, Directory};
 
 /// The latest stream of each agent that this router answers for, open or not.
 #[derive(Default)]
-pub struct Liveness(Mutex<HashMap<AgentId, (ConnectionId, LastHeard)>>);
+pub struct Liveness(Mutex<HashMap<AgentId, Watched>>);
+
+pub struct Watched {
+    pub connection: ConnectionId,
+    pub last_heard: LastHeard,
+    pub timeout_ms: i64,
+}
 
 /// A handle to when one stream was last heard.
 #[derive(Clone)]
@@ -57,10 +63,10 @@ impl LastHeard {
 }
 
 impl Liveness {
-    pub fn watch(&self, agent: AgentId, connection: ConnectionId, last_heard: LastHeard) {
+    pub fn watch(&self, agent: AgentId, stream: Watched) {
         let mut streams = self.0.lock();
-        if streams.get(&agent).is_none_or(|(known, _)| *known < connection) {
-            streams.insert(agent, (connection, last_heard));
+        if streams.get(&agent).is_none_or(|known| known.connection < stream.connection) {
+            streams.insert(agent, stream);
         }
     }
 
@@ -68,20 +74,16 @@ impl Liveness {
     pub fn silent_agents(&self, directory: &Directory) -> Vec<SilentAgent> {
         let now = Instant::now();
         let mut silent = Vec::new();
-        self.0.lock().retain(|agent, (connection, last_heard)| {
-            let Some(entry) = directory.live_entry(agent).filter(|entry| entry.connection == *connection) else {
-                return !directory.knows_of(*connection);
-            };
+        self.0.lock().retain(|agent, Watched { connection, last_heard, timeout_ms }| {
             let silent_ms = now.duration_since(last_heard.0.lock().current_since).as_millis() as i64;
-            if silent_ms >= entry.heartbeat_timeout_ms {
-                let team = agent.team.to_string();
-                silent.push(SilentAgent {
-                    team,
-                    agent_id: agent.name.to_string(),
-                    connection: connection.0,
-                    silent_ms,
-                });
+            if silent_ms < *timeout_ms {
+                return true;
             }
+            if directory.live_entry(agent).is_none_or(|entry| entry.connection != *connection) {
+                return !directory.knows_of(*connection);
+            }
+            let team = agent.team.to_string();
+            silent.push(SilentAgent { team, agent_id: agent.name.to_string(), connection: connection.0, silent_ms });
             true
         });
         silent

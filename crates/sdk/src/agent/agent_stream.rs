@@ -1,6 +1,9 @@
 //! The agent's stream to the hub: its `hello`, its heartbeats, the hub's frames, and connecting again.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use reach_proto::{
@@ -104,8 +107,8 @@ impl AgentStream {
 
         let answer_timeout = self.answer_timeout(&welcome);
         let interval = duration(welcome.heartbeat_interval_ms);
-        let mut heartbeats = tokio::time::interval_at(Instant::now() + interval, interval);
-        heartbeats.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut heartbeats = tokio::time::interval_at(first_heartbeat(interval), interval);
+        heartbeats.set_missed_tick_behavior(MissedTickBehavior::Skip);
         loop {
             if let Some(stop) = self.apply(frame)? {
                 return Ok(stop);
@@ -241,6 +244,14 @@ impl AgentStream {
         }
         Ok(frame.stop)
     }
+}
+
+/// Up to a fiftieth of an interval early, at a round time by the wall clock. The heartbeats of many agents then reach the
+/// hub in bursts, which cost it much less than being woken for each.
+fn first_heartbeat(interval: Duration) -> Instant {
+    let grain_us = (interval.as_micros() / 50).max(1);
+    let past_round_time_us = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_micros() % grain_us;
+    Instant::now() + interval - Duration::from_micros(past_round_time_us as u64)
 }
 
 async fn answer_offer(agent: Arc<SharedAgent>, offer: v1::Offer) {

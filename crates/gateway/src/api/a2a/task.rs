@@ -127,7 +127,7 @@ pub fn from_run(run: &v1::Run) -> Task {
         (RunState::Cancelled, _) => State::Canceled,
         (_, Some(Code::NoRoute | Code::InvalidPayload | Code::Rejected)) => State::Rejected,
         (RunState::Failed | RunState::TimedOut, _) => State::Failed,
-        _ if node.reason.contains(v1::Request::UNANSWERED) => State::AuthRequired,
+        _ if v1::Request::awaited_in(&node.reason).is_some() => State::AuthRequired,
         _ if node.state() >= NodeState::Running => State::Working,
         _ => State::Submitted,
     };

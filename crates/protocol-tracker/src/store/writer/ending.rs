@@ -142,8 +142,8 @@ impl Transaction<'_> {
                 let inbox = (team.clone(), request.from.clone());
                 answers.push(Post { inbox, id: self.next_number(&team), message: answer_to(&request) });
             }
-            self.topics.extend([topics::feed(&team), topics::request(&team, req_id)]);
-            self.ended.push((team, Request { payload: None, response_payload: None, ..request }));
+            self.topics.insert(topics::feed(&team));
+            self.ended.push((team, request));
         }
         let sql = "WITH ended (team, req_id, revision, status, due_at, record) AS ({rows})
             UPDATE requests SET revision = ended.revision, status = ended.status, due_at = ended.due_at,

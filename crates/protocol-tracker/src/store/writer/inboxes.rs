@@ -127,21 +127,13 @@ impl Transaction<'_> {
         Ok(removed.len() as u64)
     }
 
-    /// Call it once, before the commit. An empty inbox has no row.
+    /// Call it once, before the commit.
     pub async fn store_unread_counts(&mut self) -> Result<(), SqlError> {
         let sql = "INSERT INTO inboxes {rows}
-            ON CONFLICT (team, member) DO UPDATE SET unread = inboxes.unread + excluded.unread
-            RETURNING team, member, unread";
+            ON CONFLICT (team, member) DO UPDATE SET unread = inboxes.unread + excluded.unread";
         let changes =
             self.unread_changes.iter().map(|((team, member), change)| values![team, member.as_str(), *change]);
-        let mut emptied = Vec::new();
-        for row in self.session.fetch_rows(sql, changes.collect()).await? {
-            if row.get::<i64>(2)? == 0 {
-                emptied.push(values![row.get::<&str>(0)?, row.get::<&str>(1)?]);
-            }
-        }
-        let sql = "DELETE FROM inboxes WHERE (team, member) IN (SELECT * FROM ({rows}) AS batch)";
-        self.session.execute_rows(sql, emptied).await?;
+        self.session.execute_rows(sql, changes.collect()).await?;
         Ok(())
     }
 }

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use prost::Message;
 use reach_bus::Bus;
 use reach_proto::{Code, Error, names::Team, time::Micros, v1::Request};
 use reach_sql::{Db, Session, SqlError, values};
 
-use crate::{Settings, telemetry};
+use crate::{Settings, store::topics, telemetry};
 
 pub struct Transaction<'a> {
     pub session: Session,
@@ -14,7 +15,7 @@ pub struct Transaction<'a> {
     pub settings: &'a Settings,
     /// The topics of the bus to wake.
     pub topics: HashSet<String>,
-    /// The requests that have ended, without their payloads.
+    /// The requests that have ended.
     pub ended: Vec<(Team, Request)>,
     /// By team and member: how many messages each inbox has gained, which is stored once at the end.
     pub unread_changes: HashMap<(Team, String), i64>,
@@ -57,11 +58,12 @@ impl<'a> Transaction<'a> {
             UPDATE team_feeds SET head = batch.head FROM batch WHERE team_feeds.team = batch.team";
         self.session.execute_rows(sql, self.heads.iter().map(|(team, head)| values![team, *head]).collect()).await?;
         self.session.commit().await?;
+        for (team, request) in &self.ended {
+            bus.wake_with(&topics::request(team, &request.req_id), || request.encode_to_vec());
+            telemetry::request_ended(team, request);
+        }
         for topic in &self.topics {
             bus.wake(topic);
-        }
-        for (team, request) in &self.ended {
-            telemetry::request_ended(team, request);
         }
         Ok(())
     }
