@@ -18,9 +18,9 @@ REFUSALS = {"UNAUTHENTICATED", "PERMISSION_DENIED"}
 # Who may do what, apart from the hub's own table. An RPC that is not named here fails the test.
 ROLES = {
     "viewer agent operator": "ListAgents GetAgent WatchAgents ListMembers Route GetCall ListRuns GetRun WatchRun "
-    "RunBatch GetRunNode GetTrace ListTools ListRequests WatchRequests GetRequest GetPending ReadInbox",
+    "GetJournal RunBatch GetRunNode GetTrace ListTools ListRequests WatchRequests GetRequest GetPending ReadInbox",
     "agent operator": "Call StreamCall CallBatch CancelCall CreateRun CancelRun RetryRun CallTool CreateRequest "
-    "Respond CancelRequest SendMessage AckMessages",
+    "SendToCall Respond CancelRequest SendMessage AckMessages",
     "operator": "AddMember RemoveAgent",
     "agent": "Connect",
 }
@@ -143,8 +143,9 @@ def test_another_team_finds_nothing_and_changes_nothing(hub, public, own):
     run = lead.run([{"id": "a", "intent": "private_skill"}], graph_name="private")
     request = bearer(hub, "ana", "agent", team="ours").ask("review", "lead", "private")
     ids = {"agent_id": "private-worker", "run_id": run["run_id"], "req_id": request["req_id"]}
-    ids |= {"trace_id": run["trace_id"], "idempotency_key": "k"}
+    ids |= {"trace_id": run["trace_id"], "idempotency_key": "k", "key": "k"}
     extra = {"Respond": {"decision": "approve"}, "Route": {"intent": "private_skill"}, "GetRunNode": {"node_id": "a"}}
+    extra["SendToCall"] = {"data": 1}
 
     # A cancel may come before its call, so it is answered; it goes last, since it takes the key in its own team.
     for rpc in sorted((rpc for rpc in public if rpc.verb), key=lambda rpc: rpc.method.name == "CancelCall"):
@@ -154,7 +155,8 @@ def test_another_team_finds_nothing_and_changes_nothing(hub, public, own):
         if named and rpc.method.name != "CancelCall":
             assert code == "NOT_FOUND", rpc.route
             assert rpc.verb != "get" or rpc.by_http(lead, **fields)[0] == "OK", rpc.route
-            assert rpc.method.name == "Respond" or rpc.by_grpc(hub.url, stranger.token, **named) == "NOT_FOUND"
+            needs_a_body = rpc.method.name in ["Respond", "SendToCall"]
+            assert needs_a_body or rpc.by_grpc(hub.url, stranger.token, **named) == "NOT_FOUND"
         elif rpc.method.name == "Route":
             assert "private-worker" not in text
         else:
