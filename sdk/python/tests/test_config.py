@@ -93,3 +93,12 @@ def test_the_environment_wins_over_the_file_and_arguments_over_both(load, monkey
 
 def test_an_argument_that_is_none_leaves_the_files_value(load):
     assert load("agent: {id: ada}", agent_id=None).agent_id == "ada"
+
+
+def test_suspend_after_ms_is_read_and_may_not_be_negative(tmp_path):
+    path = tmp_path / "reach.yaml"
+    path.write_text("agent: {id: a, suspend_after_ms: 250}")
+    assert AgentNode.from_config(path)._settings.suspend_after_ms == 250
+    path.write_text("agent: {id: a, suspend_after_ms: -1}")
+    with pytest.raises(InvalidArgumentError, match=r"agent\.suspend_after_ms \(line 1\): must be at least 0"):
+        AgentNode.from_config(path)

@@ -16,6 +16,8 @@ from .fields import UNIX_EPOCH, FieldInfo, FieldKind, M, fields_of
 from .to_python import field_to_python
 
 _SEPARATORS = re.compile(r"[\s,:]*")
+# An object's next key, with the separators on both sides. One match is much quicker than three, in a long journal.
+_KEY = re.compile(r'[\s,]*"([^"\\]*(?:\\.[^"\\]*)*)"\s*:\s*')
 _DECODER = json.JSONDecoder()
 # This one only finds where a value ends, and leaves numbers as text. Python refuses an integer with too many digits,
 # and that must fail only the call that has it, not the whole frame.
@@ -72,19 +74,23 @@ def parse_message(message_class: type[M], text: str) -> M:
 def _parse_object(descriptor: Any, text: str, start: int) -> tuple[dict[str, Any], int]:
     fields = fields_of(descriptor)
     values: dict[str, Any] = {}
-    position = _skip_separators(text, start + 1)
-    while text[position] != "}":
-        name, position = _DECODER.raw_decode(text, position)
-        position = _skip_separators(text, position)
+    position = start + 1
+    while (key := _KEY.match(text, position)) is not None:
+        name = key[1]
+        position = key.end()
         field = fields.get(name)
-        # `null` means that a field is not set, except in a `Json` field, where it is the user's value.
-        if field is None or (text.startswith("null", position) and field.kind is not FieldKind.JSON):
+        if field is None:
             position = _skip_value(text, position)
+        # `null` means that a field is not set, except in a `Json` field, where it is the user's value.
+        elif text.startswith("null", position) and field.kind is not FieldKind.JSON:
+            position += len("null")
         elif field.is_repeated:
             values[name], position = _parse_list(field, text, position)
         else:
             values[name], position = _parse_value(field, text, position)
-        position = _skip_separators(text, position)
+    position = _skip_separators(text, position)
+    if text[position] != "}":
+        raise ValueError(f"an object does not end at character {position}")
     return values, position + 1
 
 
