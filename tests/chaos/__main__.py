@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from chaos.plan import plan
+from chaos.plan import STORES, plan
 from chaos.run import run
 
 SHOWN = 5
@@ -31,8 +31,10 @@ def run_seed(options, seed):
     """Prints the seed's line, and returns its report, or `None` if the run itself broke down."""
     logs, began = Path(tempfile.mkdtemp(prefix=f"reach-chaos-{seed}-")), time.monotonic()
     try:
-        faults = plan(seed, options.faults, options.faults * options.pace)
-        report = run(seed, logs, lambda striker: striker.carry_out(faults))
+        store = STORES[options.store]
+        count = store.faults if options.faults is None else options.faults
+        faults = plan(seed, count, count * (options.pace or store.pace), store)
+        report = run(seed, logs, lambda striker: striker.carry_out(faults), options.store)
     except Exception:
         print(f"seed {seed}: BROKE DOWN; its logs are in {logs}\n{traceback.format_exc()}", flush=True)
         return None
@@ -54,8 +56,9 @@ def run_seed(options, seed):
 def main():
     parser = argparse.ArgumentParser("chaos", description=__doc__)
     parser.add_argument("--seeds", type=seeds, default="1-20", help="such as 7, or 1-5,9 (default: 1-20)")
-    parser.add_argument("--faults", type=int, default=50, help="for each seed (default: 50)")
-    parser.add_argument("--pace", type=float, default=0.8, help="mean seconds between faults (default: 0.8)")
+    parser.add_argument("--store", choices=STORES, default="postgres", help="a cluster (default), or one `reach dev`")
+    parser.add_argument("--faults", type=int, help="for each seed (default: 50, or 25 on SQLite)")
+    parser.add_argument("--pace", type=float, help="mean seconds between faults (default: 0.8, or 1.6 on SQLite)")
     parser.add_argument("--jobs", type=int, default=1, help="how many seeds run side by side (default: 1)")
     parser.add_argument("--keep", action="store_true", help="keep the logs of seeds that pass too")
     options = parser.parse_args()
@@ -69,6 +72,7 @@ def main():
         "outcomes": "outcomes",
         "repeats": "further attempts, by cause",
         "requests": "requests, by status and asker",
+        "loops": "durable handlers",
     }
     for field, title in titles.items():
         total = sum((getattr(report, field) for report in reports.values() if report), Counter())

@@ -11,7 +11,8 @@ import sys
 from pathlib import Path
 
 from chaos.journal import Journal
-from chaos.work import APPROVER, FOR_EVER_MS, GATED, OPTIONS, SKILLS
+from chaos.loop_handler import LoopHandler
+from chaos.work import APPROVER, FOR_EVER_MS, GATED, LOOP, OPTIONS, SKILLS, SUSPEND_AFTER_MS
 
 from agent_reach import AgentNode, PermanentError, ReachError
 
@@ -69,4 +70,5 @@ if __name__ == "__main__":
     for skill in SKILLS:
         node.skill(skill, handle, delivery=skill)
     node.skill(GATED, handle, delivery="at_least_once", requires_approval=APPROVER)
+    node.skill(LOOP, LoopHandler(log).handle, suspend_after_ms=SUSPEND_AFTER_MS)
     node.run()

@@ -6,7 +6,8 @@ An outcome is a handler's result, which is an object that names its attempt and 
 from collections import Counter
 
 from chaos.attempts import Attempts, root
-from chaos.work import GATED
+from chaos.loop_rules import LOOP_RULES
+from chaos.work import GATED, QUESTION
 
 # The errors that turn an intruder away. With `KEY_CONFLICT`, it was only too late.
 REFUSALS = {"INVALID_ARGUMENT", "PERMISSION_DENIED", "NOT_FOUND"}
@@ -14,7 +15,7 @@ REFUSALS = {"INVALID_ARGUMENT", "PERMISSION_DENIED", "NOT_FOUND"}
 
 def all_work_ends(history):
     done = history.by_name("done").keys() | history.by_name("error").keys()
-    for kind in ["call", "run", "request", "message"]:
+    for kind in ["call", "run", "request", "message", "loop"]:
         if not history[kind]:
             yield f"no {kind} was made"
         yield from (f"{each.name}: the {kind} never ended" for each in history[kind] if each.name not in done)
@@ -30,7 +31,13 @@ def no_process_dies(history):
 def nothing_acknowledged_is_lost(history):
     """What a client was told is what the audit reads after the last fault."""
     done = history.by_name("done")
-    for event, fields in [("outcome", ["outcome"]), ("ran", ["state", "nodes"]), ("standing", ["answer"])]:
+    readings = {
+        "outcome": ["outcome"],
+        "ran": ["state", "nodes"],
+        "standing": ["answer"],
+        "looped": ["state", "values", "unreceived"],
+    }
+    for event, fields in readings.items():
         for name, seen in history.by_name(event).items():
             told, audited = ([getattr(each, field) for field in fields] for each in (seen[0], seen[-1]))
             if name in done and (seen[-1].via != "audit" or told != audited):
@@ -166,6 +173,7 @@ RULES = [
     requests_end_with_their_askers,
     gated_work_is_as_approved,
     keys_of_nodes_are_closed,
+    *LOOP_RULES,
 ]
 
 
@@ -178,8 +186,12 @@ def asker(request):
     """What made a request that was listed."""
     if request.attempt:
         return "an attempt"
+    if request.type == QUESTION:
+        return "an ask"
     if request.type == "call":
-        return "a gated node" if request.name != root(request.name) else "a gated call"
+        if request.name == root(request.name):
+            return "a gated call"
+        return "a nested gated call" if request.name.startswith("j") else "a gated node"
     return "an approval node" if request.type == "approval" else "a client"
 
 

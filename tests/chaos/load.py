@@ -2,6 +2,7 @@
 
 Each piece of work has a name: `c7`, `r2`, `q5`, `m9`. A nested call or a node is `c7/0` or `r2/first`.
 A run that is doomed to end without its approvals is `d3`, and a gated call whose caller hangs up is `h4`.
+A call of the durable handler is `j6`.
 """
 
 import asyncio
@@ -15,13 +16,14 @@ from collections import defaultdict
 from pathlib import Path
 
 from chaos.journal import Journal
+from chaos.loop_load import Loops
 from chaos.plan import AGENTS
 from chaos.work import ANSWERS, APPROVER, FOR_EVER_MS, GATED, OPTIONS, doomed_graph, draw_call, draw_graph, gated
 
 from agent_reach import AlreadyResolvedError, Orchestrator, ReachError, TaskError
 
 # How many of each begin in a second, and how many may be open before the next has to wait.
-RATES = {"c": (10, 100), "r": (0.7, 20), "q": (2, 15), "m": (5, 15), "d": (0.7, 15), "h": (0.5, 10)}
+RATES = {"c": (10, 100), "r": (0.7, 20), "q": (2, 15), "m": (5, 15), "d": (0.7, 15), "h": (0.5, 10), "j": (2, 30)}
 SETTLE_S = 90
 # How long the hub has, once all work has ended, to withdraw the requests that nothing waits for.
 WITHDRAWAL_S = 30
@@ -59,6 +61,7 @@ class Load:
             "m": self.message,
             "d": self.doomed_run,
             "h": self.hang_up,
+            "j": Loops(self.log, self.lead, self.audits).run,
         }
         sources = [asyncio.create_task(self.keep_up(*kind)) for kind in kinds.items()]
         print("under way", flush=True)

@@ -42,9 +42,30 @@ KINDS = {
     ("flush", "redis"): (["redis"], (0, 0)),
     ("kill", "redis"): (["redis"], (1, 6)),
 }
-# Two replicas and an agent are killed for good.
-DESTROYED = 3
-EVERY_KIND = len(KINDS) + DESTROYED
+# The one process of `reach dev`.
+DEV = "dev"
+EMBEDDED_KINDS = {
+    ("kill", "hub"): ([DEV], (0.1, 3)),
+    ("term", "hub"): ([DEV], (0.1, 1)),
+    ("pause", "hub"): ([DEV], (1.5, 6)),
+    **{kind: how for kind, how in KINDS.items() if kind[1] in {"agent", "agent link", "client link"}},
+}
+
+
+@dataclass(frozen=True)
+class Store:
+    """What can go wrong with a hub on one store."""
+
+    kinds: dict
+    # How many replicas are killed for good. One agent always is.
+    doomed_replicas: int
+    # How many faults a seed has by default, and the mean seconds between them.
+    faults: int
+    pace: float
+
+
+# One process has room for fewer faults than ten, since those of one target never overlap.
+STORES = {"postgres": Store(KINDS, 2, 50, 0.8), "sqlite": Store(EMBEDDED_KINDS, 0, 25, 1.6)}
 
 
 @dataclass(frozen=True, order=True)
@@ -69,16 +90,17 @@ class Fault:
         return other.target == self.target and first.at + first.seconds + REST_S > second.at
 
 
-def plan(seed, count, seconds):
-    """`count` faults within `seconds`, in order. From `EVERY_KIND` up, none of the kinds is missing."""
+def plan(seed, count, seconds, store=STORES["postgres"]):
+    """`count` faults within `seconds`, in order. No kind comes twice while another is missing."""
     rng = random.Random(seed)
-    doomed = [(service, rng.choice(REPLICAS[service])) for service in rng.sample(SERVICES, DESTROYED - 1)]
+    doomed = [(service, rng.choice(REPLICAS[service])) for service in rng.sample(SERVICES, store.doomed_replicas)]
     doomed.append(("agent", rng.choice(list(AGENTS))))
-    kinds = rng.sample(list(KINDS), len(KINDS))
+    kinds = rng.sample(list(store.kinds), len(store.kinds))
     faults = [Fault(rng.uniform(0.6, 0.9) * seconds, "destroy", *victim) for victim in doomed][:count]
     for _ in range(1000 * count):
         if len(faults) < count:
-            fault = draw(rng, *(kinds[-1] if kinds else rng.choice(list(KINDS))), seconds)
+            kind = kinds[-1] if kinds else rng.choice(list(store.kinds))
+            fault = draw(rng, *kind, *store.kinds[kind], seconds)
             if not any(map(fault.clashes_with, faults)):
                 faults.append(fault)
                 del kinds[-1:]
@@ -86,8 +108,7 @@ def plan(seed, count, seconds):
     return sorted(faults)
 
 
-def draw(rng, action, subject, within):
-    targets, span = KINDS[action, subject]
+def draw(rng, action, subject, targets, span, within):
     seconds = rng.uniform(*span)
     directions = rng.choice([("up",), ("down",), ("up", "down")]) if action == "stall" else ("up", "down")
     at = rng.uniform(0, max(within - seconds, 0))

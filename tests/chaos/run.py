@@ -9,11 +9,10 @@ from chaos.checker import asker, check, outcomes
 from chaos.faults import Striker
 from chaos.journal import History
 from chaos.load import SETTLE_S
+from chaos.loop_rules import tally
 from chaos.plan import CLIENTS
-from chaos.stage import Stage
+from chaos.stage import STAGES
 from chaos.work import ANSWERS
-
-from harness import psql
 
 WORK = {
     "call": "calls",
@@ -22,6 +21,7 @@ WORK = {
     "message": "messages",
     "start": "attempts",
     "intrusion": "intrusions",
+    "loop": "loops",
 }
 
 
@@ -35,6 +35,8 @@ class Report:
     repeats: Counter
     # How requests stood at the end, by what made them.
     requests: Counter
+    # What the durable handlers did, and what befell them.
+    loops: Counter
     # How many attempts got a payload that the approver had edited.
     edited: int
     # From the healing of the last fault to the end of all work.
@@ -50,14 +52,15 @@ class Report:
             Counter("succeeded" if isinstance(seen[0], dict) else seen[0] for seen in outcomes(history).values()),
             Counter(cause or "unexplained" for _, cause, _ in Attempts(history).repeats()),
             Counter(f"{each.status} of {asker(each)}" for each in history["listed"]),
+            tally(history),
             sum(each.payload.get("amount") == ANSWERS["edit"][1]["amount"] for each in history["start"]),
             max([0, *(each.t - healed for each in history["done"])]),
         )
 
 
-def run(seed, logs, disturb):
+def run(seed, logs, disturb, store="postgres"):
     """Puts a stage under load for as long as `disturb(striker)` takes, and checks the journals in the folder `logs`."""
-    with Stage(logs) as stage:
+    with STAGES[store](logs) as stage:
         try:
             stage.start_agents()
             doors = [f"{transport}={stage.links[name].address}" for name, transport in CLIENTS.items()]
@@ -69,8 +72,7 @@ def run(seed, logs, disturb):
             clients.signal(signal.SIGTERM)
             clients.wait(4 * SETTLE_S)
             striker.note_exits(*stage.programs.keys() - {"clients"})
-            ledger = "SELECT encode(call_key, 'escape'), version, agent_id, router_id, expires_at FROM calls"
-            (logs / "ledger.txt").write_text(psql(ledger, stage.database_url))
+            stage.save_ledger()
         finally:
             stage.save_output()
     return Report.of(History.read(logs))

@@ -1,20 +1,21 @@
-"""What the faults strike: a hub of two replicas a service, its stores and its agents, with a relay on every link."""
+"""What the faults strike: a hub, its stores and its agents, with a relay on every link."""
 
+import shutil
 import sys
 
-from chaos.plan import AGENTS, BEHIND_GATEWAY, CLIENTS, HEARTBEAT_S, LOST_S, REPLICAS
+from chaos.plan import AGENTS, BEHIND_GATEWAY, CLIENTS, DEV, HEARTBEAT_S, LOST_S, REPLICAS
 from chaos.relay import Relay
 
-from harness import ROOT, SERVICES, Cluster, Postgres, Process, binary
+from harness import ROOT, SERVICES, Cluster, Embedded, Hub, Postgres, Process, binary, psql
 
 
-class Stage(Cluster):
+class Stage(Hub):
     """`links` has the relays, and `programs` every process but PostgreSQL. Journals go in the folder `logs`."""
 
     def __init__(self, logs):
         self.logs, self.links, self.paused = logs, {}, set()
         super().__init__(heartbeat_interval_ms=int(HEARTBEAT_S * 1000), heartbeat_timeout_ms=int(LOST_S * 1000))
-        self.programs = self.processes | {"redis": self.redis}
+        self.programs = dict(self.processes)
 
     def run_module(self, name, module, *arguments):
         command = [sys.executable, "-m", f"chaos.{module}", self.logs, *arguments]
@@ -30,6 +31,47 @@ class Stage(Cluster):
     def save_output(self):
         for name, process in self.programs.items():
             (self.logs / f"{name}.log").write_text(process.stdout + process.stderr)
+
+    def save_ledger(self):
+        """Keeps what the routers have stored, for whoever looks into a breach."""
+        raise NotImplementedError
+
+    def _link(self, name, targets):
+        self.links[name] = self.enter_context(Relay(self._reserve_address(), targets))
+        return self.links[name].address
+
+
+class EmbeddedStage(Stage, Embedded):
+    """One `reach dev` on SQLite."""
+
+    def save_ledger(self):
+        self.kill()
+        for path in self.folder.glob("*.db*"):
+            shutil.copy(path, self.logs)
+
+    def _launch(self):
+        # An empty folder spares each start the loading of a model.
+        (self.folder / "no-model").mkdir()
+        self.env["REACH_EMBEDDING_MODEL"] = self.folder / "no-model"
+        url = super()._launch()
+        for name in [*CLIENTS, *AGENTS]:
+            self._link(name, lambda: [self.urls[DEV].removeprefix("http://")])
+        return url
+
+
+class ClusterStage(Stage, Cluster):
+    """Two replicas of each service, on PostgreSQL and Redis."""
+
+    def __init__(self, logs):
+        super().__init__(logs)
+        self.programs["redis"] = self.redis
+
+    def save_ledger(self):
+        ledger = "SELECT encode(call_key, 'escape'), version, agent_id, router_id, expires_at FROM calls"
+        (self.logs / "ledger.txt").write_text(psql(ledger, self.database_url))
+
+    def save_output(self):
+        super().save_output()
         (self.logs / "postgres.log").write_text((self.postgres.folder / "postgres.log").read_text())
 
     def _launch(self):
@@ -55,6 +97,5 @@ class Stage(Cluster):
             self._link(name, lambda order=order: [addresses[g] for g in sorted(order, key=self.paused.__contains__)])
         return self.urls["gateway"]
 
-    def _link(self, name, targets):
-        self.links[name] = self.enter_context(Relay(self._reserve_address(), targets))
-        return self.links[name].address
+
+STAGES = {"postgres": ClusterStage, "sqlite": EmbeddedStage}

@@ -2,7 +2,7 @@
 
 import pytest
 from chaos.journal import History
-from chaos.plan import plan
+from chaos.plan import LOST_S, STORES, Fault, plan
 from chaos.run import run
 
 from harness import psql, wait_for
@@ -19,12 +19,19 @@ SABOTAGE = {
         "RETURN NULL;",
         {"one_outcome_a_key", "messages_in_order_and_once"},
     ),
+    "the first step's result is not stored": (
+        "BEFORE INSERT OR UPDATE ON journal_entries",
+        "IF NEW.number = 0 THEN NEW.outcome := NULL; END IF; RETURN NEW;",
+        {"loops_end_with_what_they_were_given"},
+    ),
     "some messages are not stored": (
         "BEFORE INSERT ON messages",
         "RETURN CASE WHEN NEW.req_id IS NULL AND NEW.id % 2 = 0 THEN NULL ELSE NEW END;",
         {"nothing_acknowledged_is_lost"},
     ),
 }
+# What the durable handlers must have done, for their rules to mean anything.
+PUT_TO_THE_TEST = {"steps", "sleeps", "asks", "receives", "calls", "replays", "seen suspended"}
 
 
 def test_the_hub_keeps_its_promises_through_a_short_run(tmp_path):
@@ -39,6 +46,31 @@ def test_the_hub_keeps_its_promises_through_a_short_run(tmp_path):
     assert withdrawn | kept <= report.requests.keys()
     assert report.edited > 0
     assert report.work["intrusions"] > 0
+    assert report.loops.keys() >= PUT_TO_THE_TEST
+
+
+@pytest.mark.slow
+def test_one_process_on_sqlite_keeps_them_too(tmp_path):
+    faults = plan(0, 12, 20, STORES["sqlite"])
+    report = run(0, tmp_path, lambda striker: striker.carry_out(faults), "sqlite")
+    assert report.breaches == {}, f"the logs are in {tmp_path}"
+    assert report.faults["kill hub"] > 0
+    assert report.loops.keys() >= PUT_TO_THE_TEST
+
+
+@pytest.mark.slow
+def test_steps_that_end_in_replaced_attempts_are_not_recorded(tmp_path):
+    # Among a seed's other faults, the hub is seldom quick enough to replace an attempt before its agent is back.
+    absences = [
+        (6, "pause", "agent-1"),
+        (6, "isolate", "agent-2"),
+        (18, "pause", "agent-4"),
+        (18, "isolate", "agent-3"),
+    ]
+    faults = [Fault(at, action, "agent", agent, 2 * LOST_S) for at, action, agent in absences]
+    report = run(0, tmp_path, lambda striker: striker.carry_out(faults))
+    assert report.breaches == {}, f"the logs are in {tmp_path}"
+    assert report.loops["steps ended by replaced attempts"] > 0
 
 
 @pytest.mark.slow

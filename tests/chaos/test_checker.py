@@ -3,6 +3,7 @@
 import pytest
 from chaos.checker import RULES, check
 from chaos.journal import History, Journal
+from chaos.loop_rules import WAKE_S
 from chaos.plan import DRAIN_S, LOST_S
 
 AGENT, OTHER = 11, 12
@@ -66,6 +67,38 @@ def doomed_run(name, ending):
     ]
 
 
+def entry(t, index, op, value, number=1, seconds=0.1, **fields):
+    """What an attempt of the loop `j` logs for an entry that it is given."""
+    about = {"index": index, "attempt": number, "op": op}
+    return [event(t, "entered", "j", **about, **fields), event(t + seconds, "given", "j", **about, value=value)]
+
+
+def step_code(t, index, number, nonce):
+    about = {"index": index, "attempt": number, "nonce": nonce}
+    return [event(t, "step began", "j", **about), event(t + 0.01, "step ended", "j", **about)]
+
+
+# The loop's first attempt takes a step, and is suspended in a sleep. Its second one does the rest.
+VALUES = ["nonce", None, 0, 1, "approved"]
+ENDED = {"state": "succeeded", "values": VALUES, "unreceived": [2]}
+LOOP = [
+    event(1, "loop", "j", ending="succeeded"),
+    event(2, "loop began", "j", attempt=1),
+    *entry(2.1, 0, "step", "nonce"),
+    *step_code(2.11, 0, 1, "nonce"),
+    entry(3, 1, "sleep", None, ms=2000)[0],
+    event(5, "loop began", "j", attempt=2),
+    *entry(5.1, 0, "step", "nonce", 2),
+    *entry(5.3, 1, "sleep", None, 2, ms=2000),
+    *(event(4 + number, "sent", "j", data=number, accepted=True) for number in range(3)),
+    *entry(6, 2, "receive", 0, 2),
+    *entry(7, 3, "receive", 1, 2),
+    *entry(8, 4, "ask", "approved", 2),
+    listed("j/4", "question", "approved"),
+    *(event(t, "looped", "j", via=via, **ENDED) for t, via in [(9, "wait"), (90, "audit")]),
+    event(90, "journal", "j", steps={"0": "nonce"}),
+    event(10, "done", "j"),
+]
 ASKED, EDITED = {"to": "ana", "amount": 250}, {"to": "ana", "amount": 120}
 FIRST = result("r/first")
 NODES = {"first": FIRST, "gated": result("r/gated"), "last": result("r/last", given=[FIRST])}
@@ -111,6 +144,7 @@ SOUND = [
     *attempt(3, "asks", 2),
     listed("asks", "advice", "cancelled", attempt=1),
     listed("asks", "advice", "pending", attempt=2),
+    *LOOP,
     event(99, "finished"),
 ]
 
@@ -136,6 +170,7 @@ BREACHES = {
     "all_work_ends": {
         "a run hangs": without(event="done", name="r"),
         "a call hangs": without(event="done", name="c"),
+        "a loop hangs": without(event="done", name="j"),
         "a client gets an error": [*SOUND, event(7, "error", "q", error="NotFoundError()")],
         "no request is made": without(name="q"),
         "the clients hang": without(event="finished"),
@@ -146,6 +181,7 @@ BREACHES = {
         "a run": changed({"state": "RUNNING"}, name="r", via="audit"),
         "an answer": changed({"answer": ["pending", None]}, name="q", via="audit"),
         "a message": without(event="received", name="m1"),
+        "a loop": changed({"state": "suspended"}, name="j", via="audit"),
         "the audit": without(name="c", via="audit"),
     },
     "one_outcome_a_key": {
@@ -213,6 +249,39 @@ BREACHES = {
         "a teammate gets in": changed({"refusal": None}, event="intrusion"),
         "it is only too late": changed({"refusal": "KEY_CONFLICT"}, event="intrusion"),
     },
+    "loops_end_with_what_they_were_given": {
+        "it fails": changed({"state": "failed"}, event="looped"),
+        "a replay gives something else": changed({"value": "other"}, event="given", index=0, attempt=2),
+        "the result holds something else": changed({"values": ["other", *VALUES[1:]]}, event="looped"),
+        "the journal holds something else": changed({"steps": {"0": "other"}}, event="journal"),
+        "the journal lacks a step": changed({"steps": {}}, event="journal"),
+    },
+    "no_recorded_step_runs_again": {
+        "in the next attempt": [*SOUND, *step_code(5.11, 0, 2, "again")],
+        "in the same attempt": [*SOUND, *step_code(2.5, 0, 1, "again")],
+    },
+    "replaced_attempts_write_nothing": {
+        "a late step is replayed": changed({"t": 5.05}, event="step ended"),
+        "a late step is only stored": [
+            *changed({"steps": {"5": "late"}}, event="journal"),
+            *step_code(6, 5, 1, "late"),
+        ],
+    },
+    "no_sleeper_is_forgotten": {
+        "it never wakes": without(event="given", op="sleep"),
+        "it wakes early": changed({"t": 4}, event="given", op="sleep"),
+        "it wakes late, with nothing wrong": changed({"t": 6 + WAKE_S}, event="given", op="sleep"),
+    },
+    "messages_to_calls_in_order_and_once": {
+        "one comes twice": changed({"value": 0}, event="given", index=3),
+        "one overtakes": changed({"index": 5}, event="given", index=2),
+        "one is lost": changed({"unreceived": []}, event="looped"),
+        "one is received and also listed": changed({"unreceived": [1, 2]}, event="looped"),
+    },
+    "an_ask_is_made_once": {
+        "a replay asks again": repeated({"id": "another"}, event="listed", name="j/4"),
+        "the handler gets another answer": changed({"status": "rejected"}, event="listed", name="j/4"),
+    },
 }
 
 
@@ -262,6 +331,16 @@ def test_a_second_attempt_passes_only_where_the_table_allows_it(case, delivery):
 
 def test_messages_that_were_sent_at_once_may_come_in_either_order():
     assert check(History([*without(name="m2"), *message(0.5, "m2")[:3], message(5, "m2")[3]])) == {}
+
+
+def test_a_replaced_attempt_may_run_a_step_that_is_not_recorded():
+    late = step_code(6, 5, 1, "late")
+    assert check(History([*SOUND, *late, *step_code(5.9, 5, 2, "kept")])) == {}
+
+
+def test_a_sleeper_may_wake_late_after_a_fault():
+    outage = fault(4, "crash", 10, subject="postgres", victim=None)
+    assert check(History([*changed({"t": 6 + WAKE_S}, event="given", op="sleep"), outage])) == {}
 
 
 def test_journals_are_merged_by_time_without_their_unfinished_lines(tmp_path):

@@ -1,6 +1,6 @@
 """What the plans of `make chaos` hold."""
 
-from chaos.plan import KINDS, plan
+from chaos.plan import EMBEDDED_KINDS, KINDS, STORES, plan
 
 from harness import SERVICES
 
@@ -15,6 +15,13 @@ def test_each_plan_has_every_kind_of_fault():
     for faults in PLANS:
         assert len(faults) == 50
         assert {(fault.action, fault.subject) for fault in faults if fault.action != "destroy"} == KINDS.keys()
+
+
+def test_each_plan_for_one_process_has_every_kind_of_its_own_and_leaves_the_hub_alive():
+    store = STORES["sqlite"]
+    for seed in range(1, 21):
+        faults = plan(seed, store.faults, store.faults * store.pace, store)
+        assert {(fault.action, fault.subject) for fault in faults} == EMBEDDED_KINDS.keys() | {("destroy", "agent")}
 
 
 def test_every_service_stays_dead_in_some_plan_and_is_then_left_alone():

@@ -4,6 +4,11 @@
 SKILLS = ["at_most_once", "at_least_once", "idempotent"]
 # One more skill, which is `at_least_once`, waits for this member's approval. So do the approval nodes.
 GATED, APPROVER = "gated", "approver"
+# The skill whose handler is durable, and how long that only waits before it is unloaded.
+LOOP = "loop"
+SUSPEND_AFTER_MS = 400
+# The type of the requests that it makes.
+QUESTION = "question"
 # What a gated payload's `verdict` tells the approver to answer. For `ignore`, it gives no answer.
 ANSWERS = {
     "approve": ("approve", {}),
@@ -48,6 +53,34 @@ def draw_call(name, rng):
         payload["children"] = [(rng.choice(SKILLS), {"name": f"{name}/{n}", "ms": 200}) for n in range(2)]
         payload["fail"] = rng.randint(0, 1)
     return skill, payload, FOR_EVER_MS
+
+
+def draw_loop(name, rng, kinds):
+    """A payload for `chaos.loop_handler`: a step, and then an entry of each of these kinds, with a step after each."""
+
+    def step():
+        # The longest outlasts the heartbeat timeout, so that it can end in an attempt that has been replaced.
+        return {"op": "step", "ms": rng.choices([0, 100, 800, 6000], weights=[4, 2, 2, 1])[0]}
+
+    def entry(kind, part):
+        if kind == "sleep":
+            return {"op": "sleep", "ms": rng.choice([1, 200, 1000, 3000])}
+        if kind == "receive":
+            return {"op": "receive"}
+        if kind == "call":
+            return {"op": "call", "skill": rng.choice(SKILLS), "payload": {"name": part, "ms": 200}}
+        if kind == "gated call":
+            return {"op": "call", "skill": GATED, "payload": {"name": part, **gated(rng.choice(["approve", "edit"]))}}
+        if kind == "child":
+            return {"op": "child", "payload": draw_loop(part, rng, ["sleep"])}
+        verdict = "ignore" if kind == "unanswered ask" else rng.choice(["approve", "reject"])
+        return {"op": "ask", "payload": {"name": part, "verdict": verdict}}
+
+    ops = [step()]
+    for kind in kinds:
+        ops += [entry(kind, f"{name}/{len(ops)}"), step()]
+    # In some, the first attempt fails once it has come to this entry.
+    return {"name": name, "ops": ops, "fail_at": rng.choice([None, None, rng.randrange(len(ops))])}
 
 
 def draw_graph(name, rng):
