@@ -1,14 +1,15 @@
 """Reach's side: `reach dev` with its defaults. Run as a program, this is the worker."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import uvloop
 from stage import Stage
-from work import Document
+from work import LOOP_STEPS, Document, advance
 
-from agent_reach import AgentNode, Orchestrator
+from agent_reach import AgentNode, Context, Orchestrator
 
 URL = "http://127.0.0.1:8080"
 
@@ -36,6 +37,9 @@ class Reach:
         )
         return (await self._client.wait_for_completion(run.task_id)).outputs[parents[0]]
 
+    async def loop(self, key: str, document: Document) -> Any:
+        return await self._client.call("loop", document, idempotency_key=key)
+
 
 async def start(stage: Stage, program: Path) -> Reach:
     server_id = await stage.start(program, "dev", ready_at=[f"{URL}/readyz"])
@@ -47,7 +51,14 @@ async def echo(document: Document, _: object) -> Document:
     return document
 
 
+async def loop(document: Document, context: Context) -> Document:
+    for _ in range(LOOP_STEPS):
+        document = await context.step("advance", partial(advance, document))
+    return document
+
+
 if __name__ == "__main__":
-    node = AgentNode(agent_id="worker", capabilities=[{"name": "echo"}], max_task_concurrency=256)
+    node = AgentNode(agent_id="worker", capabilities=[{"name": "echo"}, {"name": "loop"}], max_task_concurrency=256)
     node.skill("echo", echo)
+    node.skill("loop", loop)
     uvloop.run(node.serve())

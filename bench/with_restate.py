@@ -1,4 +1,4 @@
-"""Restate's side: a service for the step, and a workflow that calls it for the graph. Granian serves `app`."""
+"""Restate's side: a service for the step and the loop, and a workflow for the graph. Granian serves `app`."""
 
 import os
 import sys
@@ -7,7 +7,7 @@ from typing import Any
 
 import restate
 from stage import Stage
-from work import Document
+from work import LOOP_STEPS, Document, advance
 
 INGRESS, ADMIN, WORKER = (f"http://127.0.0.1:{port}" for port in [8080, 9070, 9080])
 
@@ -16,6 +16,13 @@ steps, graphs = restate.Service("steps"), restate.Workflow("graphs")
 
 @steps.handler()
 async def echo(_: restate.Context, document: Document) -> Document:
+    return document
+
+
+@steps.handler()
+async def loop(context: restate.Context, document: Document) -> Document:
+    for _ in range(LOOP_STEPS):
+        document = await context.run_typed("advance", advance, document=document)
     return document
 
 
@@ -42,6 +49,9 @@ class Restate:
 
     async def graph(self, key: str, document: Document, width: int, joins: int) -> Any:
         return await self.post(f"{INGRESS}/graphs/{key}/run", {"document": document, "width": width, "joins": joins})
+
+    async def loop(self, key: str, document: Document) -> Any:
+        return await self.post(f"{INGRESS}/steps/loop", document, {"idempotency-key": key})
 
     async def post(self, url: str, body: Document, headers: dict[str, str] | None = None) -> Any:
         async with self._http.post(url, json=body, headers=headers, raise_for_status=True) as answer:
