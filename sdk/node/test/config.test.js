@@ -34,7 +34,7 @@ test("an option that is undefined leaves the file's value", (t) => {
 test("every documented key is read", (t) => {
   const text = `
 agent: {id: a, registry_url: "http://127.0.0.1:8080", heartbeat_interval_ms: 1000, heartbeat_timeout_ms: 3000,
-        max_task_concurrency: 2, drain_timeout_ms: 0}
+        max_task_concurrency: 2, drain_timeout_ms: 0, suspend_after_ms: 0}
 protocol: {transport: http+ws, request_timeout_ms: 5, retry: {max_retries: 0, backoff_base_ms: 1, backoff_multiplier: 2}}
 routing: {semantic_weight: 1, constraint_weight: 0, min_score: 0.5, max_hops: 2}
 observability: {enable_tracing: true, metrics_port: 9100, log_level: warn}`;

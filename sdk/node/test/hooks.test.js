@@ -12,6 +12,22 @@ const firstPending = (lead) => waitFor(async () => (await lead.getPending())[0])
 const linesOf = (logged) => logged.mock.calls.map((call) => call.arguments[0]);
 
 onEachTransport((team) => {
+  test("a hook that passes a request on, and returns how that ended, gives the same answer", async (t) => {
+    const { lead, agent } = team(t);
+    await agent({ agentId: "boss" })
+      .onRequest("review", ({ payload }) => payload.ok)
+      .connect();
+    const node = agent().onRequest("review", async ({ payload }) => {
+      const { reqId } = await node.createRequest("review", "boss", payload);
+      return node.waitForResponse(reqId);
+    });
+    await node.connect();
+    for (const ok of [true, false]) {
+      const { reqId } = await lead.createRequest("review", "worker", { ok });
+      assert.equal((await lead.waitForResponse(reqId)).approved, ok);
+    }
+  });
+
   test("only a plain yes approves", async (t) => {
     const { lead, join } = team(t);
     const node = await join({});

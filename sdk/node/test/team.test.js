@@ -82,7 +82,9 @@ onEachTransport((team) => {
   test("a shutdown that is withdrawn while its hook decides stops nothing", async (t) => {
     const { lead, agent } = team(t);
     const logged = t.mock.method(console, "error", () => {});
-    const node = agent({ logLevel: "info" }).onRequest("shutdown", ({ reqId }) => lead.cancelRequest(reqId));
+    const node = agent({ logLevel: "info" }).onRequest("shutdown", async ({ reqId }) => {
+      await lead.cancelRequest(reqId);
+    });
     await node.connect();
     await lead.requestShutdown("worker");
     await waitFor(() => logged.mock.calls.some((call) => /no longer stands/.test(call.arguments[0])));
