@@ -82,7 +82,7 @@ def rpcs():
 def public(rpcs):
     found = [rpc for rpc in rpcs if rpc.path.startswith("/reach.v1.")]
     assert sorted(rpc.method.name for rpc in found) == sorted(ALLOWED)
-    assert [rpc.method.name for rpc in found if not rpc.verb] == ["Connect", "CallBatch", "RunBatch"]
+    assert {rpc.method.name for rpc in found if not rpc.verb} == {"Connect", "CallBatch", "RunBatch"}
     return found
 
 

@@ -77,8 +77,9 @@ export class AgentStreamConnection {
     const sendHeartbeat = () => {
       this.#outbox?.add({});
       this.#expectAnswerWithin(answerTimeoutMs);
+      this.#heartbeatTimer = setTimeout(sendHeartbeat, untilHeartbeatMs(heartbeatIntervalMs));
     };
-    this.#heartbeatTimer = setInterval(sendHeartbeat, heartbeatIntervalMs);
+    this.#heartbeatTimer = setTimeout(sendHeartbeat, untilHeartbeatMs(heartbeatIntervalMs));
   }
 
   /** If an answer is already owed, its earlier deadline stands. */
@@ -102,9 +103,17 @@ export class AgentStreamConnection {
     this.#isClosed = true;
     this.#outbox?.discard();
     this.#outbox = undefined;
-    clearInterval(this.#heartbeatTimer);
+    clearTimeout(this.#heartbeatTimer);
     this.#stopExpectingAnswer();
     this.#stream.close();
     this.#transport.close();
   }
+}
+
+/**
+ * Up to a fiftieth less than the interval, so that the wait ends at a round time by the wall clock. The heartbeats of
+ * many agents then reach the hub in bursts, which cost it much less than being woken for each.
+ */
+function untilHeartbeatMs(intervalMs: number): number {
+  return Math.ceil(intervalMs - (Date.now() % (intervalMs / 50)));
 }

@@ -119,6 +119,14 @@ def test_a_function_gets_and_returns_values_of_its_hinted_types(agent, client):
     assert client.get_call("lost").attempts == 1
 
 
+def test_a_subclass_of_a_scalar_is_returned_as_that_scalar(agent, client):
+    def scalars() -> list:
+        return [type("Special", (type(value),), {})(value) for value in ["text", 7, 1.5]]
+
+    agent(scalars)
+    assert client.call("scalars") == ["text", 7, 1.5]
+
+
 def test_pydantics_fields_and_types_work_on_a_parameter(agent, client):
     def search(
         site: pydantic.HttpUrl,

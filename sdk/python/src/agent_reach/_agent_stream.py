@@ -8,7 +8,7 @@ from typing import Protocol
 from . import _proto as pb
 from ._keys import new_key
 from ._liveness import ClockReading, Liveness
-from ._timing import backoff_s
+from ._timing import backoff_s, until_heartbeat_s
 from ._transport.base import CONNECT_TIMEOUT_S, ConnectionLostError, ConnectStream, NoAnswerError, Transport
 from ._transport.endpoint import Endpoint
 from ._transport.factory import create_transport
@@ -194,7 +194,7 @@ class AgentStream:
         # This adds up sleeps, and reads no clock. Time in which this process is frozen is not the hub's silence.
         unanswered_s = 0.0
 
-        await asyncio.sleep(interval_s)
+        await asyncio.sleep(until_heartbeat_s(interval_s))
         while True:
             if stream.has_received:
                 stream.has_received = False
@@ -202,13 +202,14 @@ class AgentStream:
             self.outbox.send_keepalive()
 
             # The timeout may fall before the next heartbeat, so the interval is slept in two parts.
-            until_check_s = min(interval_s, answer_timeout_s - unanswered_s)
+            until_next_s = until_heartbeat_s(interval_s)
+            until_check_s = min(until_next_s, answer_timeout_s - unanswered_s)
             await asyncio.sleep(until_check_s)
             unanswered_s += until_check_s
             is_overdue = unanswered_s >= answer_timeout_s - _ROUNDING_ERROR_S
             if is_overdue and not stream.has_received:
                 raise NoAnswerError(f"a heartbeat had no answer within {answer_timeout_s:g} s")
-            await asyncio.sleep(interval_s - until_check_s)
+            await asyncio.sleep(until_next_s - until_check_s)
 
     def _ask_for_confirmation(self) -> None:
         log.info("%s may count as lost, and starts no handler until the hub confirms it", self.agent_id)

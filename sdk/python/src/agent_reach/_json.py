@@ -30,6 +30,9 @@ def to_builtins(value: Any) -> Any:
         return value.model_dump(mode="json", by_alias=True)
     if isinstance(value, _TYPES_THAT_MSGSPEC_CONVERTS) or dataclasses.is_dataclass(type(value)):
         return msgspec.to_builtins(value, enc_hook=to_builtins)
+    # msgspec takes no subclass of a scalar, such as the text of a LangChain message.
+    if isinstance(value, str | int | float):
+        return json.loads(json.dumps(value))
     raise TypeError(f"JSON has no form for a value of type {type(value).__name__}")
 
 

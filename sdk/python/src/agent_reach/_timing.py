@@ -45,6 +45,14 @@ def backoff_s(failures: int) -> float:
     return longest_s * random.uniform(0.5, 1)
 
 
+def until_heartbeat_s(interval_s: float) -> float:
+    """Up to a fiftieth less than the interval, so that the wait ends at a round time by the wall clock.
+
+    The heartbeats of many agents then reach the hub in bursts, which cost it much less than being woken for each.
+    """
+    return interval_s - time.time() % (interval_s / 50)
+
+
 def poll_waits_ms(timeout_ms: int | None) -> Iterator[int]:
     """Yields the `wait_ms` of each long poll until the time is up, and always at least one. `None` never ends."""
     remaining_ms = math.inf if timeout_ms is None else timeout_ms

@@ -6,10 +6,10 @@ from typing import Any
 
 import msgspec
 
+from .._short_schema import as_json_schema
 from ..client import Orchestrator
 from ..context import Context
 from ..errors import PermanentError, ReachError
-from ..testing._schemas import as_json_schema
 
 # The providers of models allow no more in a tool's name.
 _MAX_TOOL_NAME_CHARS = 64

@@ -10,9 +10,10 @@ from .._hook_results import Decision, answer_from_value
 from .._keys import new_key
 from .._messages.to_python import json_value, to_model
 from .._runner import UserCodeRunner
+from .._short_schema import as_json_schema
 from ..errors import InvalidPayloadError, Reject
 from ..models import Request
-from ._schemas import as_json_schema, fault_in
+from ._schemas import fault_in
 
 _STATUS_NUMBERS = {name: number for number, name in pb.CHOICES["RequestStatus"].items()}
 

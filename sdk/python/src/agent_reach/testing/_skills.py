@@ -6,11 +6,12 @@ from collections.abc import Callable
 from typing import Any
 
 from .. import _json
+from .._short_schema import as_json_schema
 from .._skill_defaults import with_schema_defaults
 from .._typed_skill import TypedSkill, remembered_options
 from ..errors import InvalidArgumentError, InvalidPayloadError, InvalidResultError, PermanentError
 from ..skills import Handler
-from ._schemas import as_json_schema, fault_in
+from ._schemas import fault_in
 
 _CONTEXT_NAMES = ("context", "ctx")
 
