@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from agent_reach import Decline, InvalidPayloadError, Reject, RejectedError, _hooks, skill
+from agent_reach.models import Request, RequestStatus
 from harness import background, wait_for
 
 AMOUNT = {"amount": {"type": "integer", "maximum": 200}}
@@ -39,6 +40,8 @@ def test_only_a_plain_yes_approves(agent, client):
         (numpy_bool(False), "returned False"),
         ({"approved": False}, "did not approve"),
         ({"approve": False, "reason": "too dear"}, "too dear"),
+        (Request(status=RequestStatus.REJECTED, reason="passed on"), "passed on"),
+        (Request(status=RequestStatus.EXPIRED), "did not approve"),
         (Reject("too late"), "too late"),
         (Reject, "Reject"),
         (ValueError("bad plan"), "bad plan"),

@@ -42,6 +42,8 @@ def answer_from_value(value: Any) -> Answer:
         raise TypeError(f"it returned a {type(value).__name__} without awaiting it")
     if _is_mapping_that_says_no(value):
         return Answer(Decision.REJECT, {"reason": "its hook did not approve", **value})
+    if _is_object_that_says_no(value):
+        return rejection(str(getattr(value, "reason", None) or "its hook did not approve"))
     if _is_approval_payload(value):
         return Answer(Decision.APPROVE, value)
     raise TypeError(
@@ -70,6 +72,11 @@ def _is_mapping_that_says_no(value: Any) -> bool:
     if not isinstance(value, Mapping):
         return False
     return value.get("approve") is False or value.get("approved") is False
+
+
+def _is_object_that_says_no(value: Any) -> bool:
+    """Such as a request that the hook passed on, and that was not approved."""
+    return getattr(value, "approve", None) is False or getattr(value, "approved", None) is False
 
 
 def _is_approval_payload(value: Any) -> bool:
