@@ -57,6 +57,19 @@ def test_a_started_call_waits_for_an_agent_unless_it_has_a_queue_timeout_and_the
     assert [attempt.key for attempt in heir.attempts] == ["patient"]
 
 
+@pytest.mark.slow
+def test_a_started_call_and_a_woken_one_outwait_the_default_queue_timeout(lead, worker, join):
+    attempt = begin(lead, worker, "woken")
+    suspend(lead, attempt, attempt.receive())
+    worker.leave()
+    lead.send_to_call("woken", 1)
+    lead.start_call("loop", key="started")
+    refused("AGENT_UNREACHABLE", lead.call, "loop", key="ordinary")
+    stays(lambda: [get_call(lead, key)["error"] for key in ["woken", "started"]], [None, None], seconds=2)
+    join("w", {"loop": echo})
+    assert [lead.call_ended(key)["state"] for key in ["woken", "started"]] == ["succeeded"] * 2
+
+
 @on_sqlite
 def test_a_started_call_is_checked_before_it_is_stored(lead, join):
     join("w", {"typed": Skill(echo, input_schema={"n": {"type": "integer"}})})
