@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 from .._runner import Job
 from .entry import Entry
+from .timeouts import is_under_timeout
 
 # A coroutine of these modules waits for input and output, or for a client's request.
 _WORKING_MODULES = ("asyncio.streams", "asyncio.subprocess", "aiohttp", "httpcore", "agent_reach.client")
@@ -39,6 +40,9 @@ class Finding(NamedTuple):
 
 def what_handler_awaits(job: Job, entries: list[Entry]) -> Finding:
     """`entries` are the open ones that are not steps. For an async handler, call this on its loop."""
+    # The search below misses a task that the handler awaits through a queue, or on a loop of its own.
+    if any(entry.task is not None and is_under_timeout(entry.task) for entry in entries):
+        return Finding(Awaits.OTHER_WORK)
     if job.task is None:
         return Finding(_what_thread_awaits(job.thread_id))
     return _TaskSearch(job.task, entries).finding()
@@ -94,7 +98,9 @@ class _TaskSearch:
         if not isinstance(future, asyncio.Task):
             return False
         is_about_to_run = getattr(future, "_fut_waiter", future) is None
-        return is_about_to_run or any(self._shows_other_work(frame) for frame in _coroutine_frames(future))
+        if is_about_to_run or is_under_timeout(future):
+            return True
+        return any(self._shows_other_work(frame) for frame in _coroutine_frames(future))
 
     def _shows_other_work(self, frame: FrameType) -> bool:
         if _is_in(frame, ("asyncio.tasks",)):
