@@ -7,7 +7,7 @@ import type { Checked } from "./messages/check.js";
 import type * as v1 from "./protos.js";
 
 /** It has exactly one of `result`, `failure`, `declined` and `suspended`. */
-export type Outcome = Checked<Omit<v1.AttemptResult, "attemptId">>;
+export type Outcome = Checked<Omit<v1.AttemptResult, "attemptId" | "skippedEntryId">>;
 
 /** An outcome as metrics and spans name it. */
 export type OutcomeLabel = "succeeded" | "failed" | "cancelled" | "declined" | "suspended";

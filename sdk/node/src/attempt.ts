@@ -274,7 +274,8 @@ export class Attempt implements HandlerHost {
     this.#state = AttemptState.Finished;
     this.#releaseSlot();
     this.environment.onFinished(attemptId);
-    this.environment.stream.send({ type: "result", result: { attemptId, ...outcome } });
+    const skippedEntryId = this.#handlerRun?.journal?.skippedEntryId;
+    this.environment.stream.send({ type: "result", result: { attemptId, skippedEntryId, ...outcome } });
   }
 
   #sendLending(waiting: boolean, stepRunning: boolean): void {

@@ -39,8 +39,8 @@ export function enclosingStepIds(entryId: string): string[] {
 }
 
 /** The key that a step can give to an outside service. */
-export function stepKey({ lineage, idempotencyKey }: v1.Attempt, stepId: string): string {
-  return `step-${digest(`${lineage || idempotencyKey}\n${stepId}`)}`;
+export function stepKey({ lineage }: v1.Attempt, stepId: string): string {
+  return `step-${digest(`${lineage}\n${stepId}`)}`;
 }
 
 function digest(text: string): string {

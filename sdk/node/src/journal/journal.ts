@@ -34,6 +34,8 @@ export class Journal {
   readonly #suspender: Suspender;
   /** The ids of the stored guarded calls, by their own id and by that of each step around them. */
   readonly #guardedCalls = new Map<string, string[]>();
+  /** Of the entries that are to be replayed, the one that succeeded last. */
+  readonly #lastSuccessId: string;
   /** The entries that the handler has not been given. */
   readonly #unfinished = new Set<Entry>();
   readonly #turns = new OrderQueue<Turn>();
@@ -54,6 +56,12 @@ export class Journal {
     this.#slot = new SlotLoan(host, this.#activity, () => this.noteChange());
     this.#suspender = new Suspender(host, this.#activity);
     for (const entry of stored.values()) this.#noteStored(entry);
+    this.#lastSuccessId = lastSuccessId(stored);
+  }
+
+  /** The id of the replayed entry that succeeded last, if the handler has not asked for it. Otherwise empty. */
+  get skippedEntryId(): string {
+    return this.stored.has(this.#lastSuccessId) ? this.#lastSuccessId : "";
   }
 
   get scope(): Scope {
@@ -294,6 +302,17 @@ export class Journal {
     this.#unfinished.clear();
     this.#turns.clear();
   }
+}
+
+function lastSuccessId(stored: StoredEntries): string {
+  let last: v1.JournalEntry | undefined;
+  for (const entry of stored.values()) {
+    if (!entry.replayed || entry.state !== "succeeded" || (last && last.order > entry.order)) continue;
+    // The code of a replayed step does not run, so nothing will ask for the entries inside it.
+    const isInReplayedStep = enclosingStepIds(entry.id).some((stepId) => stored.get(stepId)?.replayed);
+    if (!isInReplayedStep) last = entry;
+  }
+  return last?.id ?? "";
 }
 
 /** Whether a later attempt would do the entry afresh, unless it is told to keep it. */

@@ -40,6 +40,7 @@ export class TestCall implements Surroundings {
       from: "lead",
       payload: admitPayload(skill, copyOf(payload ?? {})),
       idempotencyKey: randomHex(16),
+      lineage: randomHex(16),
       traceId: randomHex(16),
       spanId: randomHex(8),
     };

@@ -219,6 +219,8 @@ class Attempt:
     def _finish(self, result: pb.AttemptResult) -> None:
         # The result must not overtake the handler's last reports.
         self._send_progress(math.inf)
+        if self._link is not None and self._stored_entries is not None:
+            result.skipped_entry_id = self._stored_entries.skipped_entry_id()
         self._result = result
         self._forget_job()
         if self._journal_reader is not None:

@@ -606,7 +606,8 @@ class AttemptResult(_Message):
     failure: Failure
     declined: str
     suspended: Suspension
-    def __init__(self, *, attempt_id: str | bytes | None = ..., result: Json | None = ..., failure: Failure | None = ..., declined: str | bytes | None = ..., suspended: Suspension | None = ...) -> None: ...
+    skipped_entry_id: str
+    def __init__(self, *, attempt_id: str | bytes | None = ..., result: Json | None = ..., failure: Failure | None = ..., declined: str | bytes | None = ..., suspended: Suspension | None = ..., skipped_entry_id: str | bytes | None = ...) -> None: ...
 
 class Suspension(_Message):
     entry_ids: _Scalars[str]

@@ -46,8 +46,7 @@ def call_suffix(call: pb.CallRequest) -> str:
 
 def step_key(delivery: pb.Attempt, step_id: str) -> str:
     """The idempotency key that a step's code sees."""
-    call_key = delivery.lineage or delivery.idempotency_key
-    return "step-" + hashlib.sha256(f"{call_key}\n{step_id}".encode()).hexdigest()[:_HASH_DIGITS]
+    return "step-" + hashlib.sha256(f"{delivery.lineage}\n{step_id}".encode()).hexdigest()[:_HASH_DIGITS]
 
 
 def enclosing_ids(entry_id: str) -> Iterator[str]:

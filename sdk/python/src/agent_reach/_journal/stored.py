@@ -36,6 +36,12 @@ class StoredEntries:
             entry_id: entry for entry_id, entry in replayed.items() if replayed_ids.isdisjoint(enclosing_ids(entry_id))
         }
         """By id. Each is removed when the handler asks for it."""
+        successes = [entry for entry in self.to_replay.values() if state_of(entry) == "succeeded"]
+        self._last_success_id = max(successes, key=lambda entry: entry.order).id if successes else ""
+
+    def skipped_entry_id(self) -> str:
+        """The id of the replayed entry that succeeded last, if the handler has not asked for it. Otherwise empty."""
+        return self._last_success_id if self._last_success_id in self.to_replay else ""
 
     def guarded_calls_in(self, entry_id: str) -> Sequence[str]:
         """The ids of the guarded calls that are this entry, or are inside it."""

@@ -114,6 +114,7 @@ class MemoryCall:
             intent=self._prepared.skill_name,
             payload=pb.Json(text=self._prepared.payload_text),
             idempotency_key=self._key,
+            lineage=self._key,
             attempt=len(self.attempts) + 1,
             trace_id=self._trace_id,
             span_id=self._trace_id[:16],
