@@ -16,6 +16,7 @@ mod run_attempt;
 mod shared;
 mod shutdown;
 mod skills;
+pub mod testing;
 mod to_hub;
 mod waits;
 

@@ -16,7 +16,7 @@ mod team;
 mod telemetry;
 mod transport;
 
-pub use agent::{Agent, Ask, Connected, Context, Repertoire, Skill};
+pub use agent::{Agent, Ask, Connected, Context, Repertoire, Skill, testing};
 pub use call_options::Call;
 pub use client::Client;
 pub use config::{Config, Transport};

@@ -59,8 +59,7 @@ impl Context {
         let v1::Attempt { idempotency_key, lineage, .. } = &self.parts.delivery;
         let Some(step) = &self.step else { return idempotency_key };
         step.idempotency_key.get_or_init(|| {
-            let call = if lineage.is_empty() { idempotency_key } else { lineage };
-            let hash = Sha256::digest(format!("{call}\n{}", step.id));
+            let hash = Sha256::digest(format!("{lineage}\n{}", step.id));
             format!("step-{:032x}", u128::from_be_bytes(*hash.first_chunk().expect("it has 32 bytes")))
         })
     }

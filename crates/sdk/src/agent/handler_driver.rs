@@ -72,6 +72,7 @@ impl<'a> HandlerDriver<'a> {
             {
                 let mut state = journal.lock();
                 state.driver = None;
+                state.awaits_only_entries = false;
                 state.holds_back_steps = leaves_at_drain && draining.is_cancelled();
             }
             if let Poll::Ready(output) = handler.as_mut().poll(&mut Context::from_waker(&waker)) {
@@ -152,20 +153,21 @@ impl<'a> HandlerDriver<'a> {
 
     fn poll_unloading(
         &mut self,
-        state: &JournalState,
+        state: &mut JournalState,
         context: &mut Context<'_>,
         waker: &Waker,
     ) -> Poll<v1::Suspension> {
         let open = state.waits.open();
         let is_at_rest = state.is_durable && !state.is_over() && state.working_steps == 0 && open.commits == 0;
         let only_waits = is_at_rest && state.waits.all_only_wait();
+        // This driver holds two references itself. Any other is held by something that is no entry, such as a socket.
+        let awaits_only_entries = only_waits && Arc::strong_count(&self.relay) - 2 == state.waits.count_holding(waker);
+        state.awaits_only_entries = awaits_only_entries;
         let Some(suspend_after) = self.suspend_after.filter(|_| only_waits) else {
             self.idle_timer = None;
             let must_leave = state.holds_back_steps && (open.entries > 0 || state.waits.has_held_back_step());
             return if is_at_rest && must_leave { Poll::Ready(v1::Suspension::default()) } else { Poll::Pending };
         };
-        // This driver holds two references itself. Any other is held by something that is no entry, such as a socket.
-        let awaits_only_entries = Arc::strong_count(&self.relay) - 2 == state.waits.count_holding(waker);
         let is_draining = self.journal.held.draining.is_cancelled();
         if is_draining && !awaits_only_entries && state.holds_back_steps {
             return Poll::Ready(v1::Suspension::default());
@@ -183,7 +185,7 @@ impl<'a> HandlerDriver<'a> {
 /// The detail of an error by which a nested call knows that it has outlived its handler, and may go on by itself.
 pub const HANDLER_RETURNED: &str = "handler_returned";
 
-fn attempt_is_over(has_returned: bool) -> Error {
+pub fn attempt_is_over(has_returned: bool) -> Error {
     let what = if has_returned { "has returned" } else { "has been unloaded" };
     Code::Cancelled
         .error(format!("the handler {what}, so its context makes no more entries"))

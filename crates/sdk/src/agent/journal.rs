@@ -32,7 +32,7 @@ pub struct Journal {
 pub struct JournalState {
     pub waits: Waits,
     last_number: i64,
-    replay: Replay,
+    pub replay: Replay,
     /// How often each id has been used, by its text before the `#`.
     counts: HashMap<String, i32>,
     pub is_durable: bool,
@@ -44,6 +44,8 @@ pub struct JournalState {
     running_steps: HashMap<String, usize>,
     pub working_steps: usize,
     pub has_lent_slot: bool,
+    /// The handler only waits, and for nothing but its entries.
+    pub awaits_only_entries: bool,
     /// The agent drains, so no further step starts outside those that run.
     pub holds_back_steps: bool,
     /// Set once the attempt is over. Every entry then fails with it.

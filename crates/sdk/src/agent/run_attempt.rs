@@ -37,9 +37,10 @@ pub(super) async fn run_attempt(agent: Arc<SharedAgent>, mut delivery: v1::Attem
     };
 
     let handler = agent.skills.borrow().handler(&delivery.skill);
+    let mut skipped_entry_id = String::new();
     let result = match (permit, handler) {
         (Some(permit), Some(handler)) => {
-            run_handler(&agent, &handler, delivery, &payload.text, signals.cancel, permit).await
+            run_handler(&agent, &handler, delivery, &payload.text, signals.cancel, permit, &mut skipped_entry_id).await
         }
         (_, None) => Err(Failure::decline("the agent has no such skill")),
         (None, Some(_)) => Err(Failure::new("it was cancelled before it started")),
@@ -53,7 +54,7 @@ pub(super) async fn run_attempt(agent: Arc<SharedAgent>, mut delivery: v1::Attem
     // the new delivery would get this result.
     let mut table = agent.held.lock();
     if !signals.forget.is_cancelled() {
-        table.finish(v1::AttemptResult { attempt_id, outcome: Some(outcome) });
+        table.finish(v1::AttemptResult { attempt_id, outcome: Some(outcome), skipped_entry_id });
     }
 }
 
@@ -65,6 +66,7 @@ async fn run_handler(
     payload: &str,
     cancel: CancellationToken,
     permit: OwnedSemaphorePermit,
+    skipped_entry_id: &mut String,
 ) -> Result<String, Failure> {
     let mut replay = Replay::default();
     if delivery.has_journal {
@@ -103,6 +105,8 @@ async fn run_handler(
         Ok(Ok(result)) => result,
         Ok(Err(panic)) => Err(Failure::new(format!("the handler {panic}"))),
     };
+
+    context.journal().lock().replay.skipped_entry_id().unwrap_or_default().clone_into(skipped_entry_id);
 
     let label = outcome_label(&result, &context);
     let durations = agent.attempt_durations.with_label_values(&[skill.as_str(), label]);
