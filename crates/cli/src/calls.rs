@@ -41,7 +41,7 @@ pub struct Envelope {
     #[command(flatten)]
     route_args: RouteArgs,
     /// The idempotency key. Calls that share one have one outcome
-    #[arg(long)]
+    #[arg(long, value_parser = clap::builder::NonEmptyStringValueParser::new())]
     key: Option<String>,
     /// The longest silence of an attempt, such as 90s
     #[arg(long, value_name = "TIME", value_parser = duration)]

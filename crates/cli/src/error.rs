@@ -38,7 +38,7 @@ impl CliError {
         let exit_code = self.exit_code();
         match self {
             Self::AlreadyReported => {}
-            Self::Hub(error) => print_error(&error, &plain(&error.to_string()), output),
+            Self::Hub(error) => print_error(&error, &describe(&error), output),
             Self::Input(error) => print_error(&error, &describe_faults(&error), output),
             Self::Local(cause) => {
                 let message = format!("{cause:#}");
@@ -55,6 +55,14 @@ impl CliError {
             Self::Hub(error) if matches!(error.kind(), Code::InvalidArgument | Code::InvalidGraph) => EXIT_BAD_INPUT,
             Self::Hub(_) | Self::Local(_) | Self::AlreadyReported => EXIT_FAILED,
         }
+    }
+}
+
+/// The hub's error as a line of text, with the code of the error that a handler has let through.
+pub fn describe(error: &Error) -> String {
+    match error.detail("cause_code").as_str() {
+        Some(cause) if !cause.is_empty() => plain(&format!("{error} (caused by {cause})")),
+        _ => plain(&error.to_string()),
     }
 }
 

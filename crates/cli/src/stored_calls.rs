@@ -1,5 +1,6 @@
 //! `reach calls`: starting a call, and finding it again by its key.
 
+use clap::builder::NonEmptyStringValueParser;
 use reach_proto::{
     Json,
     json::{self, choice},
@@ -9,7 +10,7 @@ use reach_sdk::Client;
 
 use crate::{
     calls::Envelope,
-    error::CliResult,
+    error::{CliResult, describe},
     files::json_argument,
     terminal::{Output, between, print_json, print_lines, short, table},
 };
@@ -22,11 +23,11 @@ pub enum Action {
     Send {
         /// The call's key
         call: String,
-        /// The message
+        /// The message. A text needs JSON's quotes, as in '"hello"'
         #[arg(value_name = "JSON|@FILE", allow_negative_numbers = true)]
         data: String,
         /// The message's idempotency key. Of those that share one, only the first is kept
-        #[arg(long)]
+        #[arg(long, value_parser = NonEmptyStringValueParser::new())]
         key: Option<String>,
     },
     /// Print where a call stands, and its journal. With --json, the journal alone
@@ -46,6 +47,9 @@ pub async fn run(action: Action, client: &Client, output: Output) -> CliResult {
         Action::Start(envelope) => {
             let started = envelope.into_call(client)?.start().await?;
             output.show(&started, |call| vec![call.idempotency_key.clone()]);
+            if let Some(error) = started.error.filter(|_| output == Output::Text) {
+                eprintln!("A call with this key has ended already: {}", describe(&error));
+            }
         }
         Action::Send { call, data, key } => {
             let data = json_argument("the message", Some(&data))?;
@@ -79,11 +83,14 @@ async fn show(key: String, client: &Client, output: Output) -> CliResult {
 fn summary(call: &v1::CallResponse) -> Vec<String> {
     let state = choice("reach.v1.CallState", call.state);
     let mut lines = vec![format!("{}  {}  {state}", call.idempotency_key, call.skill)];
+    if call.skill.is_empty() && call.state() == v1::CallState::Cancelled {
+        lines.push("  No call had this key. One that comes with it is cancelled.".to_owned());
+    }
     if !call.reason.is_empty() {
         lines.push(format!("  {}", call.reason));
     }
     lines.extend(call.result.iter().map(|result| format!("  result: {}", short(&result.text, 200))));
-    lines.extend(call.error.iter().map(|error| format!("  {error}")));
+    lines.extend(call.error.iter().map(|error| format!("  {}", describe(error))));
     lines.extend(call.unreceived.iter().map(|data| format!("  not received: {}", short(&data.text, 200))));
     lines
 }

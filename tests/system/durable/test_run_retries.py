@@ -2,7 +2,7 @@
 
 import pytest
 
-from harness import Skill, wait_for
+from harness import Skill, refused, wait_for
 from system.durable.support import replayed
 from system.support import NO_RETRIES, asked, echo, get_request, node
 
@@ -27,7 +27,7 @@ def retry(lead, worker, reach, run_id):
 
 
 def source_of_step_keys(attempt):
-    return attempt.frame["lineage"] or attempt.key
+    return attempt.frame["lineage"]
 
 
 def test_a_retry_replays_and_keeps_the_keys_of_steps_and_a_fresh_one_starts_anew(lead, worker, join, run_id, retry):
@@ -54,6 +54,14 @@ def test_a_retry_replays_and_keeps_the_keys_of_steps_and_a_fresh_one_starts_anew
     assert [entry["result"] for entry in lead.journal(fourth.key)] == [bank.attempts[1].id, "third"]
     fourth.end(result="done")
     assert (lead.ended(run_id)["state"], len(bank.attempts)) == ("SUCCEEDED", 2)
+
+
+def test_a_fresh_retry_after_a_nested_calls_unknown_outcome_needs_force(lead, worker, run_id):
+    worker.started().fail(cause_code="OUTCOME_UNKNOWN")
+    assert lead.ended(run_id)["state"] == "FAILED"
+    assert "force" in refused("INVALID_ARGUMENT", lead.post, f"/v1/runs/{run_id}/retry", fresh=True).message
+    lead.post(f"/v1/runs/{run_id}/retry", fresh=True, force=True)
+    assert not worker.started(2).frame["has_journal"]
 
 
 def test_a_retry_that_changes_its_mind_diverges(worker, join, run_id, retry):

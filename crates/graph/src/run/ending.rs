@@ -145,7 +145,11 @@ impl Run {
 
     /// Makes whatever did not succeed in an ended run pending again. [`start`](Self::start) then runs it.
     pub fn retry(&mut self, Retry { force, fresh }: Retry, now: Micros) -> Result<(), Error> {
-        let unknown = self.node_ids_where(|node| node.error.as_ref().map(Error::kind) == Some(Code::OutcomeUnknown));
+        // A nested call's unknown outcome is replayed, unless the retry is fresh.
+        let would_repeat_unknown = |error: &Error| {
+            error.kind() == Code::OutcomeUnknown || (fresh && error.detail("cause_code") == "OUTCOME_UNKNOWN")
+        };
+        let unknown = self.node_ids_where(|node| node.error.as_ref().is_some_and(would_repeat_unknown));
         if !force && !unknown.is_empty() {
             let message = format!(
                 "the outcome of `{}` is unknown; find out whether the work was done, and retry with `force` to do it again",

@@ -72,6 +72,9 @@ pub fn take_reports(frame: &mut ConnectRequest, connection: &AgentConnection) ->
         reports.push((attempt_id.into(), Report::Lending(lending)));
     }
     for result in frame.results.drain(..) {
+        if !result.skipped_entry_id.is_empty() {
+            reports.push((result.attempt_id.as_str().into(), Report::Skipped(result.skipped_entry_id)));
+        }
         reports.push((result.attempt_id.into(), Report::Returned(checked_outcome(result.outcome, limits))));
     }
     reports

@@ -77,7 +77,7 @@ pub enum Phase {
     Queued(QueuePlace),
     Working,
     BackingOff,
-    /// It is open, and is only a row: it is suspended, at its gate, or in a backlog.
+    /// It is open, and is only a row: it is suspended, at its gate, in a back-off, or in a backlog.
     Unloaded,
     /// This other router has it.
     Remote(RouterId),
@@ -111,6 +111,8 @@ pub struct Attempt {
     /// After a restart, the agent gets until then to hand in a result that it has been holding.
     pub grace_until: Micros,
     pub lending: Lending,
+    /// How many of the call's retries were spent when it began.
+    pub earlier_retries: i32,
     /// Made at its first entry.
     pub requests: Option<Box<OpenRequests>>,
 }
@@ -262,7 +264,7 @@ impl Call {
         }
     }
 
-    /// Whether no work is under way for it, and it waits for neither a slot nor a retry.
+    /// Whether no work is under way for it, and it waits for neither a slot nor a retry that is soon due.
     pub fn only_waits(&self) -> bool {
         match self.phase {
             Phase::Unloaded => self.record.wake_at.is_some() && !self.record.is_in_backlog,
@@ -299,8 +301,18 @@ impl Call {
 }
 
 impl Attempt {
-    pub fn new(agent: AgentId, id: AttemptId, stage: AttemptStage, now: Micros) -> Self {
-        Self { agent, id, stage, silent_since: now, grace_until: Micros::ZERO, lending: Lending::None, requests: None }
+    /// The latest attempt of `record`.
+    pub fn new(agent: AgentId, record: &CallRecord, stage: AttemptStage, now: Micros) -> Self {
+        Self {
+            agent,
+            id: record.attempt_id.clone(),
+            stage,
+            silent_since: now,
+            grace_until: Micros::ZERO,
+            lending: Lending::None,
+            earlier_retries: record.retries,
+            requests: None,
+        }
     }
 
     pub fn only_waits(&self) -> bool {

@@ -73,9 +73,13 @@ impl Journal {
         self.deadlines.first().copied()
     }
 
-    /// The oldest open receive, and the oldest message that is there for it.
-    pub fn receive_with_message(&self) -> Option<(EntryNumber, EntryNumber)> {
-        Some((*self.open_receives.first()?, *self.unreceived.first()?))
+    /// The oldest first.
+    pub fn open_receives(&self) -> impl Iterator<Item = EntryNumber> {
+        self.open_receives.iter().copied()
+    }
+
+    pub fn oldest_unreceived(&self) -> Option<EntryNumber> {
+        self.unreceived.first().copied()
     }
 
     pub fn check_room_for_entry(&self) -> Result<(), Error> {

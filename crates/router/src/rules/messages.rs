@@ -64,6 +64,8 @@ pub enum Report {
     Progress(v1::Progress),
     Entry(EntryRequest),
     Lending(Lending),
+    /// The handler has ended without asking for this entry, which had succeeded last before it began.
+    Skipped(String),
     Returned(Outcome),
 }
 

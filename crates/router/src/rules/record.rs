@@ -109,6 +109,8 @@ pub struct CallRecord {
     pub parent_journal: Vec<u8>,
     /// It is unloaded, and waits for a slot.
     pub is_in_backlog: bool,
+    /// While it is in a backlog: since when no agent could take it, as far as its router has looked.
+    pub unserved_since: Option<Micros>,
 }
 
 /// What keeps a call that has not started. Each keeps it longer than the one before.
@@ -161,6 +163,11 @@ impl CallRecord {
     /// Whether a handler has made an entry for it.
     pub fn has_entries(&self) -> bool {
         self.journal.as_ref().is_some_and(|journal| !journal.skill.is_empty())
+    }
+
+    /// Whether a handler has made a step, a sleep, an ask or a receive for it.
+    pub fn is_durable(&self) -> bool {
+        self.journal.as_ref().is_some_and(|journal| journal.is_durable)
     }
 
     pub fn backlog(&self, team: &Team) -> BacklogId {

@@ -25,6 +25,7 @@
 //! | `Gated`, for a stored call   | its request is followed             | `Unloaded`                   | `gate_answers` |
 //! | `Unloaded`, at its gate      | its run is back, or the answer      | `Gated`, by the same request | `callers`      |
 //! | `Unloaded`, suspended        | `Wake`, or an entry ends            | `BackingOff`, then placed    | `waking`       |
+//! | `Unloaded`, in a back-off    | `Wake`                              | `BackingOff`, then placed    | `waking`       |
 //! | `Unloaded`, in a backlog     | `LeaveBacklog`                      | `BackingOff`, then placed    | `waking`       |
 //! | any open one                 | a cancel                            | `Ended`                      | `cancelling`   |
 //! | `Ended`, for a nested call   | `Submitted` by a new try            | as from `Free`, if it failed | `callers`      |
@@ -84,9 +85,11 @@ pub fn step(context: &mut Context, call: &mut Call, input: Input) {
 
 fn needs_journal(call: &Call, input: &Input) -> bool {
     match input {
-        Input::Attempt(_, id, AttemptNews::Reported(Report::Entry(_) | Report::Returned(Outcome::Suspended(_)))) => {
-            call.attempt.as_ref().is_some_and(|attempt| attempt.id == *id)
-        }
+        Input::Attempt(
+            _,
+            id,
+            AttemptNews::Reported(Report::Entry(_) | Report::Skipped(_) | Report::Returned(Outcome::Suspended(_))),
+        ) => call.attempt.as_ref().is_some_and(|attempt| attempt.id == *id),
         Input::Child(child) => nested::is_of_present_attempt(call, &child.submission),
         Input::Asked(waiter) if matches!(waiter.interest, Interest::Tell(_)) => {
             call.phase.is_open_here() || matches!(call.phase, Phase::Ended)

@@ -20,7 +20,7 @@ use crate::rules::{CallKey, CallRow, Cancel, EntryState, Interest};
 pub const PAUSE: Duration = Duration::from_millis(10);
 /// How often the endings are read without a wake-up, for those of routers that have died.
 const RE_READ: Duration = Duration::from_secs(3);
-/// A call whose router cannot be reached is told in a later round, so that it holds up no other.
+/// A call whose router cannot be reached is told in a later round.
 const TELLING_TIMEOUT: Duration = Duration::from_secs(5);
 const CALLS_AT_ONCE: usize = 256;
 

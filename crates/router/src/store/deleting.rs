@@ -52,7 +52,9 @@ impl Ledger {
     }
 
     async fn expired(&self) -> Result<Vec<Expired>, SqlError> {
-        let sql = "SELECT team, call_key, record, version FROM calls WHERE expires_at <= $1 LIMIT $2";
+        // A call expires after it has ended. So this keeps each row whose ending its parents are yet to be told of.
+        let sql = "SELECT team, call_key, record, version FROM calls WHERE expires_at <= $1
+            AND expires_at <= COALESCE((SELECT MIN(ended_at) FROM call_endings), $1) LIMIT $2";
         let expired = |row: &Row| {
             let (key, record) = key_and_record(row)?;
             Ok(Expired { key, record, version: row.get(3)? })

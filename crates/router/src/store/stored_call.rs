@@ -14,7 +14,7 @@ stored_as!(CallRecord => stored::CallRecord {
     retries, attempt_id, agent_id, epoch, router_id, created_at, deadline, not_before, finished_at, expires_at, error,
     round, approvals, submission_id, parent_key, connection, placement, handler_span_id, secret, submitted_by,
     parent_owner, wake_at, has_node_key, pending_approval, keeping, journal, try_id, paused_since, suspension_reason,
-    subscribers, parent_journal, is_in_backlog,
+    subscribers, parent_journal, is_in_backlog, unserved_since,
 });
 stored_as!(PendingApproval => stored::PendingApproval { req_id, request_key, approver });
 stored_as!(Subscriber => stored::Subscriber { parent_key, entry_key, try_id });

@@ -173,7 +173,7 @@ impl Agents {
                 Report::Returned(_) => agent.slots.set(&attempt, Some(call.clone()), SlotState::Returned),
                 Report::Lending(Lending::None) => agent.slots.set(&attempt, Some(call.clone()), SlotState::Working),
                 Report::Lending(_) => agent.slots.set(&attempt, Some(call.clone()), SlotState::Lent),
-                Report::Started | Report::Progress(_) | Report::Entry(_) => {}
+                Report::Started | Report::Progress(_) | Report::Entry(_) | Report::Skipped(_) => {}
             }
             out.queue_input(call, Input::Attempt(frame.agent.clone(), attempt, AttemptNews::Reported(report)));
         }

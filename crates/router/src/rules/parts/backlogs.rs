@@ -28,6 +28,10 @@ impl Backlogs {
         })
     }
 
+    pub fn has_rows(&self, id: &BacklogId) -> bool {
+        self.0.get(id).is_some_and(|backlog| backlog.has_rows)
+    }
+
     /// The backlogs that have rows, each with whether its part of the queue is half empty.
     pub fn with_rows(&self) -> impl Iterator<Item = (&BacklogId, bool)> {
         let runs_low = |own: &Backlog| own.queued_calls <= QUEUED_CALLS / 2 && own.queued_bytes <= QUEUED_BYTES / 2;

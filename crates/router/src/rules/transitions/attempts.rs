@@ -9,7 +9,7 @@ use reach_proto::{
     v1::{CallState, Delivery, Failure, call_event::Event},
 };
 
-use super::{delivery, ending, entry_requests, replies, retries, rows, suspending};
+use super::{delivery, ending, entry_requests, receiving, replies, retries, rows, suspending};
 use crate::rules::{
     AgentId, Lending, Outcome, Report,
     call::{Attempt, AttemptNews, AttemptStage, Call, Departure, Phase},
@@ -58,6 +58,7 @@ pub fn take_news(context: &mut Context, call: &mut Call, agent: &AgentId, id: &A
                 Report::Started | Report::Lending(_) => {}
                 Report::Entry(request) => entry_requests::take_request(context, call, request),
                 Report::Progress(progress) => replies::announce(context, call, || Event::Progress(progress.clone())),
+                Report::Skipped(entry_id) => entry_was_skipped(context, call, &entry_id),
                 Report::Returned(outcome) => handler_returned(context, call, agent, outcome),
             }
         }
@@ -75,7 +76,7 @@ pub fn adopt(context: &mut Context, call: &mut Call) {
         context.agents.occupy(&agent, &id, call, &context.directory);
     }
     let has_shut_down = context.directory.has_shut_down(&agent, call.record.epoch);
-    call.attempt = Some(Attempt { grace_until, ..Attempt::new(agent, id, AttemptStage::Sent, context.now) });
+    call.attempt = Some(Attempt { grace_until, ..Attempt::new(agent, &call.record, AttemptStage::Sent, context.now) });
     call.phase = Phase::Working;
     if is_agent_alive {
         move_to_present_stream(context, call);
@@ -107,6 +108,14 @@ fn move_to_present_stream(context: &mut Context, call: &mut Call) {
     }
     call.record.connection = connection;
     rows::store(context, call);
+}
+
+/// The handler has gone another way than before, because its code has changed or because it is not deterministic.
+fn entry_was_skipped(context: &Context, call: &mut Call, entry_id: &str) {
+    // Otherwise a failing handler whose steps have new names in each attempt would be retried for ever.
+    let earlier_retries = call.attempt.as_ref().map_or(0, |attempt| attempt.earlier_retries);
+    call.record.retries = call.record.retries.max(earlier_retries);
+    receiving::put_back_if_unseen(context, call, entry_id);
 }
 
 fn handler_returned(context: &mut Context, call: &mut Call, agent: &AgentId, outcome: Outcome) {

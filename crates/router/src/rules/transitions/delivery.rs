@@ -41,7 +41,11 @@ pub fn deliver(context: &mut Context, call: &mut Call) {
             intent: record.intent.clone(),
             context: record.attempt_context(&call.key).to_text(),
             has_journal: record.has_entries(),
-            lineage: record.lineage.clone(),
+            lineage: format!(
+                "{}/{}",
+                call.key.team,
+                if record.lineage.is_empty() { &*call.key.text } else { &record.lineage }
+            ),
             at_most_once: record.delivery == Delivery::AtMostOnce,
         };
         if attempt.stage == AttemptStage::Claimed {

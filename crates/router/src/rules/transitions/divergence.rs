@@ -36,10 +36,18 @@ pub fn diverged(earlier: &EntryRecord, submission: &Submission) -> Error {
     let (earlier_key, earlier_payload) =
         earlier.call.as_ref().map_or(("", ""), |call| (call.key.as_str(), call.payload_excerpt.as_str()));
     let payload = excerpt(submission);
-    let message = format!(
-        "an earlier attempt called `{skill}` with {earlier_payload}, and this one asks it for {payload} without repeating \
-        that call; put the model call, or whatever else differs between attempts, in a step, or give the call a key"
-    );
+    let message = if payload == earlier_payload && payload.len() < EXCERPT_BYTES {
+        format!(
+            "an earlier attempt called `{skill}` with {payload}, and this one does not repeat that call, although its payload \
+            is the same; keep the call's intent, its `to` and the name of the step around it as they were"
+        )
+    } else {
+        format!(
+            "an earlier attempt called `{skill}` with {earlier_payload}, and this one asks it for {payload} without repeating \
+            that call; put the model call, or whatever else differs between attempts, in a step, or give the call a key if \
+            both are meant to act"
+        )
+    };
     Code::Diverged.error(message).with("skill", skill).with("earlier_key", earlier_key)
 }
 

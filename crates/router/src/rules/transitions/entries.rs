@@ -171,14 +171,25 @@ pub fn end(
     state: EntryState,
     outcome: Option<Arc<EntryOutcome>>,
 ) {
+    if state == EntryState::Succeeded && call.journal().get(number).kind.makes_handler_durable() {
+        call.is_row_changed |= call.record.retries > 0;
+        call.record.restore_limits(context.now);
+    }
+    end_without_progress(context, call, number, state, outcome);
+}
+
+/// Like [`end`], but restores no retries, since the handler has been this far before.
+pub fn end_without_progress(
+    context: &Context,
+    call: &mut Call,
+    number: EntryNumber,
+    state: EntryState,
+    outcome: Option<Arc<EntryOutcome>>,
+) {
     let journal = call.journal_mut();
     journal.end(number, state, context.now);
     if let Some(following) = journal.followed.remove(&number) {
         journal.after_commit.push(Order::Leave(following.id));
-    }
-    if state == EntryState::Succeeded && journal.get(number).kind.makes_handler_durable() {
-        call.is_row_changed |= call.record.retries > 0;
-        call.record.restore_limits(context.now);
     }
     if call.record.state == CallState::Suspended {
         call.record.end_suspension(context.now);

@@ -114,7 +114,7 @@ fn take_row(context: &Context, call: &mut Call, CallRow { version, mut record, b
         record = CallRecord::default();
     }
     // Each step starts a default deadline again, and the row is not written for that.
-    if record.is_open() && record.journal.as_ref().is_some_and(|journal| journal.is_durable) {
+    if record.is_open() && record.is_durable() {
         record.restart_default_duration(context.now);
     }
     call.was_sent_here = record.placement.is_some();

@@ -173,8 +173,9 @@ fn send(context: &mut Context, parent: &mut Call, number: EntryNumber, request: 
     }
     entries::wait_for(parent, number, request.requester, Activity::Works);
     let order = Order::Call(entries::follow(context, parent, number), request.key, Arc::new(submission));
-    if is_guarded(parent.journal().get(number)) {
-        // Were it to start unrecorded, a later attempt could diverge from it unseen.
+    // The commit shows that no other router has replaced the attempt, and a later attempt can then not diverge from the call
+    // unseen. Where neither matters much, the call does not wait for it.
+    if parent.record.is_durable() || is_guarded(parent.journal().get(number)) {
         parent.journal_mut().after_commit.push(order);
     } else {
         context.out.effects.push(Effect::Order(order));

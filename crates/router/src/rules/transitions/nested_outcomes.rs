@@ -116,8 +116,12 @@ fn record(
     outcome: EntryOutcome,
     agents: Vec<Requester>,
 ) {
+    let outcome = match parent.journal().check_room_for_bytes(outcome.bytes()) {
+        Ok(()) => outcome,
+        Err(full) => EntryOutcome::of_error(full),
+    };
     let outcome = entries::end_with(context, parent, number, outcome);
-    let is_durable = parent.record.journal.as_ref().is_some_and(|journal| journal.is_durable);
+    let is_durable = parent.record.is_durable();
     for requester in agents {
         let kind = AnswerKind::Ended(number, Some(outcome.clone()));
         if is_durable {

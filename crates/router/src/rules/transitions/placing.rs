@@ -14,7 +14,7 @@ use super::{
     ending, handover, journal_rows, replies, rows,
 };
 use crate::rules::{
-    AgentId, JournalSummary, Keeping,
+    AgentId, CallRecord, JournalSummary, Keeping,
     call::{Attempt, AttemptStage, Call, Phase},
     context::Context,
 };
@@ -22,6 +22,8 @@ use crate::rules::{
 /// A queued call is looked at ten times within its `queue_timeout_ms`, but within these bounds.
 const SHORTEST_REVIEW_MS: i64 = 10;
 const LONGEST_REVIEW_MS: i64 = 3000;
+/// How long a stored call that fits no agent makes way for the rest of its backlog.
+const STEP_ASIDE: Micros = Micros::from_millis(30_000);
 
 /// Moves a call on that has no slot: to an agent, to another router, to its approver, or into the queue or a backlog.
 pub fn place(context: &mut Context, call: &mut Call) {
@@ -78,8 +80,10 @@ pub fn place(context: &mut Context, call: &mut Call) {
 
 /// Unloads a call until the older ones of its backlog have had their turn, or its `queue_timeout_ms` needs a look.
 pub fn join_backlog(context: &mut Context, call: &mut Call) {
+    let is_unserved = candidates::for_call(context, call).is_empty();
     let record = &mut call.record;
     record.is_in_backlog = true;
+    record.unserved_since = is_unserved.then(|| record.unserved_since.unwrap_or(context.now));
     record.pause_clock(context.now);
     let wake_at = record.queue_timeout_ms().map_or(Micros::MAX, |ms| context.now + Micros::from_millis(ms));
     rows::unload(context, call, wake_at);
@@ -149,20 +153,33 @@ pub fn review_wait(context: &mut Context, call: &mut Call) {
     let was_served = place.unserved_since.is_none();
     place.unserved_since = if is_served { None } else { place.unserved_since.or(Some(context.now)) };
     let reason = place.reason();
-    let timeout_ms = call.record.queue_timeout_ms().unwrap_or(i64::MAX);
-    let give_up_at = match (place.unserved_since, context.outages.joinable_since()) {
-        (Some(unserved), Some(joinable)) => unserved.max(joinable) + Micros::from_millis(timeout_ms),
-        _ => Micros::MAX,
-    };
+    let give_up_at = time_to_give_up(context, place.unserved_since, &call.record);
     if give_up_at <= context.now {
         ending::give_up(context, call, no_agent(call));
+        return;
+    }
+    let holds_up_others =
+        |(backlog, _): &(_, _)| context.backlogs.has_rows(backlog) && candidates::has_local_agent(context, backlog);
+    if !is_served && call.record.queue_timeout_ms().is_none() && place.backlog.as_ref().is_some_and(holds_up_others) {
+        call.is_from_backlog = false;
+        call.record.pause_clock(context.now);
+        rows::unload(context, call, context.now + STEP_ASIDE);
         return;
     }
     if is_served != was_served {
         replies::announce(context, call, || Event::Waiting(reason.clone()));
     }
+    let timeout_ms = call.record.queue_timeout_ms().unwrap_or(i64::MAX);
     let review_at = context.now + Micros::from_millis((timeout_ms / 10).clamp(SHORTEST_REVIEW_MS, LONGEST_REVIEW_MS));
     context.timers.set(call, review_at.min(give_up_at));
+}
+
+/// When a call's `queue_timeout_ms` is over. The time in which no agent could have joined does not count.
+pub fn time_to_give_up(context: &Context, unserved_since: Option<Micros>, record: &CallRecord) -> Micros {
+    match (unserved_since, context.outages.joinable_since(), record.queue_timeout_ms()) {
+        (Some(unserved), Some(joinable), Some(ms)) => unserved.max(joinable) + Micros::from_millis(ms),
+        _ => Micros::MAX,
+    }
 }
 
 /// Drops something that keeps agents from a call that nobody can take. Says whether there was anything to drop.
@@ -217,7 +234,7 @@ fn claim(context: &mut Context, call: &mut Call, agent: &AgentId) {
     context.agents.occupy(agent, &attempt_id, call, &context.directory);
     call.avoided = None;
     call.is_from_backlog = false;
-    call.attempt = Some(Attempt::new(agent.clone(), attempt_id, AttemptStage::Claimed, context.now));
+    call.attempt = Some(Attempt::new(agent.clone(), &call.record, AttemptStage::Claimed, context.now));
     rows::store(context, call);
 }
 

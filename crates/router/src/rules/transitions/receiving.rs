@@ -1,9 +1,9 @@
 //! The messages that are sent to a call, and the receives that take them: each once, and in order.
 
-use std::sync::Arc;
+use std::{collections::HashSet, sync::Arc};
 
 use reach_json::{Fingerprinter, clip};
-use reach_proto::{Code, Error, Json, internal::CallMessage, time::Micros};
+use reach_proto::{Code, Error, Json, ids::AttemptId, internal::CallMessage, time::Micros};
 
 use super::{
     entries::{self, Found},
@@ -97,7 +97,32 @@ pub fn receive(
 
 /// The handler has not been given what the receive took, and never will be. So a message goes back to its place.
 pub fn abandon(context: &Context, call: &mut Call, number: EntryNumber) {
-    let try_id = call.record.try_id.clone();
+    cancel(context, call, number, call.record.try_id.clone());
+    hand_out_messages(context, call);
+}
+
+/// Takes a message back from a receive that took it between two attempts, and that the new code does not have.
+pub fn put_back_if_unseen(context: &Context, call: &mut Call, entry_id: &str) {
+    let Some(number) = call.journal().find(entry_id) else { return };
+    let receive = call.journal().get(number);
+    if receive.message.is_some() && receive.unheard_after_attempts == Some(call.record.attempts - 1) {
+        cancel(context, call, number, AttemptId::default());
+    }
+}
+
+/// Leaves a call that is being suspended only the receives that its handler awaits. Any other is of earlier code.
+pub fn keep_only_awaited(context: &Context, call: &mut Call, awaited_ids: &[String]) {
+    let journal = call.journal();
+    let awaited: HashSet<_> = awaited_ids.iter().filter_map(|id| journal.find(id)).collect();
+    let others: Vec<_> = journal.open_receives().filter(|number| !awaited.contains(number)).collect();
+    for number in others {
+        cancel(context, call, number, AttemptId::default());
+    }
+    hand_out_messages(context, call);
+}
+
+/// Ends a receive without a message. It stays so for the try `try_id`, and any other makes it afresh.
+fn cancel(context: &Context, call: &mut Call, number: EntryNumber, try_id: AttemptId) {
     let journal = call.journal_mut();
     if let Some(message) = journal.get(number).message {
         journal.change(message as EntryNumber, |message| message.state = EntryState::Open);
@@ -108,21 +133,37 @@ pub fn abandon(context: &Context, call: &mut Call, number: EntryNumber) {
         receive.try_id = try_id;
     });
     entries::end(context, call, number, EntryState::Cancelled, None);
-    hand_out_messages(context, call);
 }
 
 fn hand_out_messages(context: &Context, call: &mut Call) {
-    while let Some((receive, message)) = call.journal().receive_with_message() {
-        let is_heard = call.requests_mut().is_some_and(|requests| !requests.of(receive).is_empty());
-        let unheard_after_attempts = (!is_heard).then_some(call.record.attempts);
-        let journal = call.journal_mut();
-        let bytes = journal.get(message).bytes;
-        journal.end(message, EntryState::Succeeded, context.now);
-        journal.change(receive, |entry| {
-            entry.message = Some(message as i64);
-            entry.bytes = bytes;
-            entry.unheard_after_attempts = unheard_after_attempts;
-        });
+    while let Some(message) = call.journal().oldest_unreceived() {
+        // A running handler may never ask for a receive that an earlier attempt has left open.
+        let may_take = |receive: &EntryNumber| call.attempt.is_none() || is_heard(call, *receive);
+        let Some(receive) = call.journal().open_receives().find(may_take) else { return };
+        hand_over(context, call, receive, message);
+    }
+}
+
+fn hand_over(context: &Context, call: &mut Call, receive: EntryNumber, message: EntryNumber) {
+    let unheard_after_attempts = (!is_heard(call, receive)).then_some(call.record.attempts);
+    let journal = call.journal_mut();
+    let bytes = journal.get(message).bytes;
+    let was_put_back = journal.get(message).finished_at.is_some();
+    journal.end(message, EntryState::Succeeded, context.now);
+    journal.change(receive, |entry| {
+        entry.message = Some(message as i64);
+        entry.bytes = bytes;
+        entry.unheard_after_attempts = unheard_after_attempts;
+    });
+    if was_put_back {
+        entries::end_without_progress(context, call, receive, EntryState::Succeeded, None);
+    } else {
         entries::end(context, call, receive, EntryState::Succeeded, None);
     }
+}
+
+/// Whether the present attempt waits for a receive.
+fn is_heard(call: &Call, receive: EntryNumber) -> bool {
+    let requests = call.attempt.as_ref().and_then(|attempt| attempt.requests.as_ref());
+    requests.is_some_and(|requests| !requests.of(receive).is_empty())
 }

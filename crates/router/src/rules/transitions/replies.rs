@@ -49,11 +49,26 @@ pub fn waiting_reason(context: &Context, call: &Call) -> Option<String> {
         _ if context.directory.catalogue(&call.key.team).pool(skill).is_none() => {
             Some(format!("no agent offers `{skill}` any more; start one that does, or cancel the call"))
         }
+        _ if let Some(fault) = schema_fault(context, call) => Some(format!(
+            "its payload no longer fits the schema of `{skill}`: {fault}; start an agent that takes it, or cancel the call"
+        )),
         Phase::Queued(place) => Some(place.reason()),
         _ if record.state == CallState::Suspended => Some(record.suspension_reason.clone()),
         _ if record.is_in_backlog => Some(format!("older calls of `{skill}` are waiting for a slot")),
+        _ if record.not_before > context.now => Some(format!("attempt {} will be retried", record.attempts)),
         _ => None,
     }
+}
+
+/// Why the call's payload fits no agent that is online, if that is so.
+fn schema_fault(context: &Context, call: &Call) -> Option<String> {
+    let offers = &context.directory.catalogue(&call.key.team).pool(&call.record.skill)?.offers;
+    let mut payload = call.payload.clone();
+    let mut fault = None;
+    for offer in offers.iter().filter(|offer| offer.online) {
+        fault = Some(payload.for_skill(&offer.skill).err()?.to_string());
+    }
+    fault
 }
 
 /// Tells those who follow the call's events.

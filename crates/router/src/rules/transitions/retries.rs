@@ -30,6 +30,8 @@ use crate::rules::{
 const DEFAULT_MAX_RETRIES: i32 = 3;
 const DEFAULT_BACK_OFF_MS: i64 = 500;
 const MAX_BACK_OFF_MS: f64 = 60_000.0;
+/// A stored call spends a longer back-off as a row, since no limit on waiting calls covers it.
+const LONGEST_BACK_OFF_IN_MEMORY: Micros = Micros::from_millis(100);
 
 /// A handler has failed in a way that is not permanent.
 pub fn handler_failed(context: &mut Context, call: &mut Call, error: Error) {
@@ -136,7 +138,11 @@ fn start_again(context: &mut Context, call: &mut Call, back_off: Micros, reason:
     call.record.resume_clock(context.now);
     call.record.not_before = context.now + back_off;
     call.record.state = CallState::Waiting;
-    rows::store(context, call);
+    if call.record.keeping == Keeping::Always && back_off > LONGEST_BACK_OFF_IN_MEMORY {
+        rows::unload(context, call, call.record.not_before.min(call.record.deadline.unwrap_or(Micros::MAX)));
+    } else {
+        rows::store(context, call);
+    }
 }
 
 /// Spends a retry, if there is one, and gives the wait before it.

@@ -22,6 +22,7 @@ pub fn store(context: &mut Context, call: &mut Call) {
 pub fn store_for(context: &mut Context, call: &mut Call, router: RouterId) {
     call.record.wake_at = None;
     call.record.is_in_backlog = false;
+    call.record.unserved_since = None;
     write(context, call, router);
 }
 

@@ -6,7 +6,7 @@ use reach_proto::{
     v1::{CallState, Delivery, call_event::Event},
 };
 
-use super::{delivery, ending, entries, replies, rows};
+use super::{delivery, ending, entries, receiving, replies, rows};
 use crate::rules::{EntryKind, EntryRecord, EntryState, Keeping, Lending, call::Call, context::Context};
 
 /// Brings a working call's slot, deadline and timer in line with what its handler waits for.
@@ -34,12 +34,16 @@ pub fn suspend(context: &mut Context, call: &mut Call, entry_ids: &[String]) {
         ending::fail(context, call, Code::OutcomeUnknown.error(message));
         return;
     }
+    if !entry_ids.is_empty() {
+        receiving::keep_only_awaited(context, call, entry_ids);
+    }
     entries::end_overdue(context, call);
     call.record.keeping = Keeping::Always;
     let journal = call.journal();
     let open_entry = |id: &String| journal.find(id).map(|number| journal.get(number)).filter(|entry| is_a_wait(entry));
     let awaited: Option<Vec<_>> = entry_ids.iter().map(open_entry).collect();
-    let Some(awaited) = awaited.filter(|awaited| !awaited.is_empty()) else {
+    let has_message_to_take = journal.open_receives().next().is_some() && journal.oldest_unreceived().is_some();
+    let Some(awaited) = awaited.filter(|awaited| !awaited.is_empty() && !has_message_to_take) else {
         call.record.end_suspension(context.now);
         rows::store(context, call);
         return;

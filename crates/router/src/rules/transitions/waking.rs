@@ -15,14 +15,20 @@ pub fn wake(context: &mut Context, call: &mut Call) {
         call.record.end_suspension(context.now);
         rows::store(context, call);
     } else if !call.record.is_in_backlog {
-        // A node's call has waited at its gate for a run that has not come back. It is loaded only to be given up.
+        // Its back-off is over. Or it is a node's call that has waited at its gate for a run that has not come back, and
+        // is loaded only to be given up.
         call.record.pending_approval = None;
         rows::store(context, call);
-    } else if candidates::for_call(context, call).is_empty() {
+    } else if has_waited_too_long(context, call) {
         ending::give_up(context, call, placing::no_agent(call));
     } else {
         placing::join_backlog(context, call);
     }
+}
+
+fn has_waited_too_long(context: &Context, call: &mut Call) -> bool {
+    let give_up_at = placing::time_to_give_up(context, call.record.unserved_since, &call.record);
+    give_up_at <= context.now && candidates::for_call(context, call).is_empty()
 }
 
 pub fn leave_backlog(context: &mut Context, call: &mut Call) {
