@@ -43,6 +43,11 @@ def attempt(*ops):
     return {"op": "try", "ops": ops}
 
 
+def if_file(name, *ops):
+    """Does `ops` only while the agent's folder has this file. So a test can change a handler between attempts."""
+    return attempt({"op": "fail", "kind": "plain", "message": "no such file", "unless": name}, *ops)
+
+
 def together(*ops):
     """The operation `all`."""
     return {"op": "all", "ops": ops}

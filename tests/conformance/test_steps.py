@@ -10,8 +10,8 @@ from system.support import MIB, NO_RETRIES, asked, echo, fail, names_all, node, 
 from system.support import hold as holding
 
 
-def step_key(source, step_id):
-    return "step-" + hashlib.sha256(f"{source}\n{step_id}".encode()).hexdigest()[:32]
+def step_key(lineage, step_id):
+    return "step-" + hashlib.sha256(f"{lineage}\n{step_id}".encode()).hexdigest()[:32]
 
 
 def test_after_a_crash_every_entry_is_replayed_and_only_the_unfinished_step_runs_again(agent, start, lead, join):
@@ -38,10 +38,15 @@ def test_after_a_crash_every_entry_is_replayed_and_only_the_unfinished_step_runs
 
 
 @only_on("grpc")
-def test_entries_are_named_and_counted_as_the_protocol_says_and_each_step_has_its_own_key(agent, lead):
+def test_entries_are_named_and_counted_as_the_protocol_says_and_each_step_has_its_own_key(start, lead, join):
+    # Only a delivery shows the call's lineage, so another agent gets the first.
+    old = join("old", {"script": holding})
     look = receive(timeout_ms=0)
     outer = step("outer", step("a"), sleep(1), look, step("inner", step("a")))
     script = Script(lead, step("a"), sleep(1), look, step("50%/#财"), outer, step("a"), sleep(1), look)
+    lineage = old.started().frame["lineage"]
+    old.leave()
+    agent = start().connected()
     script.values()
     inside = ["step:a#0", "sleep#0", "receive#0", "step:inner#0", "step:inner#0/step:a#0"]
     before = ["step:a#0", "sleep#0", "receive#0", "step:50%25%2F%23财#0", "step:outer#0"]
@@ -50,7 +55,7 @@ def test_entries_are_named_and_counted_as_the_protocol_says_and_each_step_has_it
     assert sorted(journal) == sorted(ids)
     assert journal["step:50%25%2F%23财#0"]["name"] == "50%/#财"
     steps = [each for each in ids if journal[each]["kind"] == "step"]
-    assert pluck(agent.events("step"), "key") == [step_key("k", each) for each in steps]
+    assert pluck(agent.events("step"), "key") == [step_key(lineage, each) for each in steps]
 
 
 @only_on("http+ws")
