@@ -3,7 +3,7 @@
 import pytest
 
 from harness import refused, stays
-from system.durable.support import after, begin, crash, finish, on_sqlite, suspend
+from system.durable.support import after, begin, crash, error_of, finish, on_sqlite, suspend
 from system.support import MIB, asked, at_once, cancel, get_call, hold, on_both_stores, pluck, retries
 
 
@@ -98,6 +98,34 @@ def test_an_abandoned_receive_takes_no_message_and_puts_back_one_that_it_had(lea
     assert take(attempt, 2) == "first"
     assert get_call(lead, "k")["unreceived"] == []
     assert cancel(lead, "k")["unreceived"] == ["second", "third"]
+
+
+def test_a_message_that_each_attempt_takes_and_puts_back_restores_no_retries(lead, worker):
+    def take_and_put_back(attempt):
+        assert attempt.receive().ended()["result"] == "poison"
+        attempt.enter("receive#0", abandon=True).ended()
+        return attempt
+
+    attempt = begin(lead, worker, retry_policy=retries(2))
+    lead.send_to_call("k", "poison")
+    for _ in range(2):
+        attempt = crash(take_and_put_back(attempt))
+    take_and_put_back(attempt).fail()
+    assert (error_of(lead, "k"), len(worker.attempts)) == ("HANDLER_FAILED", 3)
+    assert get_call(lead, "k")["unreceived"] == ["poison"]
+
+
+@pytest.mark.parametrize("ending", ["fail", "suspend"])
+def test_a_message_goes_to_the_running_attempt_s_receive_and_not_to_one_left_open_before(lead, worker, ending):
+    first = begin(lead, worker, retry_policy=retries(1))
+    first.enter("step:old#0/receive#0", receive={}).only_waits()
+    getattr(first, ending)()
+    second = after(first)
+    entry = second.enter("step:new#0/receive#0", receive={})
+    entry.only_waits()
+    lead.send_to_call("k", "hello")
+    assert entry.ended()["result"] == "hello"
+    assert finish(lead, second)["unreceived"] == []
 
 
 def test_a_message_does_not_wake_a_call_that_waits_for_something_else(lead, worker):

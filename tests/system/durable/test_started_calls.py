@@ -1,9 +1,11 @@
 """A started call is stored when it is accepted, and needs no caller."""
 
+import time
+
 import pytest
 
-from harness import Skill, background, refused, stays, wait_for
-from system.durable.support import begin, error_of, finish, on_sqlite, suspend, wait_for_state
+from harness import RawAgent, Skill, background, refused, stays, wait_for
+from system.durable.support import after, begin, error_of, finish, on_sqlite, suspend, wait_for_state
 from system.support import (
     asked,
     at_once,
@@ -18,6 +20,7 @@ from system.support import (
     outcome,
     pluck,
     resending,
+    retries,
 )
 
 SETTINGS = {"max_waiting_calls": 20}
@@ -112,6 +115,34 @@ def test_started_calls_that_have_not_begun_survive_a_crash_of_the_hub(hub, lead,
     for skill in ["echo", "loop", "refund"]:
         assert lead.call_ended(skill)["result"] == {"for": skill}
     assert len(lead.get("/v1/requests")["requests"]) == 1
+
+
+@on_both_stores()
+@pytest.mark.parametrize("hub_crashes", [False, True])
+def test_a_started_call_is_retried_after_a_long_back_off_unless_it_is_cancelled(hub, lead, worker, hub_crashes):
+    cancelled = begin(lead, worker, "cancelled", retry_policy=retries(1, base_ms=20_000))
+    retried = begin(lead, worker, "retried", retry_policy=retries(1, base_ms=4000))
+    failed_at = time.monotonic()
+    for attempt in [cancelled, retried]:
+        attempt.fail()
+        wait_for_state(lead, attempt.key, "waiting")
+    if hub_crashes:
+        hub.restart()
+
+    assert resending(cancel, lead, "cancelled")["state"] == "cancelled"
+    second = after(retried)
+    # Jitter may shorten the back-off.
+    assert second.started_at - failed_at >= 2
+    assert finish(lead, second)["attempts"] == 2
+    assert (error_of(lead, "cancelled"), len(worker.attempts)) == ("CANCELLED", 3)
+
+
+def test_two_teams_that_use_one_key_get_different_lineages(hub, lead, worker, own):
+    stranger = hub.client(team=f"{lead.team}-other")
+    theirs = begin(stranger, own(RawAgent(stranger, "w", {"loop": hold})))
+    ours = begin(lead, worker)
+    assert ours.key == theirs.key
+    assert "" != ours.frame["lineage"] != theirs.frame["lineage"] != ""
 
 
 @pytest.mark.parametrize("count", [30, pytest.param(1100, marks=pytest.mark.slow)])
