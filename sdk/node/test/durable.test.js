@@ -93,6 +93,21 @@ onEachTransport((team) => {
     }
   });
 
+  test("a misused step fails its call with no retry", async (t) => {
+    const { lead, join } = team(t);
+    const misuses = {
+      "needs a function": (step) => step("model", Promise.resolve()),
+      "is unfinished": (step) => Promise.all([step("same", Date.now), step("same", Date.now)]),
+      "1 to 256 bytes": (step) => step("outer", () => step("", Date.now)),
+      "did you mean": (step) => step("model", Date.now, { return: z.number() }),
+    };
+    await join({ misuse: ({ fault }, { step }) => misuses[fault](step) });
+    for (const fault of Object.keys(misuses)) {
+      await assert.rejects(lead.call("misuse", { fault }, { idempotencyKey: fault, ...QUICK_RETRY }), RegExp(fault));
+      assert.equal((await lead.getCall(fault)).attempts, 1);
+    }
+  });
+
   test("bad input is named, and harms neither the stream nor the journal", async (t) => {
     const { lead, join } = team(t);
     const huge = "x".repeat(40 << 20);

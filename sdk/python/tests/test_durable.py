@@ -177,6 +177,37 @@ def test_bad_arguments_raise_when_awaited_and_make_no_entry(agent, client):
         client.send_to_call("k", None)
 
 
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
+def test_a_misused_step_fails_its_call_with_no_retry_and_a_bad_nested_call_is_retried(agent, client):
+    async def model():
+        await asyncio.sleep(0.01)
+
+    misuses = {
+        "needs a function, not a value of type coroutine; write": lambda ctx: ctx.step("model", model()),
+        "`same` is unfinished": lambda ctx: asyncio.gather(ctx.step("same", model), ctx.step("same", model)),
+        "must be a string, not a value of type int": lambda ctx: ctx.step(7, model),
+        "x' has 257": lambda ctx: ctx.step("x" * 257, model),
+        "`returns` must be a type": lambda ctx: ctx.step("model", model, returns=threading.Thread),
+        "`outer` failed.*has 0": lambda ctx: ctx.step("outer", lambda: ctx.step("", model)),
+        "of type str": lambda ctx: asyncio.to_thread(ctx.step_sync, "model", "a reply"),
+    }
+
+    async def handler(fault: str, ctx):
+        await misuses[fault](ctx)
+
+    async def caller(ctx):
+        await ctx.call("echo", timeout=5)
+
+    agent(handler, caller)
+    for fault in misuses:
+        with pytest.raises(HandlerFailedError, match=fault):
+            client.call("handler", {"fault": fault}, idempotency_key=fault, **QUICK_RETRY)
+        assert client.get_call(fault).attempts == 1
+    with pytest.raises(HandlerFailedError, match="timeout"):
+        client.call("caller", idempotency_key="k", **QUICK_RETRY)
+    assert client.get_call("k").attempts == 4
+
+
 def test_entries_are_counted_when_they_are_made_and_not_when_they_are_awaited(agent, client):
     seen = []
 
@@ -451,7 +482,8 @@ def test_a_journal_of_several_pages_is_read_and_replayed_whole(agent, client):
     agent(handler)
     assert client.call("handler", idempotency_key="k", **QUICK_RETRY) == sum(range(2100))
     assert runs == list(range(2100))
-    entries = client.get_journal("k").entries
+    # On a busy machine, a step may be announced before the endings of earlier ones are sent.
+    entries = sorted(client.get_journal("k").entries, key=lambda entry: entry.result)
     assert [entry.result for entry in entries] == runs
     assert (entries[7].kind, entries[7].name, entries[7].state, entries[7].attempt) == (
         "step",

@@ -26,7 +26,12 @@ export const MAX_STEP_NAME_BYTES = 256;
 const ANNOUNCE_AFTER_MS = 100;
 
 export async function step(journal: Journal, name: string, code: () => unknown, options: StepOptions) {
-  checkStep(name, code, options);
+  try {
+    checkStep(name, code, options);
+  } catch (misuse) {
+    // Another attempt would run the same code.
+    noteRefusal(misuse);
+  }
   const result = await new Step(journal, name, code).make(options.signal);
   if (!options.returns) return result;
   const parsed = await options.returns["~standard"].validate(result);

@@ -191,15 +191,16 @@ class Context:
     # in which tasks are run. With no `waiter`, the entry waits on the loop that awaits it.
 
     def _step(self, name: str, function: Callable[[], Any], returns: Any, waiter: Waiter | None) -> Pending[Any]:
-        if not isinstance(name, str):
-            raise InvalidArgumentError(f"a step's name must be a string, not {name!r:.40}")
-        if not callable(function):
-            raise InvalidArgumentError(
-                f"the step `{name}` needs a function, not {function!r:.40}; write `lambda: work()` for `work()`"
-            )
-        result_type = None if returns is None else result_type_of(returns)
         journal = self._attempt.journal_if_any or self._attempt.journal()
-        step = journal.current_scope().new_entry("step", ids.step_stem(name), name)
+        try:
+            _check_step(name, function)
+            stem = ids.step_stem(name)
+            result_type = None if returns is None else result_type_of(returns)
+        except InvalidArgumentError as misuse:
+            # Another attempt would run the same code.
+            journal.final_errors.add(misuse)
+            raise
+        step = journal.current_scope().new_entry("step", stem, name)
         return run_step(journal, step, function, result_type, waiter)
 
     def _sleep(self, duration: float | timedelta, waiter: Waiter | None) -> Pending[None]:
@@ -242,6 +243,16 @@ class Context:
         journal = self._attempt.journal()
         entry = journal.current_scope().new_entry("call", ids.call_stem(call), id_suffix=ids.call_suffix(call))
         return run_call(journal, entry, pb.EntryRequest(call=call), self._delivery, waiter)
+
+
+def _check_step(name: object, function: object) -> None:
+    if not isinstance(name, str):
+        raise InvalidArgumentError(f"a step's name must be a string, not a value of type {type(name).__name__}")
+    if not callable(function):
+        raise InvalidArgumentError(
+            f"the step `{name}` needs a function, not a value of type {type(function).__name__}; "
+            "write `lambda: work()` for `work()`"
+        )
 
 
 async def _raise(error: Exception) -> NoReturn:

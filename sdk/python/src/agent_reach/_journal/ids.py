@@ -4,6 +4,7 @@ import decimal
 import functools
 import hashlib
 import json
+import reprlib
 from collections.abc import Iterator
 
 from .. import _json
@@ -23,9 +24,11 @@ RECEIVE_STEM = "receive"
 def step_stem(name: str) -> str:
     size_bytes = len(_json.utf8(name))
     if not 0 < size_bytes <= _MAX_NAME_BYTES:
-        raise InvalidArgumentError(f"a step's name has 1 to {_MAX_NAME_BYTES} bytes, and {name!r:.40} has {size_bytes}")
+        raise InvalidArgumentError(
+            f"a step's name has 1 to {_MAX_NAME_BYTES} bytes, and {reprlib.repr(name)} has {size_bytes}"
+        )
     if _json.utf8(name).decode() != name:
-        raise InvalidArgumentError(f"a step's name must be valid Unicode, not {name!r:.40}")
+        raise InvalidArgumentError(f"a step's name must be valid Unicode, not {reprlib.repr(name)}")
     return "step:" + name.replace("%", "%25").replace("/", "%2F").replace("#", "%23")
 
 

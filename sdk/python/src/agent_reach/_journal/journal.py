@@ -88,7 +88,7 @@ class Journal:
         A new step that has nothing to wait for is also marked as started, and then has its `started_at`.
         """
         if entry.scope.step is not None and len(entry.id.encode()) > MAX_ID_BYTES:
-            raise InvalidArgumentError(f"steps are nested too deep: an entry's id has at most {MAX_ID_BYTES} bytes")
+            raise self._misuse(f"steps are nested too deep: an entry's id has at most {MAX_ID_BYTES} bytes")
         with self._lock:
             self.raise_if_stopped()
             entry.waiter = waiter or self._loop_waiters.get(asyncio.get_running_loop()) or self._new_loop_waiter()
@@ -183,6 +183,12 @@ class Journal:
         if not is_temporary(refusal):
             self.final_errors.add(refusal)
 
+    def _misuse(self, message: str) -> InvalidArgumentError:
+        """Makes an error that is final, because another attempt would run the same code."""
+        error = InvalidArgumentError(message)
+        self.final_errors.add(error)
+        return error
+
     # For the host
 
     def activity(self) -> Activity:
@@ -262,7 +268,10 @@ class Journal:
         scope = entry.scope
         if entry.kind == "step":
             if entry.name in scope.unfinished_steps:
-                raise _same_name_error(entry.name)
+                raise self._misuse(
+                    f"another step named `{entry.name}` is unfinished; "
+                    f'put what differs between them into the name, as in f"{entry.name} {{item}}"'
+                )
             scope.unfinished_steps.add(entry.name)
             self._open_steps[entry.id] = entry
         else:
@@ -359,13 +368,6 @@ class Journal:
         for entry in (*self._open_steps.values(), *self._open_waits.values()):
             if entry.signal is not None:
                 entry.waiter.wake(entry.signal)
-
-
-def _same_name_error(name: str) -> InvalidArgumentError:
-    return InvalidArgumentError(
-        f"another step named `{name}` is unfinished; "
-        f'put what differs between them into the name, as in f"{name} {{item}}"'
-    )
 
 
 def _never_ends(entry: Entry, outcome: pb.JournalEntry) -> bool:
