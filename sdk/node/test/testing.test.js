@@ -147,3 +147,10 @@ test("what a test has left out is named, even if the handler catches everything"
   );
   await assert.rejects(run(echo, {}, { crash_everywhere: true }), /did you mean `crashEverywhere`/);
 });
+
+test("a step's result may be nested as deep as a hub allows", async () => {
+  const tree = (levels) => (levels === 1 ? {} : [tree(levels - 1)]);
+  const nest = async ({ levels }, { step }) => (await step("tree", () => tree(levels))).length;
+  assert.equal((await run(nest, { levels: 100 })).result, 1);
+  await assert.rejects(run(nest, { levels: 101 }), { name: "PermanentError", message: /`tree`.*more than 100 levels/ });
+});

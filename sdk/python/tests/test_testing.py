@@ -182,6 +182,18 @@ def test_the_handler_s_own_failure_is_raised():
         testing.run(failing, messages=[None])
 
 
+def test_a_step_s_result_may_be_nested_as_deep_as_a_hub_allows():
+    async def nest(levels: int, ctx):
+        value = {}
+        for _ in range(levels - 1):
+            value = [value]
+        return await ctx.step("tree", lambda: value) == value
+
+    assert testing.run(nest, {"levels": 100}).result
+    with pytest.raises(PermanentError, match=r"`tree`.*more than 100 levels"):
+        testing.run(nest, {"levels": 101})
+
+
 def test_time_passes_only_when_nothing_else_can_happen():
     async def race(*entries):
         tasks = [asyncio.create_task(entry) for entry in entries]

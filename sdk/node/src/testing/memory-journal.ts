@@ -1,10 +1,13 @@
 /** One call's journal in memory, with the hub's rules for what is replayed. Its clock moves only when it is told to. */
-import { DivergedError, ReachError } from "../errors.js";
+import { DivergedError, LimitExceededError, ReachError } from "../errors.js";
 import type { EntryAction, OutgoingRequest, StoredEntries } from "../journal/host.js";
 import { canonicalJson, parseJson } from "../json.js";
 import type { Checked } from "../messages/check.js";
 import { fromJson } from "../messages/encoding.js";
 import type * as v1 from "../protos.js";
+
+/** The hub's default. */
+const MAX_JSON_DEPTH = 100;
 
 /** What the entries of a call lead to. */
 export interface Surroundings {
@@ -122,7 +125,7 @@ export class MemoryJournal {
     if (ask) void this.#endWhenDone(row, async () => ({ request: await this.surroundings.ask(ask) }));
     if (!stepEnded) return;
     const { result, error } = stepEnded;
-    if (result) return this.#end(row, { result: parseJson(result.text) });
+    if (result) return this.#end(row, endingOfStep(parseJson(result.text)));
     this.#end(row, {
       error: { code: error!.code!, message: error!.message!, details: parseJson(error!.details!.text) },
     });
@@ -210,6 +213,17 @@ export class MemoryJournal {
 export function divergenceText(skill: string, earlierPayload?: string, laterPayload?: string): string {
   const payloads = `first with ${earlierPayload}, and then with ${laterPayload}`;
   return `the call to \`${skill}\` diverges: it was made ${payloads}; put what decides its payload in a step`;
+}
+
+function endingOfStep(result: v1.Json): Partial<v1.JournalEntry> {
+  if (!isDeeperThan(result, MAX_JSON_DEPTH)) return { result };
+  const message = `it is nested more than ${MAX_JSON_DEPTH} levels deep`;
+  return { error: { code: LimitExceededError.code, message, details: {} } };
+}
+
+function isDeeperThan(value: unknown, levels: number): boolean {
+  if (typeof value !== "object" || value === null) return false;
+  return levels === 0 || Object.values(value).some((member) => isDeeperThan(member, levels - 1));
 }
 
 function kindOf({ stepEnded, call, ask, receive }: EntryAction): v1.EntryKind {

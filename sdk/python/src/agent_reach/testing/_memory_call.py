@@ -15,7 +15,15 @@ from .._journal.host import OutcomeCallback
 from .._keys import new_key
 from .._messages.to_python import json_value
 from .._runner import UserCodeRunner
-from ..errors import Decline, HandlerFailedError, InvalidArgumentError, NoRouteError, PermanentError, ReachError
+from ..errors import (
+    Decline,
+    HandlerFailedError,
+    InvalidArgumentError,
+    LimitExceededError,
+    NoRouteError,
+    PermanentError,
+    ReachError,
+)
 from . import _answers
 from ._memory_attempt import MemoryAttempt
 from ._memory_journal import MemoryJournal
@@ -23,6 +31,8 @@ from ._skills import LocalSkill
 from ._skipped_time import SkippedTime
 
 _POLL_INTERVAL_S = 0.001
+# This is the hub's default.
+_MAX_JSON_DEPTH = 100
 
 
 class Surroundings(NamedTuple):
@@ -198,10 +208,14 @@ class MemoryCall:
             listener(entry)
 
     def _end_step(self, entry_id: str, ending: pb.StepEnding) -> None:
-        has_failed = ending.HasField("error")
-        self._end(
-            entry_id, pb.JournalEntry(error=ending.error) if has_failed else pb.JournalEntry(result=ending.result)
-        )
+        if ending.HasField("error"):
+            outcome = pb.JournalEntry(error=ending.error)
+        elif _is_deeper_than(json_value(ending.result), _MAX_JSON_DEPTH):
+            message = f"its result is nested more than {_MAX_JSON_DEPTH} levels deep"
+            outcome = pb.JournalEntry(error=pb.Error(code=LimitExceededError.code, message=message))
+        else:
+            outcome = pb.JournalEntry(result=ending.result)
+        self._end(entry_id, outcome)
 
     def _receive(self, entry_id: str, receive: pb.Receive) -> None:
         if self.journal.messages:
@@ -259,3 +273,10 @@ class MemoryCall:
         self._work.remove(task)
         if not task.cancelled() and task.exception() is not None:
             self._test_fault = task.exception()
+
+
+def _is_deeper_than(value: Any, levels: int) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    members = value.values() if isinstance(value, dict) else value
+    return levels == 0 or any(_is_deeper_than(member, levels - 1) for member in members)
