@@ -10,10 +10,10 @@ mod context;
 pub mod derived_keys;
 mod dispatcher;
 mod entry;
+mod entry_exchange;
 mod events;
 mod ids;
 mod journal;
-mod journal_messages;
 mod messages;
 mod open_requests;
 mod output;
@@ -28,11 +28,11 @@ pub use cancel::Cancel;
 pub use context::Policy;
 pub use dispatcher::{Dispatcher, Load};
 pub use entry::{CallEntry, EntryKind, EntryNumber, EntryOutcome, EntryRecord, EntryState, JournalSummary};
+pub use entry_exchange::{
+    EntryAction, EntryEffect, EntryNews, EntryRequest, EntryWrite, FollowId, Follower, JournalAccess, JournalAnswer,
+};
 pub use events::{AgentFrame, Attachment, Effect, Event, OpenAttempt, SideWrites};
 pub use ids::{AgentId, BacklogId, CallKey, WaiterId};
-pub use journal_messages::{
-    EntryAction, EntryNews, EntryRequest, EntryWrite, FollowId, Follower, JournalAccess, JournalAnswer, Order,
-};
 pub use messages::{AgentStream, GateNews, Lending, Outcome, Recipient, Report, ToAgent, ToClient};
 pub use parts::{
     backlogs::{QUEUED_BYTES, QUEUED_CALLS},

@@ -27,12 +27,23 @@ pub trait Batch: Send + Sync + 'static {
     fn run(&self, items: &[Self::Item]) -> impl Future<Output = Result<Vec<Self::Output>, SqlError>> + Send;
 }
 
-type Reply<B> = Box<dyn FnOnce(<B as Batch>::Item, Result<<B as Batch>::Output, SqlError>) + Send>;
+/// An item, and what came of it.
+pub type Answered<B> = (<B as Batch>::Item, Result<<B as Batch>::Output, SqlError>);
+
+type Reply<B> = Box<dyn FnOnce(Vec<Answered<B>>) + Send>;
+
+/// Items that go into one batch, and are answered together.
+struct Group<B: Batch> {
+    items: Vec<B::Item>,
+    bytes: usize,
+    reply: Reply<B>,
+}
 
 /// A handle to a task that runs batches. An item is done even if its caller goes away. The queue has no bound of its
 /// own: each caller has at most one item in it.
-pub struct Batcher<B: Batch>(mpsc::UnboundedSender<(B::Item, Reply<B>)>);
+pub struct Batcher<B: Batch>(mpsc::UnboundedSender<Group<B>>);
 
+/// A batch takes no further group once it has this much, so it has less than twice as much.
 const MAX_ITEMS: usize = 1024;
 const MAX_BYTES: usize = 32 << 20;
 /// After a transient error a batch is tried again in 10 ms, and then in 200. That outlasts a dropped connection or a
@@ -56,16 +67,28 @@ impl<B: Batch> Batcher<B> {
         (Self(sender), task)
     }
 
-    /// Queues `item`. `reply` gets it back with its answer, after the commit.
-    pub fn submit(&self, item: B::Item, reply: impl FnOnce(B::Item, Result<B::Output, SqlError>) + Send + 'static) {
-        // The task is gone only when the process is ending.
-        let _ = self.0.send((item, Box::new(reply)));
+    /// Queues `items` at one stroke, since the first would otherwise start a commit of its own. `reply` gets them back with
+    /// their answers after the commit, or after each if they need several.
+    pub fn submit_all(&self, items: Vec<B::Item>, reply: impl FnOnce(Vec<Answered<B>>) + Clone + Send + 'static) {
+        let mut rest = items.into_iter();
+        while rest.len() > 0 {
+            let mut items = Vec::with_capacity(rest.len().min(MAX_ITEMS));
+            let mut bytes = 0;
+            while has_room(items.len(), bytes)
+                && let Some(item) = rest.next()
+            {
+                bytes += B::bytes(&item);
+                items.push(item);
+            }
+            self.send(Group { items, bytes, reply: Box::new(reply.clone()) });
+        }
     }
 
     /// Queues `item` at once, and gives it back with its answer.
-    pub fn exchange(&self, item: B::Item) -> impl Future<Output = (B::Item, Result<B::Output, SqlError>)> + use<B> {
+    pub fn exchange(&self, item: B::Item) -> impl Future<Output = Answered<B>> + use<B> {
         let (sender, receiver) = oneshot::channel();
-        self.submit(item, |item, output| drop(sender.send((item, output))));
+        let reply = Box::new(|mut answered: Vec<_>| drop(sender.send(answered.remove(0))));
+        self.send(Group { bytes: B::bytes(&item), items: vec![item], reply });
         async {
             match receiver.await {
                 Ok(answer) => answer,
@@ -78,6 +101,11 @@ impl<B: Batch> Batcher<B> {
     pub async fn run(&self, item: B::Item) -> Result<B::Output, SqlError> {
         self.exchange(item).await.1
     }
+
+    fn send(&self, group: Group<B>) {
+        // The task is gone only when the process is ending.
+        let _ = self.0.send(group);
+    }
 }
 
 impl<B: Batch> Clone for Batcher<B> {
@@ -86,22 +114,24 @@ impl<B: Batch> Clone for Batcher<B> {
     }
 }
 
-async fn run_batches<B: Batch>(batch: B, mut queue: mpsc::UnboundedReceiver<(B::Item, Reply<B>)>) {
-    while let Some((item, reply)) = queue.recv().await {
-        let mut bytes = B::bytes(&item);
-        let mut items = vec![item];
-        let mut replies = vec![reply];
-        while items.len() < MAX_ITEMS
-            && bytes < MAX_BYTES
-            && let Ok((item, reply)) = queue.try_recv()
+fn has_room(items: usize, bytes: usize) -> bool {
+    items < MAX_ITEMS && bytes < MAX_BYTES
+}
+
+async fn run_batches<B: Batch>(batch: B, mut queue: mpsc::UnboundedReceiver<Group<B>>) {
+    while let Some(Group { mut items, mut bytes, reply }) = queue.recv().await {
+        let mut replies = vec![(items.len(), reply)];
+        while has_room(items.len(), bytes)
+            && let Ok(group) = queue.try_recv()
         {
-            bytes += B::bytes(&item);
-            items.push(item);
-            replies.push(reply);
+            bytes += group.bytes;
+            replies.push((group.items.len(), group.reply));
+            items.extend(group.items);
         }
         let outputs = run_apart_on_failure(&batch, &items).await;
-        for ((item, output), reply) in items.into_iter().zip(outputs).zip(replies) {
-            reply(item, output);
+        let mut answered = items.into_iter().zip(outputs);
+        for (count, reply) in replies {
+            reply(answered.by_ref().take(count).collect());
         }
     }
 }

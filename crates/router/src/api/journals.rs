@@ -55,7 +55,7 @@ impl Router {
         for (entry, outcome) in page.entries {
             let mut shown = entry.shown(outcome);
             shown.replayed =
-                entry.state != EntryState::Cancelled && entry.stands(&record.try_id, record.journal_generation());
+                entry.state != EntryState::Cancelled && entry.is_replayed(&record.try_id, record.journal_generation());
             if entry.state == EntryState::Open && record.state.has_ended() {
                 shown.set_state(v1::EntryState::Cancelled);
             }

@@ -59,6 +59,7 @@ pub struct EntryRecord {
     /// For a receive: the message that it took, whose outcome is its own.
     pub message: Option<i64>,
     /// For a receive that took its message while no handler waited: how many attempts the call had had by then.
+    /// If the call ends with no further attempt, the message counts as unreceived.
     pub unheard_after_attempts: Option<i32>,
     /// For a message: of its data.
     pub fingerprint: Vec<u8>,
@@ -123,7 +124,7 @@ impl EntryKind {
 
 impl EntryRecord {
     /// Whether a handler in this try and generation gets its ending back. Otherwise it is done afresh.
-    pub fn stands(&self, try_id: &AttemptId, generation: i32) -> bool {
+    pub fn is_replayed(&self, try_id: &AttemptId, generation: i32) -> bool {
         let is_always_replayed = self.call.as_ref().is_some_and(|call| call.is_always_replayed);
         match self.state {
             EntryState::Open => false,
@@ -207,12 +208,12 @@ mod tests {
     use super::{EntryKind::*, EntryState::*, *};
 
     #[test]
-    fn an_ending_without_success_stands_only_in_its_own_try_unless_the_handler_went_on() {
+    fn an_ending_without_success_is_replayed_only_in_its_own_try_unless_the_handler_went_on() {
         let entry = |kind, state| EntryRecord { kind, state, try_id: "first".into(), ..EntryRecord::default() };
         let kept = |entry| EntryRecord { is_kept: true, ..entry };
         let rejected = || EntryRecord { is_unapproved: true, ..entry(Ask, Succeeded) };
         let unknown = Some(CallEntry { is_always_replayed: true, ..CallEntry::default() });
-        // Whether it stands after a suspension, after a crash, and after a retry of its run.
+        // Whether it is replayed after a suspension, after a crash, and after a retry of its run.
         let cases = [
             ("a result", entry(Step, Succeeded), [true, true, true]),
             ("a step under way", entry(Step, Open), [false, false, false]),
@@ -225,9 +226,9 @@ mod tests {
             ("a dropped call", kept(entry(Call, Cancelled)), [false, false, false]),
         ];
         for (name, entry, expected) in cases {
-            let stands = [("first", 0), ("second", 0), ("third", 1)]
-                .map(|(try_id, generation)| entry.stands(&try_id.into(), generation));
-            assert_eq!(stands, expected, "{name}");
+            let replayed = [("first", 0), ("second", 0), ("third", 1)]
+                .map(|(try_id, generation)| entry.is_replayed(&try_id.into(), generation));
+            assert_eq!(replayed, expected, "{name}");
         }
     }
 }

@@ -10,8 +10,8 @@ use reach_proto::{
 };
 
 use super::{
-    AgentId, AgentStream, BacklogId, CallKey, CallRow, DirectoryUpdate, EntryNews, EntryWrite, Follower, GateNews,
-    JournalAccess, JournalAnswer, Order, PendingApproval, Recipient, Report, Submission, ToAgent, ToClient, Waiter,
+    AgentId, AgentStream, BacklogId, CallKey, CallRow, DirectoryUpdate, EntryEffect, EntryNews, EntryWrite, Follower,
+    GateNews, JournalAccess, JournalAnswer, PendingApproval, Recipient, Report, Submission, ToAgent, ToClient, Waiter,
     WaiterId,
 };
 
@@ -61,7 +61,7 @@ pub enum Event {
     RowFound(CallKey, Option<Box<CallRow>>),
     RowWritten(CallKey),
     JournalAnswered(CallKey, JournalAnswer),
-    /// The report on an order.
+    /// The report on an entry's effect.
     EntryChanged(Follower, Box<EntryNews>),
     /// A read or write failed, and is being tried again.
     DatabaseFailed(CallKey, Error),
@@ -102,7 +102,7 @@ pub enum Effect {
     Write(CallKey, Box<CallRow>, SideWrites),
     /// Use the journal that has this id.
     Journal(CallKey, Vec<u8>, JournalAccess),
-    Order(Order),
+    ForEntry(EntryEffect),
     ToClient(Arc<dyn Recipient<(WaiterId, ToClient)>>, WaiterId, ToClient),
     ToAgent(Arc<dyn Recipient<ToAgent>>, ToAgent),
     /// Tell another router, if there is a stream to it.

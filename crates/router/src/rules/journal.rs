@@ -7,7 +7,7 @@ use std::{
 
 use reach_proto::{Error, time::Micros};
 
-use super::{EntryKind, EntryNumber, EntryOutcome, EntryRecord, EntryState, EntryWrite, FollowId, Order};
+use super::{EntryEffect, EntryKind, EntryNumber, EntryOutcome, EntryRecord, EntryState, EntryWrite, FollowId};
 
 const MAX_ENTRIES: usize = 100_000;
 const MAX_BYTES: i64 = 1 << 30;
@@ -32,7 +32,7 @@ pub struct Journal {
     /// The nested calls and requests of which this router gets news.
     pub followed: HashMap<EntryNumber, Following>,
     /// What must not be done before the changes are stored.
-    pub after_commit: Vec<Order>,
+    pub after_commit: Vec<EntryEffect>,
 }
 
 #[derive(Clone, Copy)]

@@ -9,7 +9,7 @@ use tokio::sync::mpsc;
 use super::{engine_handle::EngineHandle, requests::Requests};
 use crate::{
     cluster::Peers,
-    rules::{Effect, Event, Order, Recipient},
+    rules::{Effect, EntryEffect, Event},
     store::{Access, Accessed, Ledger},
     telemetry,
 };
@@ -22,7 +22,7 @@ pub struct Effects {
     reader: Batcher<Ledger>,
     writer: Batcher<Ledger>,
     requests: Requests,
-    nested_calls: mpsc::UnboundedSender<Order>,
+    nested_calls: mpsc::UnboundedSender<EntryEffect>,
     peers: Peers,
 }
 
@@ -31,7 +31,7 @@ impl Effects {
         ledger: &Ledger,
         engine: EngineHandle,
         requests: Requests,
-        nested_calls: mpsc::UnboundedSender<Order>,
+        nested_calls: mpsc::UnboundedSender<EntryEffect>,
         peers: Peers,
         tasks: &Tasks,
     ) -> Self {
@@ -50,11 +50,21 @@ impl Effects {
         }
     }
 
-    pub fn carry_out(&mut self, effect: Effect) {
+    pub fn carry_out(&mut self, effects: impl Iterator<Item = Effect>) {
+        let mut accesses = Vec::new();
+        for effect in effects {
+            self.start_or_gather(effect, &mut accesses);
+        }
+        let reads = accesses.extract_if(.., |access| !access.is_write()).collect();
+        access_rows(&self.engine, &self.writer, accesses);
+        access_rows(&self.engine, &self.reader, reads);
+    }
+
+    fn start_or_gather(&mut self, effect: Effect, accesses: &mut Vec<Access>) {
         match effect {
-            Effect::Read(key) => self.access(Access::Read(key)),
-            Effect::Write(key, row, side_writes) => self.access(Access::Write(key, row, side_writes)),
-            Effect::Journal(key, journal_id, access) => self.access(Access::Journal(key, journal_id, access)),
+            Effect::Read(key) => accesses.push(Access::Read(key)),
+            Effect::Write(key, row, side_writes) => accesses.push(Access::Write(key, row, side_writes)),
+            Effect::Journal(key, journal_id, access) => accesses.push(Access::Journal(key, journal_id, access)),
             Effect::ToClient(client, waiter, message) => client.send((waiter, message)),
             Effect::ToAgent(agent, message) => agent.send(message),
             Effect::ToPeer(router, notice) => {
@@ -69,41 +79,52 @@ impl Effects {
                 self.requests.follow_gate(call, member, approval, is_for_stored_call);
             }
             Effect::LeaveGate(call) => self.requests.leave_gate(&call),
-            Effect::Order(Order::Ask { follower, member, ask }) => self.requests.ask(follower, member, ask),
-            Effect::Order(Order::FollowRequest { follower, member, req_id }) => {
+            Effect::ForEntry(EntryEffect::Ask { follower, member, ask }) => self.requests.ask(follower, member, ask),
+            Effect::ForEntry(EntryEffect::FollowRequest { follower, member, req_id }) => {
                 self.requests.follow_ask(follower, member, req_id);
             }
             // That task is gone only when the process is ending.
-            Effect::Order(order) => drop(self.nested_calls.send(order)),
+            Effect::ForEntry(effect) => drop(self.nested_calls.send(effect)),
         }
-    }
-
-    fn access(&self, access: Access) {
-        let batcher = if access.is_write() { &self.writer } else { &self.reader };
-        access_row(self.engine.clone(), batcher.clone(), access);
     }
 }
 
-/// Reads or writes a row, however long the database is away.
-fn access_row(engine: EngineHandle, batcher: Batcher<Ledger>, access: Access) {
-    batcher.clone().submit(access, move |access, accessed| {
-        let key = access.key().clone();
-        match accessed {
-            Ok(Accessed::Written) => {
-                engine.send(Event::RowWritten(key));
-                if let Access::Write(key, row, _) = &access {
-                    telemetry::call_stored(key, &row.record);
+/// Reads or writes rows, however long the database is away.
+fn access_rows(engine: &EngineHandle, batcher: &Batcher<Ledger>, accesses: Vec<Access>) {
+    if accesses.is_empty() {
+        return;
+    }
+    let (engine, own_batcher) = (engine.clone(), batcher.clone());
+    batcher.submit_all(accesses, move |answered| {
+        let mut events = Vec::with_capacity(answered.len());
+        let mut written = Vec::with_capacity(answered.len());
+        let mut failed = Vec::new();
+        for (access, accessed) in answered {
+            let key = access.key().clone();
+            match accessed {
+                Ok(Accessed::Written) => {
+                    events.push(Event::RowWritten(key));
+                    written.push(access);
+                }
+                Ok(Accessed::Found(row)) => events.push(Event::RowFound(key, row)),
+                Ok(Accessed::Journal(answer)) => events.push(Event::JournalAnswered(key, answer)),
+                Err(error) => {
+                    events.push(Event::DatabaseFailed(key, error.into()));
+                    failed.push(access);
                 }
             }
-            Ok(Accessed::Found(row)) => engine.send(Event::RowFound(key, row)),
-            Ok(Accessed::Journal(answer)) => engine.send(Event::JournalAnswered(key, answer)),
-            Err(error) => {
-                engine.send(Event::DatabaseFailed(key, error.into()));
-                tokio::spawn(async move {
-                    tokio::time::sleep(DATABASE_RETRY_PAUSE).await;
-                    access_row(engine, batcher, access);
-                });
+        }
+        engine.send_all(events);
+        for access in &written {
+            if let Access::Write(key, row, _) = access {
+                telemetry::call_stored(key, &row.record);
             }
+        }
+        if !failed.is_empty() {
+            tokio::spawn(async move {
+                tokio::time::sleep(DATABASE_RETRY_PAUSE).await;
+                access_rows(&engine, &own_batcher, failed);
+            });
         }
     });
 }

@@ -55,9 +55,7 @@ impl Engine {
                 self.take(message, now);
             }
             self.rules.handle(Event::TimePassed, now);
-            for effect in self.rules.take_effects() {
-                self.effects.carry_out(effect);
-            }
+            self.effects.carry_out(self.rules.take_effects());
             self.report_slots_if_due(now);
 
             // Moving a timer costs more than waking early, so it is only ever moved forward.
@@ -72,6 +70,7 @@ impl Engine {
     fn take(&mut self, message: ToEngine, now: Micros) {
         match message {
             ToEngine::Event(event) => self.rules.handle(event, now),
+            ToEngine::Events(events) => events.into_iter().for_each(|event| self.rules.handle(event, now)),
             ToEngine::Question(question) => question(&self.rules),
             ToEngine::WatchSlots(watcher) => {
                 if watcher.send(self.rules.report_all_slots()).is_ok() {

@@ -14,6 +14,7 @@ pub struct EngineHandle(mpsc::UnboundedSender<ToEngine>);
 
 pub enum ToEngine {
     Event(Event),
+    Events(Vec<Event>),
     Question(Box<dyn FnOnce(&Dispatcher) + Send>),
     WatchSlots(mpsc::UnboundedSender<SlotReport>),
 }
@@ -26,6 +27,11 @@ impl EngineHandle {
 
     pub fn as_recipient(&self) -> Arc<dyn Recipient<Event>> {
         Arc::new(self.clone())
+    }
+
+    /// The rules take these in one turn, so what follows from them shares its frames and commits.
+    pub fn send_all(&self, events: Vec<Event>) {
+        let _ = self.0.send(ToEngine::Events(events));
     }
 
     /// The answer is `None` only when the process is ending.

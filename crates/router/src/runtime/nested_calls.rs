@@ -6,21 +6,24 @@ use reach_proto::v1::{CallEvent, call_event::Event as CallNews};
 use tokio::sync::mpsc;
 
 use super::{Answer, ClientCalls, Prepared, Router};
-use crate::rules::{EntryNews, Event, Follower, Interest, Order, Recipient};
+use crate::rules::{EntryEffect, EntryNews, Event, Follower, Interest, Recipient};
 
 struct Open {
     follower: Follower,
     is_cancel: bool,
 }
 
-/// Carries out the rules' orders for nested calls, and reports their events. The orders are bounded by the journals.
-pub async fn make_nested_calls(router: Router, mut orders: mpsc::UnboundedReceiver<Order>) -> anyhow::Result<()> {
+/// Carries out the rules' effects for nested calls, and reports their events. The effects are bounded by the journals.
+pub async fn make_nested_calls(
+    router: Router,
+    mut effects: mpsc::UnboundedReceiver<EntryEffect>,
+) -> anyhow::Result<()> {
     let mut calls = ClientCalls::new(&router);
     let mut open = HashMap::new();
     loop {
         tokio::select! {
-            order = orders.recv() => match order {
-                Some(order) => carry_out(order, &mut calls, &mut open),
+            effect = effects.recv() => match effect {
+                Some(effect) => carry_out(effect, &mut calls, &mut open),
                 None => return Ok(()),
             },
             answer = calls.next() => {
@@ -32,23 +35,23 @@ pub async fn make_nested_calls(router: Router, mut orders: mpsc::UnboundedReceiv
     }
 }
 
-fn carry_out(order: Order, calls: &mut ClientCalls, open: &mut HashMap<i64, Open>) {
-    match order {
-        Order::Call(follower, key, submission) => {
+fn carry_out(effect: EntryEffect, calls: &mut ClientCalls, open: &mut HashMap<i64, Open>) {
+    match effect {
+        EntryEffect::Call(follower, key, submission) => {
             calls.open(follower.id.0, Interest::Parent, ready(Ok(Prepared::Submit(key, submission))));
             open.insert(follower.id.0, Open { follower, is_cancel: false });
         }
-        Order::Cancel(follower, key, cancel) => {
+        EntryEffect::Cancel(follower, key, cancel) => {
             calls.open(follower.id.0, Interest::Cancel(cancel), ready(Ok(Prepared::Ask(key))));
             open.insert(follower.id.0, Open { follower, is_cancel: true });
         }
         // A cancel is seen through, although nobody waits for its answer any more.
-        Order::Leave(id) if open.get(&id.0).is_some_and(|open| open.is_cancel) => {}
-        Order::Leave(id) => {
+        EntryEffect::Leave(id) if open.get(&id.0).is_some_and(|open| open.is_cancel) => {}
+        EntryEffect::Leave(id) => {
             calls.hang_up(id.0);
             open.remove(&id.0);
         }
-        Order::Ask { .. } | Order::FollowRequest { .. } => unreachable!("`Requests` carries these out"),
+        EntryEffect::Ask { .. } | EntryEffect::FollowRequest { .. } => unreachable!("`Requests` carries these out"),
     }
 }
 

@@ -43,7 +43,7 @@ impl Router {
         let (engine, messages) = EngineHandle::new();
         let approvals = Approvals::new(tracker.clone(), &id);
         let requests = Requests::start(approvals.clone(), engine.clone(), tasks);
-        let (nested_calls, orders) = tokio::sync::mpsc::unbounded_channel();
+        let (nested_calls, entry_effects) = tokio::sync::mpsc::unbounded_channel();
         let effects = Effects::start(&ledger, engine.clone(), requests, nested_calls, peers.clone(), tasks);
         let rules = Dispatcher::new(settings.policy(), id.clone(), waiting_limits.clone());
         tasks.spawn("calls", Engine::new(rules, effects, ledger.db.clone(), bus.clone()).run(messages));
@@ -75,7 +75,7 @@ impl Router {
             embedder,
             approvals,
         }));
-        tasks.spawn("nested calls", make_nested_calls(router.clone(), orders));
+        tasks.spawn("nested calls", make_nested_calls(router.clone(), entry_effects));
         router
     }
 

@@ -11,8 +11,8 @@ pub struct Replay {
     outcomes: HashMap<String, v1::JournalEntry>,
     /// The ids of the guarded calls, by their own id and by that of each step around them.
     guarded_calls: HashMap<String, Vec<String>>,
-    /// The order and the id of the replayed entry that succeeded last.
-    latest_success: (i64, String),
+    /// Of the entries that the handler is expected to ask for, the one that succeeded last.
+    latest_success_id: Option<String>,
     pub is_durable: bool,
 }
 
@@ -32,14 +32,19 @@ impl Replay {
                     replay.guarded_calls.entry(entry.id[..end].to_owned()).or_default().push(entry.id.clone());
                 }
             }
-            if entry.replayed && entry.state() == v1::EntryState::Succeeded && entry.order > replay.latest_success.0 {
-                replay.latest_success = (entry.order, entry.id.clone());
-            }
             if entry.replayed {
                 replay.outcomes.insert(entry.id.clone(), entry);
             }
         }
+        let successes = replay.expected().filter(|entry| entry.state() == v1::EntryState::Succeeded);
+        replay.latest_success_id = successes.max_by_key(|entry| entry.order).map(|entry| entry.id.clone());
         replay
+    }
+
+    /// The entries that the handler has yet to ask for, without those inside a step that it has yet to ask for.
+    pub fn expected(&self) -> impl Iterator<Item = &v1::JournalEntry> {
+        let is_in_replayed_step = |id: &str| id.match_indices('/').any(|(end, _)| self.is_untaken(&id[..end]));
+        self.outcomes.values().filter(move |entry| !is_in_replayed_step(&entry.id))
     }
 
     /// An entry that is to be replayed, and the guarded calls that count as repeated with it.
@@ -49,7 +54,7 @@ impl Replay {
 
     /// The id of the entry that succeeded last, if the handler has not asked for it.
     pub fn skipped_entry_id(&self) -> Option<&str> {
-        Some(self.latest_success.1.as_str()).filter(|id| self.is_untaken(id))
+        self.latest_success_id.as_deref().filter(|id| self.is_untaken(id))
     }
 
     /// Whether this entry was to be replayed, and the handler has not asked for it.

@@ -19,8 +19,9 @@ class AttemptServices:
         self.settings = settings
         self.stream = stream
         self.runner = runner
-        self.sdk_loop_queue = CallbackQueue(asyncio.get_running_loop(), after_batch=stream.outbox.flush)
+        self.sdk_loop_queue = CallbackQueue(asyncio.get_running_loop())
         """A handler's thread posts here whatever must happen on the SDK's loop."""
+        self.sdk_loop_queue.after_batch.append(stream.outbox.flush)
         self.progress_sender = ProgressSender(stream)
         self.start_announcer = StartAnnouncer(stream)
         self.record_duration: Callable[[str, Outcome, float], None] | None = None

@@ -9,9 +9,10 @@ from typing import Any
 class CallbackQueue:
     """Like `loop.call_soon_threadsafe`, but callbacks that are posted together wake the loop only once."""
 
-    def __init__(self, loop: asyncio.AbstractEventLoop, after_batch: Callable[[], None] | None = None) -> None:
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.loop = loop
-        self._after_batch = after_batch
+        self.after_batch: list[Callable[[], None]] = []
+        """These run each time that the posted callbacks have."""
         self._waking_loop: asyncio.AbstractEventLoop | None = None
         """The loop that has put off a wake-up until its next turn."""
         self._callbacks: deque[tuple[Callable[..., object], tuple[Any, ...]]] = deque()
@@ -60,5 +61,5 @@ class CallbackQueue:
         for _ in range(len(self._callbacks)):
             callback, args = self._callbacks.popleft()
             callback(*args)
-        if self._after_batch is not None:
-            self._after_batch()
+        for finish in self.after_batch:
+            finish()

@@ -3,6 +3,7 @@
 from collections import deque
 
 from . import _proto as pb
+from ._answer_pacer import AnswerPacer
 from ._attempt import Attempt, AttemptState
 from ._attempt_services import AttemptServices
 
@@ -20,12 +21,16 @@ class HeldAttempts:
         """The attempts that wait for a slot, to start or to resume."""
         self._awaiting_confirmation: list[Attempt] = []
         """The attempts whose turn to start came while the agent was unconfirmed."""
+        self._answer_pacer = AnswerPacer(self._give_answer)
+        services.sdk_loop_queue.after_batch.append(self._answer_pacer.release)
 
     @property
     def count(self) -> int:
         return len(self._attempts)
 
     def on_frame(self, frame: pb.ConnectResponse) -> None:
+        # The last frame's answers must not be overtaken by this one's cancels.
+        self._answer_pacer.release()
         if frame.HasField("welcome"):
             for attempt in self._attempts.values():
                 attempt.resend_state()
@@ -38,14 +43,16 @@ class HeldAttempts:
         for attempt_id in frame.acks:
             if attempt_id in self._attempts:
                 self._drop(attempt_id)
-        for answer in frame.entries:
-            answered = self._attempts.get(answer.attempt_id)
-            if answered is not None:
-                answered.on_entry_answer(answer)
+        self._answer_pacer.take(frame.entries)
         if self._services.awaiting_confirmation and not self._liveness.is_unconfirmed:
             self._on_confirmed()
         # Slots are filled last, so that a delivery that is cancelled in the same frame never starts.
         self._fill_slots()
+
+    def _give_answer(self, answer: pb.EntryAnswer) -> None:
+        answered = self._attempts.get(answer.attempt_id)
+        if answered is not None:
+            answered.on_entry_answer(answer)
 
     def ids_for_hello(self) -> list[str]:
         """An unconfirmed agent first drops what has not started. The hub delivers again what it still wants done."""

@@ -137,7 +137,7 @@ impl World {
                     agent.send(message);
                 }
                 Effect::ToPeer(_, notice) => self.notices[1 - router].extend(self.linked[router].then_some(*notice)),
-                Effect::Order(order) => self.take_order(router, order),
+                Effect::ForEntry(effect) => self.carry_out_for_entry(router, effect),
                 Effect::OpenGate { call, ask, is_for_stored_call, .. } => {
                     self.tracker.followed.insert((router, call), (*ask, is_for_stored_call));
                 }
@@ -156,11 +156,13 @@ impl World {
     }
 
     /// Does what the task of nested calls does. Its sends wait among the redirects.
-    fn take_order(&mut self, router: usize, order: Order) {
-        let (key, submission, interest, follower) = match order {
-            Order::Call(follower, key, submission) => (key, Some((*submission).clone()), Interest::Parent, follower),
-            Order::Cancel(follower, key, cancel) => (key, None, Interest::Cancel(cancel), follower),
-            Order::Leave(id) => {
+    fn carry_out_for_entry(&mut self, router: usize, effect: EntryEffect) {
+        let (key, submission, interest, follower) = match effect {
+            EntryEffect::Call(follower, key, submission) => {
+                (key, Some((*submission).clone()), Interest::Parent, follower)
+            }
+            EntryEffect::Cancel(follower, key, cancel) => (key, None, Interest::Cancel(cancel), follower),
+            EntryEffect::Leave(id) => {
                 let is_left = |caller: &Caller| {
                     let is_its_own = matches!(&caller.kind, CallerKind::Parent(follower) if follower.id == id);
                     is_its_own && caller.home == router && caller.interest == Interest::Parent
@@ -168,7 +170,7 @@ impl World {
                 let left = self.callers.iter().find(|(_, caller)| is_left(caller)).map(|(serial, _)| *serial);
                 return left.into_iter().for_each(|serial| self.hang_up(serial));
             }
-            Order::Ask { .. } | Order::FollowRequest { .. } => unreachable!("no handler of the model asks"),
+            EntryEffect::Ask { .. } | EntryEffect::FollowRequest { .. } => unreachable!("no handler of the model asks"),
         };
         self.serial += 1;
         let kind = CallerKind::Parent(follower);

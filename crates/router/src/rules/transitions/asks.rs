@@ -14,7 +14,7 @@ use super::{
     entry_answers,
 };
 use crate::rules::{
-    EntryKind, EntryNumber, EntryOutcome, EntryRecord, EntryState, Order,
+    EntryEffect, EntryKind, EntryNumber, EntryOutcome, EntryRecord, EntryState,
     call::Call,
     context::Context,
     derived_keys::call_owner,
@@ -32,7 +32,7 @@ pub fn ask(
     let entry_key = entry_key(&id, &asked);
     entries::take_id(call, &entry_key, &id);
     let number = match entries::find(call, &entry_key) {
-        Found::Standing(number) => {
+        Found::Replayed(number) => {
             entry_answers::answer_later(call, requester, AnswerKind::Ended(number, None));
             return Ok(());
         }
@@ -118,14 +118,14 @@ fn make_request(context: &mut Context, call: &mut Call, number: EntryNumber, ask
     });
     let member = record.member().to_owned();
     let follower = entries::follow(context, call, number);
-    call.journal_mut().after_commit.push(Order::Ask { follower, member, ask });
+    call.journal_mut().after_commit.push(EntryEffect::Ask { follower, member, ask });
 }
 
 fn follow_request(context: &mut Context, call: &mut Call, number: EntryNumber) {
     let member = call.record.member().to_owned();
     let req_id = call.journal().get(number).req_id.clone();
     let follower = entries::follow(context, call, number);
-    call.journal_mut().after_commit.push(Order::FollowRequest { follower, member, req_id });
+    call.journal_mut().after_commit.push(EntryEffect::FollowRequest { follower, member, req_id });
 }
 
 fn end(context: &Context, call: &mut Call, number: EntryNumber, ended: Result<Request, Error>) {

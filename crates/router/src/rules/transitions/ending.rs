@@ -11,7 +11,7 @@ use reach_proto::{
 
 use super::{delivery, journal_rows, replies, rows};
 use crate::rules::{
-    CallKey, CallRecord, Cancel, Effect, Follower, Keeping, Order, PendingApproval,
+    CallKey, CallRecord, Cancel, Effect, EntryEffect, Follower, Keeping, PendingApproval,
     call::{Call, Gate, Phase},
     context::Context,
     derived_keys::call_owner,
@@ -139,7 +139,7 @@ fn stop_nested_calls(context: &mut Context, call: &Call) {
     for nested in journal.open_calls().filter_map(|entry| entry.call.as_ref()) {
         let nobody = Follower { call: call.key.clone(), entry: 0, id: context.new_follow_id() };
         let cancel = Cancel::of_stopped_parents_child(&call.key, &nested.key);
-        context.out.effects.push(Effect::Order(Order::Cancel(
+        context.out.effects.push(Effect::ForEntry(EntryEffect::Cancel(
             nobody,
             CallKey::new(&call.key.team, &nested.key),
             cancel,

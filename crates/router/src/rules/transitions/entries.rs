@@ -5,10 +5,10 @@
 //! | none                          | a handler asks for it                             | `Open`                |
 //! | `Open`                        | its outcome, its deadline, or a message for it    | `Succeeded`, `Failed` |
 //! | a receive, or an unbegun call | the handler abandons it                           | `Cancelled`           |
-//! | any ended one                 | a handler asks for it, and its ending [stands]    | the same              |
-//! | any ended one                 | a handler asks for it, and its ending does not    | `Open`                |
+//! | any ended one                 | a handler asks for it, and it [is replayed]       | the same              |
+//! | any ended one                 | a handler asks for it, and it is not              | `Open`                |
 //!
-//! [stands]: EntryRecord::stands
+//! [is replayed]: EntryRecord::is_replayed
 
 use std::sync::Arc;
 
@@ -16,7 +16,7 @@ use reach_proto::{Error, v1::CallState};
 
 use super::entry_answers;
 use crate::rules::{
-    EntryKind, EntryNumber, EntryOutcome, EntryRecord, EntryState, Follower, JournalSummary, Order,
+    EntryEffect, EntryKind, EntryNumber, EntryOutcome, EntryRecord, EntryState, Follower, JournalSummary,
     call::Call,
     context::Context,
     journal::Following,
@@ -28,9 +28,9 @@ use crate::rules::{
 pub enum Found {
     Nothing,
     Open(EntryNumber),
-    Standing(EntryNumber),
+    Replayed(EntryNumber),
     /// It has ended, and is to be done afresh.
-    Lapsed(EntryNumber),
+    ToRedo(EntryNumber),
 }
 
 pub fn find(call: &Call, name: &str) -> Found {
@@ -39,10 +39,10 @@ pub fn find(call: &Call, name: &str) -> Found {
     let entry = journal.get(number);
     if entry.state == EntryState::Open {
         Found::Open(number)
-    } else if entry.stands(&call.record.try_id, call.record.journal_generation()) {
-        Found::Standing(number)
+    } else if entry.is_replayed(&call.record.try_id, call.record.journal_generation()) {
+        Found::Replayed(number)
     } else {
-        Found::Lapsed(number)
+        Found::ToRedo(number)
     }
 }
 
@@ -70,7 +70,7 @@ pub fn begin(context: &Context, call: &mut Call, found: Found, entry: EntryRecor
     note_in_row(call, &entry);
     match found {
         Found::Nothing => Ok(call.journal_mut().add(entry)),
-        Found::Open(number) | Found::Standing(number) | Found::Lapsed(number) => {
+        Found::Open(number) | Found::Replayed(number) | Found::ToRedo(number) => {
             call.journal_mut().change(number, |old| *old = entry);
             Ok(number)
         }
@@ -127,7 +127,7 @@ pub fn follow(context: &mut Context, call: &mut Call, number: EntryNumber) -> Fo
     let id = context.new_follow_id();
     let journal = call.journal_mut();
     if let Some(earlier) = journal.followed.insert(number, Following { id, only_waits: false }) {
-        journal.after_commit.push(Order::Leave(earlier.id));
+        journal.after_commit.push(EntryEffect::Leave(earlier.id));
     }
     Follower { call: call.key.clone(), entry: number, id }
 }
@@ -189,7 +189,7 @@ pub fn end_without_progress(
     let journal = call.journal_mut();
     journal.end(number, state, context.now);
     if let Some(following) = journal.followed.remove(&number) {
-        journal.after_commit.push(Order::Leave(following.id));
+        journal.after_commit.push(EntryEffect::Leave(following.id));
     }
     if call.record.state == CallState::Suspended {
         call.record.end_suspension(context.now);

@@ -98,7 +98,7 @@ fn abandon(context: &mut Context, call: &mut Call, id: String) {
     }
 }
 
-/// Takes the report on an order, unless its entry is no longer followed by that order.
+/// Takes the report on an entry's effect, unless a later one has taken its place.
 pub fn take_report(context: &mut Context, call: &mut Call, follower: &Follower, news: EntryNews) {
     let number = follower.entry;
     let following = call.journal.as_ref().and_then(|journal| journal.followed.get(&number));

@@ -7,7 +7,7 @@ use reach_proto::v1::CallState;
 
 use super::rows;
 use crate::rules::{
-    Effect, JournalAccess, Order,
+    Effect, EntryEffect, JournalAccess,
     call::{Call, Phase},
     context::Context,
 };
@@ -62,9 +62,9 @@ pub fn access(context: &mut Context, call: &mut Call, access: JournalAccess) {
 /// Drops the journal from memory. Its nested calls go on.
 pub fn close(context: &mut Context, call: &mut Call) {
     let Some(journal) = call.journal.take() else { return };
-    let replaced = journal.after_commit.into_iter().filter(|order| matches!(order, Order::Leave(_)));
-    let present = journal.followed.into_values().map(|following| Order::Leave(following.id));
-    context.out.effects.extend(replaced.chain(present).map(Effect::Order));
+    let replaced = journal.after_commit.into_iter().filter(|effect| matches!(effect, EntryEffect::Leave(_)));
+    let present = journal.followed.into_values().map(|following| EntryEffect::Leave(following.id));
+    context.out.effects.extend(replaced.chain(present).map(Effect::ForEntry));
 }
 
 /// Parts a call from its journal, which is deleted unless a run keeps it.

@@ -15,8 +15,8 @@ use super::{
     entry_answers, replies, rows,
 };
 use crate::rules::{
-    CallEntry, CallKey, Cancel, Effect, EntryKind, EntryNumber, EntryRecord, EntryState, KeyOrigin, Order, Submission,
-    WaiterId,
+    CallEntry, CallKey, Cancel, Effect, EntryEffect, EntryKind, EntryNumber, EntryRecord, EntryState, KeyOrigin,
+    Submission, WaiterId,
     call::{Call, Child, Input, Phase},
     context::Context,
     open_requests::{Activity, AnswerKind, HeldCall, NestedRequest, Requester},
@@ -99,9 +99,9 @@ fn take_or_hold(context: &mut Context, parent: &mut Call, held: HeldCall) {
     }
     let found = entries::find(parent, &submission.entry_key);
     match found {
-        Found::Standing(number) => return replay(parent, number, held.request.requester),
+        Found::Replayed(number) => return replay(parent, number, held.request.requester),
         Found::Open(number) => return join(context, parent, number, held.request),
-        Found::Lapsed(number) => {
+        Found::ToRedo(number) => {
             // It counts as repeated even while it is held, or two failed calls would each wait for the other.
             let attempt_id = parent.record.attempt_id.clone();
             parent.journal_mut().change(number, |entry| entry.attempt_id = attempt_id);
@@ -134,7 +134,7 @@ fn begin(context: &mut Context, parent: &mut Call, found: Found, request: Nested
     let terms = context.directory.catalogue(&parent.key.team).terms(submission.skill(), &submission.record.to);
     let is_guarded = terms.is_some_and(|terms| terms.delivery == Delivery::AtMostOnce || !terms.approvers.is_empty());
     let earlier_attempts = match found {
-        Found::Lapsed(number) => parent.journal().get(number).call.as_ref().map_or(0, |call| call.attempts),
+        Found::ToRedo(number) => parent.journal().get(number).call.as_ref().map_or(0, |call| call.attempts),
         _ => 0,
     };
     let call = CallEntry {
@@ -172,13 +172,13 @@ fn send(context: &mut Context, parent: &mut Call, number: EntryNumber, request: 
         submission.record.parent_journal = parent.record.journal_id().to_vec();
     }
     entries::wait_for(parent, number, request.requester, Activity::Works);
-    let order = Order::Call(entries::follow(context, parent, number), request.key, Arc::new(submission));
+    let effect = EntryEffect::Call(entries::follow(context, parent, number), request.key, Arc::new(submission));
     // The commit shows that no other router has replaced the attempt, and a later attempt can then not diverge from the call
     // unseen. Where neither matters much, the call does not wait for it.
     if parent.record.is_durable() || is_guarded(parent.journal().get(number)) {
-        parent.journal_mut().after_commit.push(order);
+        parent.journal_mut().after_commit.push(effect);
     } else {
-        context.out.effects.push(Effect::Order(order));
+        context.out.effects.push(Effect::ForEntry(effect));
     }
 }
 
@@ -196,7 +196,7 @@ pub fn abandon(context: &mut Context, parent: &mut Call, number: EntryNumber) {
     let key = CallKey::new(&parent.key.team, &call.key);
     let cancel = Cancel::of_unstarted_child(&parent.key);
     let follower = entries::follow(context, parent, number);
-    parent.journal_mut().after_commit.push(Order::Cancel(follower, key, cancel));
+    parent.journal_mut().after_commit.push(EntryEffect::Cancel(follower, key, cancel));
 }
 
 fn is_guarded(entry: &EntryRecord) -> bool {

@@ -71,14 +71,14 @@ pub fn receive(
 ) -> Result<(), Error> {
     let requester = Requester::Agent(request_id);
     let number = match entries::find(call, &id) {
-        Found::Standing(number) if call.journal().get(number).state == EntryState::Cancelled => {
+        Found::Replayed(number) if call.journal().get(number).state == EntryState::Cancelled => {
             // It takes no message this time either, so it waits until the handler abandons it again.
             if let Some(requests) = call.requests_mut() {
                 requests.add(number, requester, Activity::WaitsForTime);
             }
             return Ok(());
         }
-        Found::Standing(number) => {
+        Found::Replayed(number) => {
             entry_answers::answer_later(call, requester, AnswerKind::Ended(number, None));
             return Ok(());
         }

@@ -38,7 +38,7 @@ pub fn journal_answered(context: &mut Context, call: &mut Call, answer: JournalA
 /// Does all that has waited for the call's changes to be stored.
 pub fn after_commit(context: &mut Context, call: &mut Call, read: Option<HashMap<EntryNumber, EntryOutcome>>) {
     if let Some(journal) = &mut call.journal {
-        context.out.effects.extend(journal.after_commit.drain(..).map(Effect::Order));
+        context.out.effects.extend(journal.after_commit.drain(..).map(Effect::ForEntry));
     }
     for waiter in call.waiters.take_awaiting_commit(call.record.was_stored()) {
         replies::answer(context, call, &waiter);

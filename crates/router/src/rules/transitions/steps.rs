@@ -17,7 +17,7 @@ use crate::rules::{
 
 pub fn step_began(context: &Context, call: &mut Call, id: String, name: String) -> Result<(), Error> {
     match entries::find(call, &id) {
-        Found::Standing(_) => Ok(()),
+        Found::Replayed(_) => Ok(()),
         found => entries::begin(context, call, found, EntryRecord { id, name, ..EntryRecord::default() }).map(drop),
     }
 }
@@ -31,7 +31,7 @@ pub fn step_ended(
     took: Micros,
 ) -> Result<(), Error> {
     let found = entries::find(call, &step.id);
-    if let Found::Standing(number) = found {
+    if let Found::Replayed(number) = found {
         // The agent has sent it again on a new stream.
         let has_succeeded = call.journal().get(number).state == EntryState::Succeeded;
         let outcome = has_succeeded.then(Arc::default);
@@ -54,7 +54,7 @@ pub fn step_ended(
 pub fn sleep(context: &Context, call: &mut Call, request_id: i64, id: String, length: Micros) -> Result<(), Error> {
     let requester = Requester::Agent(request_id);
     let number = match entries::find(call, &id) {
-        Found::Standing(number) => {
+        Found::Replayed(number) => {
             entry_answers::answer_later(call, requester, AnswerKind::Ended(number, None));
             return Ok(());
         }

@@ -1,6 +1,6 @@
 //! Runs one attempt of a handler, and passes its requests to a call in memory.
 
-use std::{collections::HashSet, future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
+use std::{future::poll_fn, pin::pin, sync::Arc, task::Poll, time::Duration};
 
 use reach_proto::v1;
 use tokio::sync::mpsc;
@@ -48,8 +48,9 @@ pub async fn run_attempt(
     held.lock().connect(outbox);
     held.lock().deliver(ATTEMPT_ID);
     let permit = held.slots.clone().try_acquire_owned().expect("its one slot is free");
-    let stored = call.begin_attempt();
-    let context = new_context(call, Replay::new(stored.clone()), held.clone());
+    let replay = Replay::new(call.begin_attempt());
+    let expected_ids = expected_ids(&replay);
+    let context = new_context(call, replay, held.clone());
     let journal = context.journal();
     let cancel = CancellationToken::new();
     let mut driving = pin!(HandlerDriver::new(journal, permit, None).run(handler(payload, context.clone()), &cancel));
@@ -64,7 +65,7 @@ pub async fn run_attempt(
             biased;
             ending = &mut driving => {
                 let result = ending.expect("it is never unloaded");
-                let never_replayed = first_never_replayed(&stored, &journal.lock().replay);
+                let never_replayed = expected_ids.into_iter().find(|id| journal.lock().replay.is_untaken(id));
                 return Some(AttemptEnding { result, never_replayed });
             }
             Some(message) = sent.recv() => {
@@ -88,14 +89,11 @@ pub async fn run_attempt(
     None
 }
 
-fn first_never_replayed(stored: &[v1::JournalEntry], replay: &Replay) -> Option<String> {
-    let replayed_ids: HashSet<&str> = stored.iter().filter(|entry| entry.replayed).map(|entry| &*entry.id).collect();
-    // Replaying a step counts as repeating the entries inside it.
-    let is_in_replayed_step = |id: &str| id.match_indices('/').any(|(end, _)| replayed_ids.contains(&id[..end]));
-    let is_missed = |entry: &&v1::JournalEntry| {
-        replay.is_untaken(&entry.id) && entry.state() != v1::EntryState::Cancelled && !is_in_replayed_step(&entry.id)
-    };
-    stored.iter().find(is_missed).map(|entry| entry.id.clone())
+/// The ids of the entries that a handler which goes the same way again asks for, in the order of their endings.
+fn expected_ids(replay: &Replay) -> Vec<String> {
+    let mut expected: Vec<_> = replay.expected().filter(|entry| entry.state() != v1::EntryState::Cancelled).collect();
+    expected.sort_by_key(|entry| entry.order);
+    expected.into_iter().map(|entry| entry.id.clone()).collect()
 }
 
 fn new_context(call: &MemoryCall<'_>, replay: Replay, held: Arc<HeldAttempts>) -> Context {

@@ -11,6 +11,8 @@ from .outbox import Outbox
 
 # Proxies close a stream that is quiet in either direction.
 _KEEPALIVE_INTERVAL_S = 10
+# With this many sent at once, the hub and the agents work on them while the client is still making the rest.
+_MAX_CALLS_IN_FRAME = 24
 
 
 class CallBatch:
@@ -33,7 +35,10 @@ class CallBatch:
         call_id = next(self._call_ids)
         outcome: asyncio.Future[pb.CallEvent] = self._loop.create_future()
         self._pending[call_id] = outcome
-        self._outbox.next_frame(request_bytes).calls.add(id=call_id, call=request)
+        calls = self._outbox.next_frame(request_bytes).calls
+        calls.add(id=call_id, call=request)
+        if len(calls) >= _MAX_CALLS_IN_FRAME:
+            self._outbox.flush()
         try:
             event = await outcome
         except asyncio.CancelledError:

@@ -44,7 +44,7 @@ pub struct Follower {
 }
 
 /// Something to do for an entry.
-pub enum Order {
+pub enum EntryEffect {
     /// Send a nested call, and report its events.
     Call(Follower, CallKey, Arc<Submission>),
     /// Cancel a nested call, and report the answer.
@@ -57,7 +57,7 @@ pub enum Order {
     FollowRequest { follower: Follower, member: String, req_id: String },
 }
 
-/// The report on an [`Order`].
+/// The report on an [`EntryEffect`].
 pub enum EntryNews {
     Call(call_event::Event),
     /// The answer to a cancel.
