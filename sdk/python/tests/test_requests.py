@@ -86,10 +86,14 @@ def test_a_shutdown_that_ends_while_its_hook_decides_stops_nothing(agent, client
     caplog.set_level("INFO", "agent_reach")
     node = agent()
     hooks = {
-        "withdrawn": lambda request: client.cancel_request(request.req_id),
+        "withdrawn": lambda request: asyncio.to_thread(client.cancel_request, request.req_id),
         "rejected": lambda request: node.respond(request.req_id, "reject"),
     }
-    node.on_request("shutdown", hooks[ending])
+
+    @node.on_request("shutdown")
+    async def end_it_and_agree(request):
+        await hooks[ending](request)
+
     client.request_shutdown("worker")
     wait_for(lambda: "no longer stands" in caplog.text)
     assert client.list_teammates()[0].status == "idle"

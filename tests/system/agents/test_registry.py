@@ -29,6 +29,7 @@ def test_a_card_is_listed_as_it_was_given(lead, join):
         "timeout_ms": 5,
         "max_duration_ms": 6,
         "fill_defaults": False,
+        "suspend_after_ms": 7,
     }
     join("collector", {"collect": Skill(echo, **fields)}, role="news", concurrency=3)
     join("teammate")

@@ -12,7 +12,8 @@ from agent_reach import AgentNode, Context
 
 
 def log(conversation, event, **fields):
-    print(json.dumps({"conversation": conversation, "event": event, **fields}), flush=True)
+    # With the line's end in the same write, neither another thread nor a kill can come between the two.
+    print(json.dumps({"conversation": conversation, "event": event, **fields}) + "\n", end="", flush=True)
 
 
 async def pass_gate(conversation, gate):
