@@ -75,6 +75,8 @@ pub struct Attachment {
     pub stream: AgentStream,
     /// What the agent says that it holds.
     pub held: Vec<AttemptId>,
+    /// The agent numbers its streams, so this `hello` is known to be its latest.
+    pub is_numbered: bool,
     /// What the ledger lately had it working on.
     pub open: Vec<OpenAttempt>,
 }

@@ -37,6 +37,7 @@ impl AgentConnection {
         let hello = request.hello.get_or_insert_default();
         let held = std::mem::take(&mut hello.held).into_iter().map(AttemptId::from).collect();
         let draining = hello.draining;
+        let is_numbered = hello.stream_number > 0;
         let agent = AgentId::stored(&caller.team, hello.card.as_ref().map_or("", |card| &card.agent_id));
         let caller = caller.as_agent(&agent.name)?;
 
@@ -54,7 +55,7 @@ impl AgentConnection {
         router.directory.wait_for(id).await?;
         let open = router.ledger.open_attempts(&agent).await?;
         let stream = AgentStream { recipient: outbox.clone(), connection: id, epoch, draining };
-        router.engine.send(Event::Attached(Attachment { agent: agent.clone(), stream, held, open }));
+        router.engine.send(Event::Attached(Attachment { agent: agent.clone(), stream, held, is_numbered, open }));
         router.prepare_for_free_text(&caller.team);
 
         welcome.max_result_bytes = router.limits.max_payload_bytes as i64;

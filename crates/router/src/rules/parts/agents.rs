@@ -37,6 +37,7 @@ pub struct Agent {
     pub slots: Slots,
     /// The number of its latest claim, so that idle agents take turns.
     pub last_claim: u64,
+    pub numbers_its_streams: bool,
     was_told_drained: bool,
     /// It has begun to drain. This outlasts its stream.
     is_stopping: bool,
@@ -94,7 +95,7 @@ impl Agents {
     /// Takes in a new stream, and compares what the agent holds with what the ledger and this router know.
     pub fn attach(
         &mut self,
-        Attachment { agent: id, stream, held, open }: Attachment,
+        Attachment { agent: id, stream, held, is_numbered, open }: Attachment,
         directory: &Directory,
         out: &mut Output,
     ) {
@@ -105,6 +106,7 @@ impl Agents {
         let agent = self.by_id.entry(id.clone()).or_default();
         agent.epoch = stream.epoch;
         agent.concurrency = entry.concurrency;
+        agent.numbers_its_streams = is_numbered;
         agent.was_told_drained = false;
         agent.is_stopping = stream.draining;
         agent.stream = Some(stream);

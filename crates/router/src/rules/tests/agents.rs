@@ -173,7 +173,10 @@ impl World {
             }
         }
         let held = self.held(agent).map(|(id, _)| id.clone()).collect();
-        self.tell(router, Event::Attached(Attachment { agent: agent_id(agent), stream, held, open }));
+        self.tell(
+            router,
+            Event::Attached(Attachment { agent: agent_id(agent), stream, held, is_numbered: true, open }),
+        );
         let where_it_stands = |(id, work): (&AttemptId, &Work)| match work.failed {
             Some(_) => vec![self.result_of(id)],
             None => self.open_entry(id),

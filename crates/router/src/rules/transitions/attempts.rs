@@ -98,7 +98,7 @@ fn move_to_present_stream(context: &mut Context, call: &mut Call) {
     let agent_has_it = agent.slots.get(&attempt.id).is_some_and(|slot| slot.was_given);
     if !agent_has_it && agent.is_overbooked() {
         // If the agent does not number its streams, this `hello` may be an old one that does not list its newer work.
-        let may_have_started = attempt.stage != AttemptStage::Claimed;
+        let may_have_started = attempt.stage != AttemptStage::Claimed && !agent.numbers_its_streams;
         if may_have_started && call.record.delivery == Delivery::AtMostOnce {
             retries::agent_lost(context, call, Departure::Sudden);
         } else {
