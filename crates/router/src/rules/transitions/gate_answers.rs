@@ -7,7 +7,7 @@ use reach_proto::{
     Code, Error, Json,
     names::HUB,
     time::Micros,
-    v1::{Request, RequestStatus, call_event::Event},
+    v1::{CallState, Request, RequestStatus, call_event::Event},
 };
 
 use super::{
@@ -66,6 +66,8 @@ pub fn request_ended(call: &mut Call, request: &Request) {
         call.is_row_changed = true;
     } else if request.from == HUB {
         call.ended_requests.push(request.req_id.clone());
+        // The news does not come again. The write keeps a router that has missed it from unloading the call at its gate.
+        call.is_row_changed |= call.record.state == CallState::Waiting;
     }
 }
 
