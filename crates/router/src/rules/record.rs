@@ -170,6 +170,16 @@ impl CallRecord {
         self.journal.as_ref().is_some_and(|journal| journal.is_durable)
     }
 
+    /// What stays the same when a run is retried: its lineage, or else its own key.
+    pub fn lineage_or_key<'a>(&'a self, key: &'a CallKey) -> &'a str {
+        if self.lineage.is_empty() { &key.text } else { &self.lineage }
+    }
+
+    /// When a call in a back-off is next looked at: at the end of that, or at its deadline if that comes first.
+    pub fn back_off_due_at(&self) -> Micros {
+        self.not_before.min(self.deadline.unwrap_or(Micros::MAX))
+    }
+
     pub fn backlog(&self, team: &Team) -> BacklogId {
         BacklogId::new(team, self.priority.rank(), &self.to, &self.skill)
     }

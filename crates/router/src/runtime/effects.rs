@@ -94,7 +94,8 @@ fn access_rows(engine: &EngineHandle, batcher: &Batcher<Ledger>, accesses: Vec<A
     if accesses.is_empty() {
         return;
     }
-    let (engine, own_batcher) = (engine.clone(), batcher.clone());
+    let engine = engine.clone();
+    let batcher_for_retries = batcher.clone();
     batcher.submit_all(accesses, move |answered| {
         let mut events = Vec::with_capacity(answered.len());
         let mut written = Vec::with_capacity(answered.len());
@@ -123,7 +124,7 @@ fn access_rows(engine: &EngineHandle, batcher: &Batcher<Ledger>, accesses: Vec<A
         if !failed.is_empty() {
             tokio::spawn(async move {
                 tokio::time::sleep(DATABASE_RETRY_PAUSE).await;
-                access_rows(&engine, &own_batcher, failed);
+                access_rows(&engine, &batcher_for_retries, failed);
             });
         }
     });

@@ -174,7 +174,7 @@ async fn store_side_writes(session: &mut Session, writes: &[RowWrite<'_>]) -> Re
             endings.push(Ending { key: (*key).clone(), ended_at: record.finished_at.unwrap_or_default() }.columns());
         }
         if let (Some(run_id), Some(journal)) = (run_that_may_retry(record), &record.journal) {
-            let lineage = if record.lineage.is_empty() { &*key.text } else { &record.lineage };
+            let lineage = record.lineage_or_key(key);
             let columns =
                 values![run_id, lineage.as_bytes(), &journal.id[..], stored::JournalSummary::bytes_of(journal)];
             run_journals.insert((run_id, lineage), columns);

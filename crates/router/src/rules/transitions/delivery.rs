@@ -41,11 +41,7 @@ pub fn deliver(context: &mut Context, call: &mut Call) {
             intent: record.intent.clone(),
             context: record.attempt_context(&call.key).to_text(),
             has_journal: record.has_entries(),
-            lineage: format!(
-                "{}/{}",
-                call.key.team,
-                if record.lineage.is_empty() { &*call.key.text } else { &record.lineage }
-            ),
+            lineage: format!("{}/{}", call.key.team, record.lineage_or_key(&call.key)),
             at_most_once: record.delivery == Delivery::AtMostOnce,
         };
         if attempt.stage == AttemptStage::Claimed {

@@ -109,7 +109,7 @@ pub fn enter_stored_state(context: &mut Context, call: &mut Call) {
                 return;
             }
             call.phase = Phase::BackingOff;
-            let due = call.record.not_before.min(call.record.deadline.unwrap_or(Micros::MAX));
+            let due = call.record.back_off_due_at();
             context.timers.set(call, due);
         }
         CallState::Unspecified => {

@@ -17,13 +17,14 @@ use crate::rules::{
     AgentId, CallRecord, JournalSummary, Keeping,
     call::{Attempt, AttemptStage, Call, Phase},
     context::Context,
+    parts::queue::QueuePlace,
 };
 
 /// A queued call is looked at ten times within its `queue_timeout_ms`, but within these bounds.
 const SHORTEST_REVIEW_MS: i64 = 10;
 const LONGEST_REVIEW_MS: i64 = 3000;
 /// How long a stored call that fits no agent makes way for the rest of its backlog.
-const STEP_ASIDE: Micros = Micros::from_millis(30_000);
+const UNSERVED_CALL_PAUSE: Micros = Micros::from_millis(30_000);
 
 /// Moves a call on that has no slot: to an agent, to another router, to its approver, or into the queue or a backlog.
 pub fn place(context: &mut Context, call: &mut Call) {
@@ -158,12 +159,11 @@ pub fn review_wait(context: &mut Context, call: &mut Call) {
         ending::give_up(context, call, no_agent(call));
         return;
     }
-    let holds_up_others =
-        |(backlog, _): &(_, _)| context.backlogs.has_rows(backlog) && candidates::has_local_agent(context, backlog);
-    if !is_served && call.record.queue_timeout_ms().is_none() && place.backlog.as_ref().is_some_and(holds_up_others) {
+    let waits_without_limit = call.record.queue_timeout_ms().is_none();
+    if !is_served && waits_without_limit && holds_up_backlog(context, place) {
         call.is_from_backlog = false;
         call.record.pause_clock(context.now);
-        rows::unload(context, call, context.now + STEP_ASIDE);
+        rows::unload(context, call, context.now + UNSERVED_CALL_PAUSE);
         return;
     }
     if is_served != was_served {
@@ -172,6 +172,12 @@ pub fn review_wait(context: &mut Context, call: &mut Call) {
     let timeout_ms = call.record.queue_timeout_ms().unwrap_or(i64::MAX);
     let review_at = context.now + Micros::from_millis((timeout_ms / 10).clamp(SHORTEST_REVIEW_MS, LONGEST_REVIEW_MS));
     context.timers.set(call, review_at.min(give_up_at));
+}
+
+/// Whether rows that an agent here could serve are waiting behind a queued call.
+fn holds_up_backlog(context: &Context, place: &QueuePlace) -> bool {
+    let Some((backlog, _)) = &place.backlog else { return false };
+    context.backlogs.has_rows(backlog) && candidates::has_local_agent(context, backlog)
 }
 
 /// When a call's `queue_timeout_ms` is over. The time in which no agent could have joined does not count.

@@ -139,7 +139,7 @@ fn start_again(context: &mut Context, call: &mut Call, back_off: Micros, reason:
     call.record.not_before = context.now + back_off;
     call.record.state = CallState::Waiting;
     if call.record.keeping == Keeping::Always && back_off > LONGEST_BACK_OFF_IN_MEMORY {
-        rows::unload(context, call, call.record.not_before.min(call.record.deadline.unwrap_or(Micros::MAX)));
+        rows::unload(context, call, call.record.back_off_due_at());
     } else {
         rows::store(context, call);
     }

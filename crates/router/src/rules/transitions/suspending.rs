@@ -44,6 +44,7 @@ pub fn suspend(context: &mut Context, call: &mut Call, entry_ids: &[String]) {
     let awaited: Option<Vec<_>> = entry_ids.iter().map(open_entry).collect();
     let has_message_to_take = journal.open_receives().next().is_some() && journal.oldest_unreceived().is_some();
     let Some(awaited) = awaited.filter(|awaited| !awaited.is_empty() && !has_message_to_take) else {
+        // The handler waited for nothing, or one of its waits is over already. So it resumes at once.
         call.record.end_suspension(context.now);
         rows::store(context, call);
         return;
