@@ -7,6 +7,7 @@ from harness.postgres import Postgres, new_database, psql
 from harness.process import ROOT, Process, binary, environment, freeze, reserved_address
 from harness.proxy import Proxy
 from harness.reach import Reach
+from harness.sides import Sides
 from harness.waiting import background, stays, wait_for
 
 __all__ = [
@@ -26,6 +27,7 @@ __all__ = [
     "Proxy",
     "RawAgent",
     "Reach",
+    "Sides",
     "Skill",
     "background",
     "binary",

@@ -2,8 +2,7 @@
 
 import pytest
 
-from harness import Embedded, RawAgent
-from system.cluster.test_replicas import Sides
+from harness import Embedded, RawAgent, Sides
 from system.durable.support import agents_side
 
 

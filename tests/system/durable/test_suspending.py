@@ -2,8 +2,7 @@
 
 from datetime import datetime
 
-from harness import RawAgent, Skill, background, refused, stays, wait_for
-from system.cluster.test_replicas import Sides
+from harness import RawAgent, Sides, Skill, background, refused, stays, wait_for
 from system.durable.support import (
     HOUR_MS,
     after,
