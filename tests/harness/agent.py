@@ -14,6 +14,7 @@ from websockets.exceptions import WebSocketException
 
 from harness.client import HubError
 from harness.entries import Entry, call_id
+from harness.output import Output, encode
 from harness.waiting import DEADLINE, background, wait_for
 
 
@@ -22,6 +23,13 @@ class Fail(Exception):
 
     def __init__(self, message, **fields):
         self.outcome = {"failure": {"message": message, **fields}}
+
+
+class RetryAfter(Fail):
+    """Raised by a handler that wants to be tried again after `ms`."""
+
+    def __init__(self, ms, message="the provider is busy"):
+        super().__init__(message, retry_after_ms=ms)
 
 
 class Decline(Exception):
@@ -47,6 +55,7 @@ class Attempt:
         self.outcome, self.waiting = None, False
         # The requests that it has made of its journal, by their ids.
         self.entries = {}
+        self.output = Output(self.id)
         # The outcome that the test has chosen in the handler's place.
         self.chosen = None
         self._step_running = False
@@ -104,6 +113,29 @@ class Attempt:
         envelope |= {"intent": intent, "payload": {} if payload is None else payload}
         return self.enter(call_id(envelope), call=envelope | {"parent": {"context": self.frame["context"]}})
 
+    def check_budget(self, name):
+        """Asks whether the first step of a name may run. Raises the refusal."""
+        self.enter(f"step:{name}#0", check_budget=True).ended()
+
+    def emit(self, *chunks, step=None):
+        """Emits each of `chunks`, outside steps or inside the first step of the name `step`. Returns at once."""
+        return self.put_out([{"chunk": chunk} for chunk in chunks], f"step:{step}#0" if step else "")
+
+    def usage(self, *, step=None, **amounts):
+        """Reports amounts, as `emit` does a chunk. A `Decimal` keeps its digits."""
+        return self.put_out([{"usage": amounts}], f"step:{step}#0" if step else "")
+
+    def put_out(self, contents, step_id=""):
+        """Sends an `Output` for each of `contents`, in one frame. Returns the attempt, so that `stored` can follow."""
+        # The lock keeps a reconnection from sending these ahead of earlier ones.
+        with self.agent.lock:
+            self.agent.send(output=[self.output.add(step_id, **content) for content in contents])
+        return self
+
+    def stored(self):
+        """Waits until the hub has acknowledged all of the output so far."""
+        wait_for(lambda: len(self.output.held), lambda count: count == 0, every=0.002)
+
     def progress(self, note, data=None):
         self.agent.send(progress=[{"attempt_id": self.id, "note": note, "data": data}])
 
@@ -146,15 +178,17 @@ class RawAgent:
     """Joins `client`'s hub and team. It reconnects and holds results as an SDK does.
 
     `skills` maps names to handlers or to `Skill`s. Every delivery starts at once on a thread of its own, so what
-    limits the work is the hub alone. `bid` takes an offer and gives a value, or None to decline.
+    limits the work is the hub alone. `bid` takes an offer and gives a value, or None to decline. With `numbered`, each
+    `hello` has the next `stream_number`.
     """
 
-    def __init__(self, client, agent_id, skills=None, *, concurrency=8, role="", bid=None, hello=None):
+    def __init__(self, client, agent_id, skills=None, *, concurrency=8, role="", bid=None, hello=None, numbered=False):
         self.id, self.client = agent_id, client.named(agent_id)
         self.skills = {name: s if isinstance(s, Skill) else Skill(s) for name, s in (skills or {}).items()}
         card = {"agent_id": agent_id, "role": role, "max_task_concurrency": concurrency}
         card["skills"] = [{"name": name, **skill.fields} for name, skill in self.skills.items()]
         self.hello = {"card": card, "process_id": uuid.uuid4().hex, "epoch": 0} | (hello or {})
+        self._numbers_streams = numbered
         self._bid = bid or (lambda offer: offer["score"])
 
         # What the hub has sent, in order. `attempts` has one entry for each time that a handler started.
@@ -163,7 +197,7 @@ class RawAgent:
         # The most handlers that ever ran at once.
         self.peak = 0
         self.killed = False
-        self._held, self._stream, self._lock = {}, None, threading.RLock()
+        self._held, self._stream, self.lock = {}, None, threading.RLock()
         self._running = background(self._run)
         wait_for(lambda: self.welcomes or self._running.done())
         if not self.welcomes:
@@ -178,9 +212,9 @@ class RawAgent:
 
     def send(self, **frame):
         """Sends a frame if the stream is open."""
-        with self._lock, contextlib.suppress(WebSocketException, OSError):
+        with self.lock, contextlib.suppress(WebSocketException, OSError):
             if self._stream:
-                self._stream.send(json.dumps(frame))
+                self._stream.send(encode(frame))
 
     def drain(self):
         self.hello["draining"] = True
@@ -202,7 +236,7 @@ class RawAgent:
 
     def kill(self):
         """Dies as a killed process does: no goodbye, and nothing more is sent."""
-        with self._lock, contextlib.suppress(OSError):
+        with self.lock, contextlib.suppress(OSError):
             self.killed = True
             stream, self._stream = self._stream, None
             for attempt in self._held.values():
@@ -226,10 +260,12 @@ class RawAgent:
             time.sleep(0.05)
 
     def _converse(self, stream):
-        with self._lock:
+        with self.lock:
+            if self._numbers_streams:
+                self.hello["stream_number"] = self.hello.get("stream_number", 0) + 1
             stream.send(json.dumps({"hello": self.hello | {"held": list(self._held)}}))
         for frame in map(json.loads, stream):
-            with self._lock:
+            with self.lock:
                 if error := frame.get("error"):
                     self.error = None if error["code"] == "UNAVAILABLE" else HubError(error)
                 if error or self.killed:
@@ -250,8 +286,12 @@ class RawAgent:
         for answer in frame.get("entries", []):
             if attempt := self._held.get(answer["attempt_id"]):
                 attempt.entries[answer["request_id"]].take(answer)
+        for ack in frame.get("output_acks", []):
+            if attempt := self._held.get(ack["attempt_id"]):
+                attempt.output.acknowledge(ack["number"])
         for attempt_id in frame["acks"]:
-            self._held.pop(attempt_id, None)
+            if attempt := self._held.pop(attempt_id, None):
+                attempt.output.held.clear()
         for offer in frame["offers"]:
             self.offers.append(offer)
             background(self._answer, offer)
@@ -264,11 +304,13 @@ class RawAgent:
         held = self._held.values()
         working = [attempt for attempt in held if not attempt.outcome]
         requests = [request for attempt in working for request in attempt.open_requests()]
+        output = [message for attempt in held for message in attempt.output.held]
         self.send(
             started=[attempt.id for attempt in working],
             lending=[attempt.lending() for attempt in held if attempt.waiting],
             results=[attempt.outcome for attempt in held if attempt.outcome],
             **({"entries": requests} if requests else {}),
+            **({"output": output} if output else {}),
         )
         self.welcomes.append(welcome)
         background(self._beat, stream, welcome["heartbeat_interval_ms"] / 1000)
@@ -301,6 +343,6 @@ class RawAgent:
         except Exception as error:
             outcome = {"failure": {"message": f"the test's handler raised {error!r}", "permanent": True}}
         outcome = attempt.chosen or outcome
-        with self._lock:
+        with self.lock:
             attempt.ended_at, attempt.outcome = time.monotonic(), {"attempt_id": attempt.id, **outcome}
             self.send(results=[attempt.outcome])

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from decimal import Decimal
 from urllib.parse import quote
 
 import httpx
@@ -9,6 +10,8 @@ import pytest
 from websockets.sync.client import connect
 
 from harness.waiting import wait_for
+
+ENVELOPE_FIELDS = ["to", "priority", "strategy", "labels", "budget"]
 
 
 class HubError(Exception):
@@ -62,12 +65,18 @@ class Client:
     @contextlib.contextmanager
     def events(self, path, body=None, /, *, headers=None, **query):
         """Opens a stream of server-sent events, and gives an iterator of its messages. With `body`, it is a POST."""
+        with self.raw_events(path, body, headers=headers, **query) as events:
+            yield (data for _, _, data in events)
+
+    @contextlib.contextmanager
+    def raw_events(self, path, body=None, /, *, headers=None, **query):
+        """As `events`, with the id and the name of each event before its message."""
         headers = {"accept": "text/event-stream"} | (headers or {})
         with self.http.stream("POST" if body else "GET", path, json=body, params=query, headers=headers) as response:
             if response.is_error:
                 response.read()
                 answer(response)
-            yield messages(response)
+            yield server_sent_events(response)
 
     def websocket(self):
         """Opens an agent's stream."""
@@ -75,15 +84,34 @@ class Client:
         options = {"max_size": None, "compression": None, "ping_interval": None, "proxy": None, "close_timeout": 1}
         return connect(url, additional_headers=self.headers, **options)
 
-    def call(self, intent, payload=None, *, key=None, to=None, priority=None, strategy=None, routing=None, **reach):
-        """One call. Other keywords, such as `timeout_ms`, go in the envelope's `reach`."""
-        fields = {"payload": payload, "idempotency_key": key, "to": to, "priority": priority, "strategy": strategy}
-        given = {name: value for name, value in fields.items() if value is not None}
-        return self.post("/v1/calls", intent=intent, routing=routing, reach=reach, **given)
+    def call(self, intent, payload=None, *, key=None, routing=None, **options):
+        """One call. Keywords that are not among `ENVELOPE_FIELDS`, such as `timeout_ms`, go in its `reach`."""
+        return self.post("/v1/calls", intent=intent, routing=routing, **envelope(payload, key, options))
 
-    def start_call(self, intent, payload=None, *, key, **reach):
-        """Stores a call, and returns its state at once."""
-        return self.post("/v1/calls", intent=intent, payload=payload, idempotency_key=key, reach=reach, wait=False)
+    def start_call(self, intent, payload=None, *, key, **options):
+        """Stores a call, and returns its state at once. It takes the keywords of `call`."""
+        return self.post("/v1/calls", intent=intent, wait=False, **envelope(payload, key, options))
+
+    def calls(self, **query):
+        """Every call that matches, newest first. `label` may be a list."""
+        page = self.get("/v1/calls", **query)
+        calls = page["calls"]
+        while page["next_page_token"]:
+            page = self.get("/v1/calls", **query, page_token=page["next_page_token"])
+            calls += page["calls"]
+        return calls
+
+    def usage(self, **query):
+        """The team's sums, as a dict by the name of each group."""
+        return {group["name"]: group["usage"] for group in self.get("/v1/usage", **query)["groups"]}
+
+    def exactly(self, path, /, **query):
+        """As `get`, with each fraction as a `Decimal`."""
+        return answer(self.http.get(path, params=query), parse_float=Decimal)
+
+    def watch_link(self, key, **fields):
+        """The path of a new link to a call's events."""
+        return self.post(f"{call_path(key)}/watch-link", **fields)["path"]
 
     def call_ended(self, key):
         """Waits for a call to end, and returns it."""
@@ -158,19 +186,36 @@ def call_path(key):
     return f"/v1/calls/{quote(key, safe='')}"
 
 
-def answer(response):
+def envelope(payload, key, options):
+    fields = {name: options.get(name) for name in ENVELOPE_FIELDS} | {"payload": payload, "idempotency_key": key}
+    given = {name: value for name, value in fields.items() if value is not None}
+    return given | {"reach": {name: value for name, value in options.items() if name not in ENVELOPE_FIELDS}}
+
+
+def answer(response, **parsing):
     if response.status_code != 200:
         raise HubError(response.json()["error"], response.status_code)
-    return response.json()
+    return response.json(**parsing)
 
 
 def messages(response):
+    return (data for _, _, data in server_sent_events(response))
+
+
+def server_sent_events(response):
+    """The id, the name and the message of each event. An id is a number if it has only digits."""
     # `iter_lines` would also split at U+2028 and the like, which may stand inside a JSON string.
     pending = b""
     for chunk in response.iter_bytes():
         *blocks, pending = (pending + chunk).split(b"\n\n")
         for lines in (block.split(b"\n") for block in blocks):
             if data := b"\n".join(line[5:] for line in lines if line.startswith(b"data:")):
-                if b"event: error" in lines:
+                name = field_of(lines, b"event:")
+                if name == "error":
                     raise HubError(json.loads(data)["error"])
-                yield json.loads(data)
+                event_id = field_of(lines, b"id:")
+                yield int(event_id) if event_id and event_id.isdigit() else event_id, name, json.loads(data)
+
+
+def field_of(lines, prefix):
+    return next((line.removeprefix(prefix).strip().decode() for line in lines if line.startswith(prefix)), None)
