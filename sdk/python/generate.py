@@ -49,6 +49,7 @@ class Rpc(NamedTuple):
     verb: str
     route: str
     document_field: str
+    event_oneof: str
 '''
 
 STUB_START = """\
@@ -69,6 +70,7 @@ class Rpc(Generic[_Request, _Response]):
     verb: str
     route: str
     document_field: str
+    event_oneof: str
 
 CHOICES: dict[str, dict[int, str]]
 """
@@ -141,9 +143,8 @@ def add_rpc(
     response = short_name(method.output_type)
     http = reach_option(pool, method.options, "http")
     verb, route = verb_and_route(http)
-    output.rpcs.append(
-        f"{name} = Rpc({grpc_path!r}, {request}, {response}, {verb!r}, {route!r}, {http.document_field!r})"
-    )
+    http_arguments = f"{verb!r}, {route!r}, {http.document_field!r}, {http.event_oneof!r}"
+    output.rpcs.append(f"{name} = Rpc({grpc_path!r}, {request}, {response}, {http_arguments})")
     output.stubs.append(f"{name}: Rpc[{request}, {response}]\n")
 
 

@@ -5,13 +5,14 @@ import contextlib
 import inspect
 import itertools
 import json
+import math
 import os
 import sys
 import time
 import uuid
 from pathlib import Path
 
-from agent_reach import AgentNode, Decline, PermanentError, Progress, ReachError, Reject
+from agent_reach import AgentNode, Chunk, Decline, PermanentError, Progress, ReachError, Reject, Reset, RetryAfter
 
 CONFIG = Path(sys.argv[1])
 FOLDER = CONFIG.parent
@@ -99,9 +100,13 @@ def build():
     async def script_once(payload, context):
         return await script(payload, context)
 
+    async def one_at_a_time(payload, context):
+        return await script(payload, context)
+
     for handler in (echo, hold, spin, fail, large, relay, script, client):
         bind(node, handler)
     bind(node, script_once, delivery="at_most_once")
+    bind(node, one_at_a_time, concurrency={"limit": 1, "by": "key"})
     bind(node, once, delivery="at_most_once")
 
     @node.on_offer
@@ -192,6 +197,17 @@ async def do(context, op):
             if op.get("random"):
                 payload = {**(payload or {}), "nonce": uuid.uuid4().hex}
             return await context.call(op["intent"], payload, idempotency_key=op.get("key"))
+        case "emit":
+            data = "x" * op["bytes"] if "bytes" in op else op.get("data")
+            for _ in range(op.get("times", 1)):
+                context.emit(data)
+            return None
+        case "usage":
+            return context.usage({"usd": math.inf} if op.get("not_finite") else op["amounts"])
+        case "retry_after":
+            if is_excused(op):
+                return None
+            raise RetryAfter(op["ms"] / 1000)
         case "hold":
             say("holding")
             return await wait_for_file(context, op["until"])
@@ -209,19 +225,39 @@ async def do(context, op):
     raise PermanentError(f"a script has no operation {op['op']!r}")
 
 
+async def read_stream(events):
+    """Gives a stream's reports, the data of the chunks that stand, and its result."""
+    reports = []
+    chunks = []
+    async for event in events:
+        if isinstance(event, Progress):
+            reports.append(event)
+        elif isinstance(event, Chunk):
+            chunks.append(event)
+        elif isinstance(event, Reset):
+            chunks = [chunk for chunk in chunks if chunk.id <= event.after]
+    return {"progress": reports, "chunks": [chunk.data for chunk in chunks], "result": event.result}
+
+
 async def operate(node, op, **given):
+    options = {"idempotency_key": given.get("key"), "labels": given.get("labels"), "budget": given.get("budget")}
+    nested = given.get("nested", False)
     match op:
         case "call":
             payload = "x" * given["bytes"] if "bytes" in given else given.get("payload")
-            return {
-                "result": await node.call(
-                    given["intent"], payload, idempotency_key=given.get("key"), to=given.get("to")
-                )
-            }
+            return {"result": await node.call(given["intent"], payload, to=given.get("to"), **options)}
         case "stream":
-            *reports, last = [event async for event in node.stream(given["intent"], given.get("payload"))]
-            assert all(isinstance(report, Progress) for report in reports)
-            return {"progress": reports, "result": last.result}
+            return await read_stream(node.stream(given["intent"], given.get("payload"), nested=nested, **options))
+        case "watch":
+            watched = await read_stream(node.watch_call(given["key"], nested=nested))
+            return {"chunks": watched["chunks"], "result": watched["result"]}
+        case "watch_url":
+            return {"url": await node.watch_url(given["key"])}
+        case "calls":
+            calls = await node.list_calls(skill=given.get("skill"), labels=given.get("labels"))
+            return {"keys": [call.idempotency_key for call in calls]}
+        case "usage":
+            return {"groups": (await node.get_usage(by=given.get("by", "skill"))).groups}
         case "graph":
             task = await node.create_task_graph(graph_name="conformance", nodes=given["nodes"])
             return {"outputs": (await node.wait_for_completion(task.task_id)).outputs}
@@ -240,7 +276,7 @@ async def operate(node, op, **given):
         case "tools":
             return {"tools": await node.team_tools(given["format"])}
         case "start":
-            started = await node.start_call(given["intent"], given.get("payload"), idempotency_key=given.get("key"))
+            started = await node.start_call(given["intent"], given.get("payload"), **options)
             return {"idempotency_key": started.idempotency_key, "state": started.state}
         case "send_to_call":
             await node.send_to_call(given["key"], given.get("data"))

@@ -14,6 +14,8 @@ from ._handler_job import HandlerJob
 from ._journal.journal import Journal
 from ._journal.stored import StoredEntries, read_stored_entries
 from ._journal_link import JournalLink, Waiting
+from ._output.held import HeldOutput
+from ._output.items import OutputItem
 from ._progress import ProgressQueue
 from ._transport.base import MAX_BATCH_BYTES
 from .errors import ReachError
@@ -22,8 +24,8 @@ log = logging.getLogger("agent_reach")
 
 # A handler that checks `context.cancelled` gets this long to stop at a point of its own choosing.
 _CANCEL_GRACE_S = 0.5
-# A handler's threads may each make its first entry at the same moment.
-_FIRST_ENTRY_LOCK = threading.Lock()
+# A handler's threads may each make its first entry or its first output at the same moment.
+_FIRST_USE_LOCK = threading.Lock()
 
 
 # From       Event                                                            To
@@ -68,7 +70,7 @@ class Slots(Protocol):
 
 
 class Attempt:
-    """Its methods run on the SDK's loop, but for `report_progress` and `journal`. Only that loop changes its state."""
+    """Its methods run on the SDK's loop, unless they say otherwise. Only that loop changes its state."""
 
     def __init__(self, delivery: pb.Attempt, slots: Slots, services: AttemptServices) -> None:
         self.delivery = delivery
@@ -79,6 +81,8 @@ class Attempt:
         self._services = services
         self._outbox = services.stream.outbox
         self._progress = ProgressQueue()
+        self._output: HeldOutput | None = None
+        """This is made at the handler's first `emit` or `usage`."""
 
         # The state does not imply these three, because the handler of a DROPPED attempt may still be at work.
         self.has_slot = False
@@ -136,6 +140,8 @@ class Attempt:
         """Call it when the attempt is no longer held."""
         self._set_state(AttemptState.DROPPED)
         self.cancel()
+        if self._output is not None:
+            self._output.discard()
 
     def prevent_start(self) -> bool:
         """Returns true if the handler had not started. The caller must then drop the attempt."""
@@ -147,6 +153,8 @@ class Attempt:
         """Tells a new stream where this attempt stands, since the old one may have lost its last frames."""
         if self._job is not None and self._job.has_started:
             self._services.start_announcer.announce(self._job)
+        if self._output is not None:
+            self._output.resend()
         if self._link is not None:
             self._link.resend_requests()
         if self.state is AttemptState.WAITING:
@@ -157,6 +165,10 @@ class Attempt:
     def on_entry_answer(self, answer: pb.EntryAnswer) -> None:
         if self._link is not None:
             self._link.on_answer(answer)
+
+    def on_output_ack(self, number: int) -> None:
+        if self._output is not None:
+            self._output.acknowledge(number)
 
     def on_drain(self) -> None:
         if self._link is not None:
@@ -175,13 +187,22 @@ class Attempt:
         report.attempt_id = self.delivery.attempt_id
         queue_was_empty = self._progress.add(report)
         if queue_was_empty:
-            request_turn = self._services.progress_sender.request_turn
-            self._services.sdk_loop_queue.post(request_turn, self._progress, self._send_progress)
+            self._services.sdk_loop_queue.post(self._services.send_turns.request, self._send_progress)
+
+    def add_output(self, item: OutputItem) -> None:
+        """Holds a chunk or a report of usage, and never waits. Any thread may call this."""
+        if self._has_ended():
+            return
+        if self._output is None:
+            with _FIRST_USE_LOCK:
+                self._open_output()
+        assert self._output is not None
+        self._output.add(item)
 
     def journal(self) -> Journal:
         """Returns the handler's journal, which is made at first use. Any thread may call this."""
         if self.journal_if_any is None:
-            with _FIRST_ENTRY_LOCK:
+            with _FIRST_USE_LOCK:
                 self._open_journal()
         assert self.journal_if_any is not None
         return self.journal_if_any
@@ -189,6 +210,9 @@ class Attempt:
     def _set_state(self, state: AttemptState) -> None:
         if self.state is not AttemptState.DROPPED:
             self.state = state
+
+    def _has_ended(self) -> bool:
+        return self._result is not None or self.state is AttemptState.DROPPED
 
     # Starting and finishing
 
@@ -222,6 +246,9 @@ class Attempt:
         if self._link is not None and self._stored_entries is not None:
             result.skipped_entry_id = self._stored_entries.skipped_entry_id()
         self._result = result
+        if self._output is not None:
+            self._output.close()
+            self.announce_start()
         self._forget_job()
         if self._journal_reader is not None:
             self._journal_reader.cancel()
@@ -243,6 +270,23 @@ class Attempt:
             self.has_slot = False
             self._slots.release_slot()
 
+    # Output
+
+    def _open_output(self) -> None:
+        if self._output is not None:
+            return
+        output = HeldOutput(self.delivery.attempt_id, self._services)
+        if self._link is not None:
+            self._link.send_entries_after(output)
+        self._output = output
+        self._services.sdk_loop_queue.post(self._start_output, output)
+
+    def _start_output(self, output: HeldOutput) -> None:
+        # If the attempt has ended meanwhile, its result has taken the output along.
+        if not self._has_ended():
+            self.announce_start()
+            output.send()
+
     # The journal
 
     async def _read_journal(self) -> None:
@@ -258,6 +302,8 @@ class Attempt:
         if self.journal_if_any is not None:
             return
         link = JournalLink(self, self._job, self._services, self._stored_entries or StoredEntries())
+        if self._output is not None:
+            link.send_entries_after(self._output)
         self._link = link
         # The SDK's loop first changes the state, and then looks for a link. Here the order is the reverse, so at least
         # one of the two sees what the other has done.
@@ -299,15 +345,25 @@ class Attempt:
             step_running=waiting is Waiting.BESIDE_STEP,
         )
 
-    def _send_progress(self, wanted_bytes: float = MAX_BATCH_BYTES) -> None:
-        """Sends the oldest reports. They are lost if there is no stream, or if the handler has ended."""
+    def _send_progress(self, wanted_bytes: float = MAX_BATCH_BYTES) -> bool:
+        """Sends the oldest reports, and returns whether any are left.
+
+        They are lost if there is no stream, or if the handler has ended.
+        """
         reports = self._progress.take(wanted_bytes)
         if not reports or self._job is None:
-            return
+            return False
         self._services.start_announcer.announce_if_due(self._job)
         for report, size_bytes in reports:
             self._outbox.next_frame(size_bytes).progress.append(report)
+        return not self._progress.is_empty
 
     def _send_result(self) -> None:
+        if self._output is None:
+            self._write_result()
+        else:
+            self._output.write_after(self._write_result)
+
+    def _write_result(self) -> None:
         assert self._result is not None
         self._outbox.next_frame(self._result.ByteSize()).results.append(self._result)

@@ -1,13 +1,14 @@
 """Turns what a handler returned or raised into the result that is sent to the hub."""
 
 import logging
+import math
 import traceback
-from collections.abc import Container
+from collections.abc import Container, Iterator
 from typing import Any
 
 from . import _json
 from . import _proto as pb
-from .errors import Decline, InvalidArgumentError, PermanentError, ReachError
+from .errors import BudgetExceededError, Decline, InvalidArgumentError, PermanentError, ReachError, RetryAfter
 
 log = logging.getLogger("agent_reach")
 
@@ -42,9 +43,13 @@ def result_of_error(
     if was_cancelled:
         return failure(delivery, "it was cancelled")
 
+    unrecorded_error = find_unrecorded_error(error)
+    if isinstance(unrecorded_error, RetryAfter):
+        return _retry_after_result(delivery, unrecorded_error)
+
     is_permanent = isinstance(error, PermanentError)
     message = str(error) if is_permanent else describe_error(error)
-    nested_error = find_final_error(error, final_errors)
+    nested_error = unrecorded_error or find_final_error(error, final_errors)
     is_expected = is_permanent or nested_error is not None
     log.warning(
         "%s failed in attempt %d: %.500r",
@@ -57,6 +62,17 @@ def result_of_error(
     if nested_error is not None:
         return failure(delivery, nested_error.message, cause_code=nested_error.code)
     return failure(delivery, message, permanent=is_permanent)
+
+
+def _retry_after_result(delivery: pb.Attempt, retry_after: RetryAfter) -> pb.AttemptResult:
+    log.info(
+        "%s asks to be tried again in %g s: %.500r",
+        delivery.skill,
+        retry_after.seconds,
+        retry_after.message,
+        extra={"trace_id": delivery.trace_id},
+    )
+    return failure(delivery, str(retry_after), retry_after_ms=math.ceil(retry_after.seconds * 1000))
 
 
 def failure(delivery: pb.Attempt, message: str, **fields: Any) -> pb.AttemptResult:
@@ -79,17 +95,34 @@ def error_text(error: BaseException) -> str:
 
 def find_final_error(error: BaseException, final_errors: Container[ReachError]) -> ReachError | None:
     """Finds an entry's error, such as a nested call's, that was let through by itself or inside an exception group."""
-    if isinstance(error, ReachError):
-        return error if error in final_errors else None
+    for member in _single_errors(error):
+        if isinstance(member, ReachError) and member in final_errors:
+            return member
+    return None
+
+
+def find_unrecorded_error(error: BaseException) -> BudgetExceededError | RetryAfter | None:
+    """Finds what passes through a step as it is, and is never in a journal: a spent budget, or else a `RetryAfter`."""
+    members = list(_single_errors(error))
+    for member in members:
+        if isinstance(member, BudgetExceededError):
+            return member
+    retry_afters = [member for member in members if isinstance(member, RetryAfter)]
+    # A group that also has a real failure must spend a retry, or that failure could be repeated for an hour.
+    if len(retry_afters) < len(members):
+        return None
+    return max(retry_afters, key=lambda retry_after: retry_after.seconds)
+
+
+def _single_errors(error: BaseException) -> Iterator[BaseException]:
+    """Yields the error itself, or else all that are in its group, at any depth."""
     # Python 3.10 has no `ExceptionGroup`, so a group is recognised by its attribute.
     members = getattr(error, "exceptions", None)
-    if not isinstance(members, tuple):
-        return None
+    if not isinstance(members, tuple) or not members:
+        yield error
+        return
     for member in members:
-        found = find_final_error(member, final_errors)
-        if found is not None:
-            return found
-    return None
+        yield from _single_errors(member)
 
 
 def truncate(message: str) -> bytes:

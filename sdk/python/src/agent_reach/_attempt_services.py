@@ -7,8 +7,9 @@ from ._agent_settings import AgentSettings
 from ._agent_stream import AgentStream
 from ._callback_queue import CallbackQueue
 from ._outcome import Outcome
-from ._progress import ProgressSender
+from ._output.batcher import OutputBatcher
 from ._runner import UserCodeRunner
+from ._send_turns import SendTurns
 from ._start_announcer import StartAnnouncer
 
 
@@ -22,7 +23,8 @@ class AttemptServices:
         self.sdk_loop_queue = CallbackQueue(asyncio.get_running_loop())
         """A handler's thread posts here whatever must happen on the SDK's loop."""
         self.sdk_loop_queue.after_batch.append(stream.outbox.flush)
-        self.progress_sender = ProgressSender(stream)
+        self.send_turns = SendTurns(stream)
+        self.output_batcher = OutputBatcher(self.sdk_loop_queue)
         self.start_announcer = StartAnnouncer(stream)
         self.record_duration: Callable[[str, Outcome, float], None] | None = None
         """If the agent serves metrics, this gets the skill, the outcome and the seconds of each handler."""

@@ -5,6 +5,7 @@ from typing import Any, Literal, TypedDict
 
 from . import _json
 from . import _proto as pb
+from ._amounts import Amounts, budget_field
 from ._messages.reader import did_you_mean, read_message
 from .errors import InvalidArgumentError
 
@@ -42,6 +43,8 @@ class CallOptions(TypedDict, total=False):
     trace_id: str | None
     span_id: str | None
     parent_span_id: str | None
+    labels: Mapping[str, str] | None
+    budget: Amounts | None
 
 
 # These options go in the envelope's header, which is its field `reach`. The others are fields of the envelope itself.
@@ -76,7 +79,12 @@ def envelope_from_options(options: Mapping[str, Any]) -> pb.CallRequest:
             header_fields[name] = value
         else:
             envelope_fields[name] = value
-    return read_message(pb.CallRequest, "the call", reach=header_fields or None, **envelope_fields)
+    # The general reader would write a `Decimal` as a string.
+    budget = budget_field(envelope_fields.pop("budget", None))
+    envelope = read_message(pb.CallRequest, "the call", reach=header_fields or None, **envelope_fields)
+    if budget is not None:
+        envelope.budget.CopyFrom(budget)
+    return envelope
 
 
 def _is_only_a_plain_key(options: Mapping[str, Any]) -> bool:

@@ -1,6 +1,7 @@
 """The requests that one attempt has sent to its journal, and that have not had their last answer."""
 
 import asyncio
+import functools
 import itertools
 import logging
 import time
@@ -10,6 +11,7 @@ from ._agent_stream import AgentStream
 from ._hub_connection import is_temporary
 from ._journal.host import OutcomeCallback
 from ._journal.waiters import EntryOutcome
+from ._output.held import HeldOutput
 from ._timing import backoff_s
 from ._transport.base import error_from_message
 from .errors import ReachError
@@ -36,6 +38,8 @@ class EntryRequests:
     """It runs on the SDK's loop."""
 
     def __init__(self, attempt_id: str, stream: AgentStream, resend_for_s: float) -> None:
+        self.output: HeldOutput | None = None
+        """The attempt's output, once it has any."""
         self._attempt_id = attempt_id
         self._outbox = stream.outbox
         self._resend_for_s = resend_for_s
@@ -56,7 +60,7 @@ class EntryRequests:
 
     @property
     def has_unstored(self) -> bool:
-        """Whether the hub has yet to store a step's ending, a `keep`, a `repeat` or an `abandon`."""
+        """Whether the hub has yet to answer a request other than a sleep, an ask, a receive or a nested call."""
         return len(self._open) > len(self._waits)
 
     @property
@@ -152,4 +156,10 @@ class EntryRequests:
             self._nested_calls -= request.action == "call"
 
     def _write(self, message: pb.EntryRequest) -> None:
+        if self.output is None:
+            self._write_now(message)
+        else:
+            self.output.write_after(functools.partial(self._write_now, message))
+
+    def _write_now(self, message: pb.EntryRequest) -> None:
         self._outbox.next_frame(message.ByteSize()).entries.append(message)

@@ -31,6 +31,9 @@ class HeldAttempts:
     def on_frame(self, frame: pb.ConnectResponse) -> None:
         # The last frame's answers must not be overtaken by this one's cancels.
         self._answer_pacer.release()
+        for ack in frame.output_acks:
+            if ack.attempt_id in self._attempts:
+                self._attempts[ack.attempt_id].on_output_ack(ack.number)
         if frame.HasField("welcome"):
             for attempt in self._attempts.values():
                 attempt.resend_state()

@@ -1,7 +1,6 @@
 """Sends a client's RPCs to the hub, and sends them again while the hub is away or overloaded."""
 
 import asyncio
-import contextlib
 import logging
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
@@ -9,15 +8,7 @@ from typing import TypeVar
 
 from . import _proto as pb
 from ._timing import backoff_s
-from ._transport.base import (
-    SILENCE_TIMEOUT_S,
-    ConnectionLostError,
-    NoAnswerError,
-    Req,
-    Res,
-    Transport,
-    error_from_message,
-)
+from ._transport.base import SILENCE_TIMEOUT_S, ConnectionLostError, NoAnswerError, Req, Res, Transport
 from ._transport.endpoint import Endpoint
 from ._transport.pool import TransportPool
 from .errors import OverloadedError, ReachError, UnavailableError
@@ -52,31 +43,15 @@ class HubConnection:
     async def call(self, request: pb.CallRequest) -> pb.CallResponse:
         return await self._with_resending(lambda transport: transport.call(request))
 
-    async def stream_call(self, request: pb.CallRequest) -> AsyncGenerator[pb.CallEvent, None]:
-        """Yields the call's progress reports, and then its response."""
-        policy = _ResendPolicy(self)
-        while True:
-            try:
-                async with contextlib.aclosing(self._transports.get().stream_call(request)) as events:
-                    async for event in events:
-                        self.has_reached_hub = True
-                        match event.WhichOneof("event"):
-                            case "progress":
-                                yield event
-                            case "response":
-                                yield event
-                                return
-                            case "error":
-                                raise error_from_message(event.error)
-                raise ConnectionLostError("the call's stream ended before its outcome")
-            except ReachError as error:
-                await policy.wait_or_raise(error)
+    def stream(self, rpc: "pb.Rpc[Req, Res]", request: Req) -> AsyncGenerator[Res, None]:
+        """Sends the request once. Only its caller knows where to go on from, so that does the resending."""
+        return self._transports.get().stream(rpc, request)
 
     async def close(self) -> None:
         await self._transports.close()
 
     async def _with_resending(self, send: Callable[[Transport], Awaitable[T]]) -> T:
-        policy = _ResendPolicy(self)
+        policy = ResendPolicy(self)
         while True:
             try:
                 answer = await send(self._transports.get())
@@ -87,13 +62,17 @@ class HubConnection:
                 return answer
 
 
-class _ResendPolicy:
+class ResendPolicy:
     """Decides whether one request is sent again, and when."""
 
     def __init__(self, hub: HubConnection) -> None:
         self._hub = hub
         self._sent_at = time.monotonic()
         self._outage_began_at = self._sent_at
+        self._resends = 0
+
+    def note_advance(self) -> None:
+        """A stream has given something new, so its next failure begins a new outage."""
         self._resends = 0
 
     async def wait_or_raise(self, error: ReachError) -> None:

@@ -16,6 +16,7 @@ from ._journal.journal import Activity, Journal
 from ._journal.settling import HandlerLoop
 from ._journal.stored import StoredEntries
 from ._journal.waiters import EntryOutcome
+from ._output.held import HeldOutput
 from ._runner import Job
 from ._suspender import Suspender
 
@@ -55,7 +56,7 @@ class JournalLink:
     ) -> None:
         """There is no `job` if a task makes the first entry after its handler has returned."""
         delivery = attempt.delivery
-        self.journal = Journal(self, stored)
+        self.journal = Journal(self, stored, delivery.has_budget)
         self.max_result_bytes = services.stream.max_result_bytes
         # The attempt owns the link. With a cycle, its payload would stay in memory until a full garbage collection.
         self._attempt: LinkedAttempt = weakref.proxy(attempt)
@@ -120,6 +121,10 @@ class JournalLink:
         if ending is not None:
             self._held_outcomes.append(ending)
         self.review()
+
+    def send_entries_after(self, output: HeldOutput) -> None:
+        """From now on, no entry overtakes the handler's output. Any thread may call this."""
+        self._requests.output = output
 
     def resend_requests(self) -> None:
         self._requests.resend_all()

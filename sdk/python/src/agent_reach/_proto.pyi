@@ -18,6 +18,7 @@ class Rpc(Generic[_Request, _Response]):
     verb: str
     route: str
     document_field: str
+    event_oneof: str
 
 CHOICES: dict[str, dict[int, str]]
 
@@ -295,7 +296,21 @@ class Skill(_Message):
     max_duration_ms: int
     fill_defaults: bool
     suspend_after_ms: int
-    def __init__(self, *, name: str | bytes | None = ..., description: str | bytes | None = ..., examples: Iterable[str] | None = ..., input_schema: Json | None = ..., output_schema: Json | None = ..., delivery: int | None = ..., requires_approval: str | bytes | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ..., fill_defaults: bool | None = ..., suspend_after_ms: int | None = ...) -> None: ...
+    concurrency: Concurrency
+    rate: Rate
+    def __init__(self, *, name: str | bytes | None = ..., description: str | bytes | None = ..., examples: Iterable[str] | None = ..., input_schema: Json | None = ..., output_schema: Json | None = ..., delivery: int | None = ..., requires_approval: str | bytes | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ..., fill_defaults: bool | None = ..., suspend_after_ms: int | None = ..., concurrency: Concurrency | None = ..., rate: Rate | None = ...) -> None: ...
+
+class Concurrency(_Message):
+    limit: int
+    by: str
+    def __init__(self, *, limit: int | None = ..., by: str | bytes | None = ...) -> None: ...
+
+class Rate(_Message):
+    limit: int
+    per_ms: int
+    by: str
+    name: str
+    def __init__(self, *, limit: int | None = ..., per_ms: int | None = ..., by: str | bytes | None = ..., name: str | bytes | None = ...) -> None: ...
 
 class Agent(_Message):
     agent_id: str
@@ -371,6 +386,21 @@ LIST_MEMBERS: Rpc[ListMembersRequest, ListMembersResponse]
 
 ADD_MEMBER: Rpc[AddMemberRequest, Member]
 
+class Chunk(_Message):
+    data: Json
+    skill: str
+    idempotency_key: str
+    def __init__(self, *, data: Json | None = ..., skill: str | bytes | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
+
+class Reset(_Message):
+    after: int
+    def __init__(self, *, after: int | None = ...) -> None: ...
+
+class UsageGroup(_Message):
+    name: str
+    usage: Json
+    def __init__(self, *, name: str | bytes | None = ..., usage: Json | None = ...) -> None: ...
+
 class CallRequest(_Message):
     reach: CallHeader
     to: str
@@ -382,7 +412,11 @@ class CallRequest(_Message):
     routing: Routing
     parent: Parent
     wait: bool
-    def __init__(self, *, reach: CallHeader | None = ..., to: str | bytes | None = ..., intent: str | bytes | None = ..., payload: Json | None = ..., idempotency_key: str | bytes | None = ..., priority: int | None = ..., strategy: int | None = ..., routing: Routing | None = ..., parent: Parent | None = ..., wait: bool | None = ...) -> None: ...
+    labels: Mapping[str, Any]
+    budget: Json
+    after_id: int
+    nested: bool
+    def __init__(self, *, reach: CallHeader | None = ..., to: str | bytes | None = ..., intent: str | bytes | None = ..., payload: Json | None = ..., idempotency_key: str | bytes | None = ..., priority: int | None = ..., strategy: int | None = ..., routing: Routing | None = ..., parent: Parent | None = ..., wait: bool | None = ..., labels: Mapping[str, Any] | None = ..., budget: Json | None = ..., after_id: int | None = ..., nested: bool | None = ...) -> None: ...
 
 class CallHeader(_Message):
     version: str
@@ -415,7 +449,13 @@ class CallResponse(_Message):
     route: Candidate
     reason: str
     unreceived: _Messages[Json]
-    def __init__(self, *, result: Json | None = ..., skill: str | bytes | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., deduplicated: bool | None = ..., trace_id: str | bytes | None = ..., state: int | None = ..., error: Error | None = ..., idempotency_key: str | bytes | None = ..., route: Candidate | None = ..., reason: str | bytes | None = ..., unreceived: Iterable[Json] | None = ...) -> None: ...
+    usage: Json
+    labels: Mapping[str, Any]
+    budget: Json
+    created_at: Timestamp
+    finished_at: Timestamp
+    progress: Progress
+    def __init__(self, *, result: Json | None = ..., skill: str | bytes | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., deduplicated: bool | None = ..., trace_id: str | bytes | None = ..., state: int | None = ..., error: Error | None = ..., idempotency_key: str | bytes | None = ..., route: Candidate | None = ..., reason: str | bytes | None = ..., unreceived: Iterable[Json] | None = ..., usage: Json | None = ..., labels: Mapping[str, Any] | None = ..., budget: Json | None = ..., created_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., progress: Progress | None = ...) -> None: ...
 
 class CallEvent(_Message):
     id: int
@@ -426,7 +466,10 @@ class CallEvent(_Message):
     error: Error
     keepalive: bool
     only_waits: bool
-    def __init__(self, *, id: int | None = ..., started: Started | None = ..., progress: Progress | None = ..., waiting: str | bytes | None = ..., response: CallResponse | None = ..., error: Error | None = ..., keepalive: bool | None = ..., only_waits: bool | None = ...) -> None: ...
+    chunk: Chunk
+    reset: Reset
+    event_id: int
+    def __init__(self, *, id: int | None = ..., started: Started | None = ..., progress: Progress | None = ..., waiting: str | bytes | None = ..., response: CallResponse | None = ..., error: Error | None = ..., keepalive: bool | None = ..., only_waits: bool | None = ..., chunk: Chunk | None = ..., reset: Reset | None = ..., event_id: int | None = ...) -> None: ...
 
 class Started(_Message):
     agent_id: str
@@ -479,6 +522,63 @@ class GetJournalResponse(_Message):
     next_page_token: str
     def __init__(self, *, entries: Iterable[JournalEntry] | None = ..., next_page_token: str | bytes | None = ...) -> None: ...
 
+class WatchCallRequest(_Message):
+    idempotency_key: str
+    after_id: int
+    nested: bool
+    progress: bool
+    def __init__(self, *, idempotency_key: str | bytes | None = ..., after_id: int | None = ..., nested: bool | None = ..., progress: bool | None = ...) -> None: ...
+
+class WatchCallResponse(_Message):
+    id: int
+    chunk: Chunk
+    reset: Reset
+    end: CallResponse
+    progress: Progress
+    keepalive: bool
+    def __init__(self, *, id: int | None = ..., chunk: Chunk | None = ..., reset: Reset | None = ..., end: CallResponse | None = ..., progress: Progress | None = ..., keepalive: bool | None = ...) -> None: ...
+
+class CreateWatchLinkRequest(_Message):
+    idempotency_key: str
+    expires_in_ms: int
+    nested: bool
+    def __init__(self, *, idempotency_key: str | bytes | None = ..., expires_in_ms: int | None = ..., nested: bool | None = ...) -> None: ...
+
+class WatchLink(_Message):
+    path: str
+    expires_at: Timestamp
+    def __init__(self, *, path: str | bytes | None = ..., expires_at: Timestamp | None = ...) -> None: ...
+
+class WatchByLinkRequest(_Message):
+    link: str
+    after_id: int
+    def __init__(self, *, link: str | bytes | None = ..., after_id: int | None = ...) -> None: ...
+
+class ListCallsRequest(_Message):
+    page_size: int
+    page_token: str
+    state: int
+    agent_id: str
+    skill: str
+    label: _Scalars[str]
+    since: str
+    def __init__(self, *, page_size: int | None = ..., page_token: str | bytes | None = ..., state: int | None = ..., agent_id: str | bytes | None = ..., skill: str | bytes | None = ..., label: Iterable[str] | None = ..., since: str | bytes | None = ...) -> None: ...
+
+class ListCallsResponse(_Message):
+    calls: _Messages[CallResponse]
+    next_page_token: str
+    def __init__(self, *, calls: Iterable[CallResponse] | None = ..., next_page_token: str | bytes | None = ...) -> None: ...
+
+class GetUsageRequest(_Message):
+    by: str
+    since: str
+    def __init__(self, *, by: str | bytes | None = ..., since: str | bytes | None = ...) -> None: ...
+
+class GetUsageResponse(_Message):
+    groups: _Messages[UsageGroup]
+    total: Json
+    def __init__(self, *, groups: Iterable[UsageGroup] | None = ..., total: Json | None = ...) -> None: ...
+
 class RouteRequest(_Message):
     intent: str
     payload: Json
@@ -524,6 +624,16 @@ SEND_TO_CALL: Rpc[SendToCallRequest, SendToCallResponse]
 
 GET_JOURNAL: Rpc[GetJournalRequest, GetJournalResponse]
 
+WATCH_CALL: Rpc[WatchCallRequest, WatchCallResponse]
+
+CREATE_WATCH_LINK: Rpc[CreateWatchLinkRequest, WatchLink]
+
+WATCH_BY_LINK: Rpc[WatchByLinkRequest, WatchCallResponse]
+
+LIST_CALLS: Rpc[ListCallsRequest, ListCallsResponse]
+
+GET_USAGE: Rpc[GetUsageRequest, GetUsageResponse]
+
 class ConnectRequest(_Message):
     hello: Hello
     started: _Scalars[str]
@@ -535,7 +645,21 @@ class ConnectRequest(_Message):
     goodbye: Goodbye
     confirm: int
     entries: _Messages[EntryRequest]
-    def __init__(self, *, hello: Hello | None = ..., started: Iterable[str] | None = ..., progress: Iterable[AttemptProgress] | None = ..., lending: Iterable[Lending] | None = ..., results: Iterable[AttemptResult] | None = ..., bids: Iterable[Bid] | None = ..., drain: bool | None = ..., goodbye: Goodbye | None = ..., confirm: int | None = ..., entries: Iterable[EntryRequest] | None = ...) -> None: ...
+    output: _Messages[Output]
+    def __init__(self, *, hello: Hello | None = ..., started: Iterable[str] | None = ..., progress: Iterable[AttemptProgress] | None = ..., lending: Iterable[Lending] | None = ..., results: Iterable[AttemptResult] | None = ..., bids: Iterable[Bid] | None = ..., drain: bool | None = ..., goodbye: Goodbye | None = ..., confirm: int | None = ..., entries: Iterable[EntryRequest] | None = ..., output: Iterable[Output] | None = ...) -> None: ...
+
+class Output(_Message):
+    attempt_id: str
+    number: int
+    step_id: str
+    chunk: Json
+    usage: Json
+    def __init__(self, *, attempt_id: str | bytes | None = ..., number: int | None = ..., step_id: str | bytes | None = ..., chunk: Json | None = ..., usage: Json | None = ...) -> None: ...
+
+class OutputAck(_Message):
+    attempt_id: str
+    number: int
+    def __init__(self, *, attempt_id: str | bytes | None = ..., number: int | None = ...) -> None: ...
 
 class Hello(_Message):
     card: Card
@@ -573,7 +697,8 @@ class EntryRequest(_Message):
     keep: bool
     repeat: bool
     abandon: bool
-    def __init__(self, *, attempt_id: str | bytes | None = ..., request_id: int | None = ..., entry_id: str | bytes | None = ..., step_began: str | bytes | None = ..., step_ended: StepEnding | None = ..., sleep_ms: int | None = ..., ask: CreateRequestRequest | None = ..., receive: Receive | None = ..., call: CallRequest | None = ..., keep: bool | None = ..., repeat: bool | None = ..., abandon: bool | None = ...) -> None: ...
+    check_budget: bool
+    def __init__(self, *, attempt_id: str | bytes | None = ..., request_id: int | None = ..., entry_id: str | bytes | None = ..., step_began: str | bytes | None = ..., step_ended: StepEnding | None = ..., sleep_ms: int | None = ..., ask: CreateRequestRequest | None = ..., receive: Receive | None = ..., call: CallRequest | None = ..., keep: bool | None = ..., repeat: bool | None = ..., abandon: bool | None = ..., check_budget: bool | None = ...) -> None: ...
 
 class StepEnding(_Message):
     name: str
@@ -618,7 +743,8 @@ class Failure(_Message):
     permanent: bool
     cause_code: str
     oversized_bytes: int
-    def __init__(self, *, message: str | bytes | None = ..., permanent: bool | None = ..., cause_code: str | bytes | None = ..., oversized_bytes: int | None = ...) -> None: ...
+    retry_after_ms: int
+    def __init__(self, *, message: str | bytes | None = ..., permanent: bool | None = ..., cause_code: str | bytes | None = ..., oversized_bytes: int | None = ..., retry_after_ms: int | None = ...) -> None: ...
 
 class Bid(_Message):
     offer_id: str
@@ -642,7 +768,8 @@ class ConnectResponse(_Message):
     requests: _Messages[Request]
     confirmed: int
     entries: _Messages[EntryAnswer]
-    def __init__(self, *, welcome: Welcome | None = ..., deliveries: Iterable[Attempt] | None = ..., cancels: Iterable[str] | None = ..., acks: Iterable[str] | None = ..., offers: Iterable[Offer] | None = ..., drained: bool | None = ..., reconnect: bool | None = ..., stop: Stop | None = ..., requests: Iterable[Request] | None = ..., confirmed: int | None = ..., entries: Iterable[EntryAnswer] | None = ...) -> None: ...
+    output_acks: _Messages[OutputAck]
+    def __init__(self, *, welcome: Welcome | None = ..., deliveries: Iterable[Attempt] | None = ..., cancels: Iterable[str] | None = ..., acks: Iterable[str] | None = ..., offers: Iterable[Offer] | None = ..., drained: bool | None = ..., reconnect: bool | None = ..., stop: Stop | None = ..., requests: Iterable[Request] | None = ..., confirmed: int | None = ..., entries: Iterable[EntryAnswer] | None = ..., output_acks: Iterable[OutputAck] | None = ...) -> None: ...
 
 class Welcome(_Message):
     epoch: int
@@ -664,7 +791,8 @@ class Attempt(_Message):
     has_journal: bool
     lineage: str
     at_most_once: bool
-    def __init__(self, *, attempt_id: str | bytes | None = ..., skill: str | bytes | None = ..., payload: Json | None = ..., idempotency_key: str | bytes | None = ..., attempt: int | None = ..., trace_id: str | bytes | None = ..., span_id: str | bytes | None = ..., intent: str | bytes | None = ..., context: str | bytes | None = ..., has_journal: bool | None = ..., lineage: str | bytes | None = ..., at_most_once: bool | None = ...) -> None: ...
+    has_budget: bool
+    def __init__(self, *, attempt_id: str | bytes | None = ..., skill: str | bytes | None = ..., payload: Json | None = ..., idempotency_key: str | bytes | None = ..., attempt: int | None = ..., trace_id: str | bytes | None = ..., span_id: str | bytes | None = ..., intent: str | bytes | None = ..., context: str | bytes | None = ..., has_journal: bool | None = ..., lineage: str | bytes | None = ..., at_most_once: bool | None = ..., has_budget: bool | None = ...) -> None: ...
 
 class Offer(_Message):
     offer_id: str
@@ -691,7 +819,9 @@ class CreateRunRequest(_Message):
     idempotency_key: str
     trace_id: str
     document: str
-    def __init__(self, *, graph_name: str | bytes | None = ..., input: Json | None = ..., nodes: Iterable[Node] | None = ..., data_mapping: Json | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ..., idempotency_key: str | bytes | None = ..., trace_id: str | bytes | None = ..., document: str | bytes | None = ...) -> None: ...
+    labels: Mapping[str, Any]
+    budget: Json
+    def __init__(self, *, graph_name: str | bytes | None = ..., input: Json | None = ..., nodes: Iterable[Node] | None = ..., data_mapping: Json | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ..., idempotency_key: str | bytes | None = ..., trace_id: str | bytes | None = ..., document: str | bytes | None = ..., labels: Mapping[str, Any] | None = ..., budget: Json | None = ...) -> None: ...
 
 class Node(_Message):
     id: str
@@ -749,7 +879,10 @@ class Run(_Message):
     created_at: Timestamp
     finished_at: Timestamp
     node_count: int
-    def __init__(self, *, run_id: str | bytes | None = ..., graph_name: str | bytes | None = ..., state: int | None = ..., trace_id: str | bytes | None = ..., nodes: Iterable[RunNode] | None = ..., next_page_token: str | bytes | None = ..., error: Error | None = ..., created_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., node_count: int | None = ...) -> None: ...
+    labels: Mapping[str, Any]
+    budget: Json
+    usage: Json
+    def __init__(self, *, run_id: str | bytes | None = ..., graph_name: str | bytes | None = ..., state: int | None = ..., trace_id: str | bytes | None = ..., nodes: Iterable[RunNode] | None = ..., next_page_token: str | bytes | None = ..., error: Error | None = ..., created_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., node_count: int | None = ..., labels: Mapping[str, Any] | None = ..., budget: Json | None = ..., usage: Json | None = ...) -> None: ...
 
 class RunNode(_Message):
     id: str
@@ -800,7 +933,10 @@ class ListRunsRequest(_Message):
     page_size: int
     page_token: str
     state: int
-    def __init__(self, *, page_size: int | None = ..., page_token: str | bytes | None = ..., state: int | None = ...) -> None: ...
+    graph_name: str
+    label: _Scalars[str]
+    since: str
+    def __init__(self, *, page_size: int | None = ..., page_token: str | bytes | None = ..., state: int | None = ..., graph_name: str | bytes | None = ..., label: Iterable[str] | None = ..., since: str | bytes | None = ...) -> None: ...
 
 class ListRunsResponse(_Message):
     runs: _Messages[Run]
@@ -853,11 +989,13 @@ class RetryRunRequest(_Message):
     run_id: str
     force: bool
     fresh: bool
-    def __init__(self, *, run_id: str | bytes | None = ..., force: bool | None = ..., fresh: bool | None = ...) -> None: ...
+    budget: Json
+    def __init__(self, *, run_id: str | bytes | None = ..., force: bool | None = ..., fresh: bool | None = ..., budget: Json | None = ...) -> None: ...
 
 class GetTraceRequest(_Message):
     trace_id: str
-    def __init__(self, *, trace_id: str | bytes | None = ...) -> None: ...
+    failed: bool
+    def __init__(self, *, trace_id: str | bytes | None = ..., failed: bool | None = ...) -> None: ...
 
 class Trace(_Message):
     trace_id: str

@@ -8,9 +8,11 @@ from typing import Any, Literal
 
 from typing_extensions import Self, Unpack
 
-from . import _json, _tracing
+from . import _json, _tracing, _watching
 from . import _proto as pb
+from ._amounts import Amounts, budget_field
 from ._call_options import CallOptions, Routing, build_envelope, envelope_from_options
+from ._filters import Since, label_texts, since_text
 from ._hub_connection import HubConnection
 from ._inbox import Inbox
 from ._keys import new_key
@@ -21,6 +23,7 @@ from ._team_tools import use_tool
 from ._timing import poll_waits_ms
 from ._transport.base import Req, Res
 from ._transport.endpoint import Endpoint, TransportName
+from ._watching import StreamEvent
 from ._yaml import idempotency_key_in, read_text
 from .errors import InvalidArgumentError, TaskError, TaskFailedError, TaskTimeoutError, TimedOutError
 from .models import (
@@ -29,16 +32,17 @@ from .models import (
     Journal,
     JournalEntry,
     Message,
-    Progress,
     Receipt,
     Request,
     RequestStatus,
     Route,
     Run,
     Teammate,
+    Usage,
 )
 
 _MAX_NODES_IN_MESSAGE = 20
+_MAX_CALLS_IN_PAGE = 1000
 
 
 class Orchestrator:
@@ -86,16 +90,37 @@ class Orchestrator:
         return json_value(response.result)
 
     async def stream(
-        self, intent: str, payload: Any = None, **options: Unpack[CallOptions]
-    ) -> AsyncGenerator[Progress | CallResult, None]:
-        """Like `call`, for `async for`: each `Progress` of the handler's, and then one `CallResult`."""
+        self, intent: str, payload: Any = None, *, nested: bool = False, **options: Unpack[CallOptions]
+    ) -> AsyncGenerator[StreamEvent, None]:
+        """Like `call`, for `async for`: each `Chunk`, `Reset` and `Progress`, and then one `CallResult`.
+
+        With `nested`, it gives the chunks of nested calls too. A cut connection loses and repeats no chunk.
+        """
         request = self._build_call(intent, payload, options)
-        async with contextlib.aclosing(self._hub.stream_call(request)) as events:
+        request.nested = bool(nested)
+        async with contextlib.aclosing(_watching.stream_call(self._hub, request)) as events:
             async for event in events:
-                if event.HasField("progress"):
-                    yield to_model(Progress, event.progress)
-                else:
-                    yield to_model(CallResult, event.response)
+                yield event
+
+    async def watch_call(self, key: str, after_id: int = 0, nested: bool = False) -> AsyncGenerator[StreamEvent, None]:
+        """Like `stream`, for the call with this `key`, also once it has ended.
+
+        To go on with an earlier stream, give the `id` of its last `Chunk` or `Reset`, and the same `nested`.
+        """
+        request = read_message(
+            pb.WatchCallRequest, "the request", idempotency_key=key, after_id=after_id, nested=nested, progress=True
+        )
+        async with contextlib.aclosing(_watching.watch_call(self._hub, request)) as events:
+            async for event in events:
+                yield event
+
+    async def watch_url(self, key: str, expires_in_ms: int | None = None, nested: bool = False) -> str:
+        """A URL that gives a call's server-sent events and nothing else, with no token, to a page of any origin.
+
+        It works for an hour, unless `expires_in_ms` says otherwise.
+        """
+        link = await self._rpc(pb.CREATE_WATCH_LINK, idempotency_key=key, expires_in_ms=expires_in_ms, nested=nested)
+        return f"{self._hub.endpoint}{link.path}"
 
     async def start_call(self, intent: str, payload: Any = None, **options: Unpack[CallOptions]) -> CallResult:
         """Stores a call, and returns its `idempotency_key` and `state` at once. The call needs no caller to stay."""
@@ -125,6 +150,48 @@ class Orchestrator:
         response = await self._rpc(pb.CANCEL_CALL, idempotency_key=idempotency_key)
         return to_model(CallResult, response)
 
+    async def list_calls(
+        self,
+        *,
+        state: str | None = None,
+        agent_id: str | None = None,
+        skill: str | None = None,
+        from_: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        since: Since | None = None,
+        limit: int = 100,
+    ) -> list[CallResult]:
+        """The team's newest calls that match, without their results. `from_` is the name of who made them.
+
+        `since` is a `datetime`, a `timedelta` before now, or text such as `"1h"`.
+        """
+        if isinstance(limit, bool) or not isinstance(limit, int) or limit < 1:
+            raise InvalidArgumentError(f"`limit` must be a whole number from 1, not {limit!r:.40}")
+        filters = {
+            "state": state,
+            "agent_id": agent_id,
+            "skill": skill,
+            "from": from_,
+            "label": label_texts(labels),
+            "since": since_text(since),
+        }
+        request = read_message(pb.ListCallsRequest, "the request", **filters)
+        calls: list[CallResult] = []
+        while len(calls) < limit:
+            request.page_size = min(limit - len(calls), _MAX_CALLS_IN_PAGE)
+            page = await self._hub.unary(pb.LIST_CALLS, request)
+            calls.extend(to_model(CallResult, call) for call in page.calls)
+            if not page.next_page_token:
+                break
+            request.page_token = page.next_page_token
+        return calls
+
+    async def get_usage(self, *, by: str = "skill", since: Since | None = None) -> Usage:
+        """Adds up what the team's handlers have reported, by `skill`, by `agent`, or by the label of that name."""
+        response = await self._rpc(pb.GET_USAGE, by=by, since=since_text(since))
+        groups = {group.name: json_value(group.usage) or {} for group in response.groups}
+        return Usage(groups, json_value(response.total) or {})
+
     async def route(
         self, intent: str, payload: Any = None, *, to: str | None = None, routing: Routing | None = None
     ) -> Route:
@@ -146,6 +213,8 @@ class Orchestrator:
         max_duration_ms: int | None = None,
         idempotency_key: str | None = None,
         trace_id: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        budget: Amounts | None = None,
     ) -> Run:
         """Starts a run, and returns at once. Each node is a dict, as in a graph's file."""
         arguments = {
@@ -161,17 +230,22 @@ class Orchestrator:
         request = pb.CreateRunRequest(
             document=_json.dump(graph, "the graph"), idempotency_key=idempotency_key or new_key()
         )
-        response = await self._hub.unary(pb.CREATE_RUN, request)
-        return Run(response, nodes=())
+        return await self._create_run(request, labels, budget)
 
     async def create_task_graph_from_file(
-        self, path: str | os.PathLike[str], *, input: Any = None, idempotency_key: str | None = None
+        self,
+        path: str | os.PathLike[str],
+        *,
+        input: Any = None,
+        idempotency_key: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        budget: Amounts | None = None,
     ) -> Run:
-        """Starts a run of a YAML or JSON file, which the hub reads. `input` replaces the file's."""
+        """Starts a run of a YAML or JSON file, which the hub reads. The other arguments replace the file's."""
         document = read_text(Path(path))
         key = idempotency_key or idempotency_key_in(document) or new_key()
-        response = await self._rpc(pb.CREATE_RUN, document=document, input=input, idempotency_key=key)
-        return Run(response, nodes=())
+        request = read_message(pb.CreateRunRequest, "the request", document=document, input=input, idempotency_key=key)
+        return await self._create_run(request, labels, budget)
 
     async def wait_for_completion(self, task_id: str, timeout_ms: int | None = None) -> Run:
         """Returns the run once it has succeeded, or raises `TaskFailedError` or `TaskTimeoutError`.
@@ -197,9 +271,14 @@ class Orchestrator:
         await self._rpc(pb.CANCEL_RUN, run_id=task_id)
         return await self.get_run(task_id)
 
-    async def retry_run(self, task_id: str, *, force: bool = False) -> Run:
-        """Runs again what did not succeed in an ended run. A node whose outcome is unknown needs `force`."""
-        await self._rpc(pb.RETRY_RUN, run_id=task_id, force=force)
+    async def retry_run(self, task_id: str, *, force: bool = False, budget: Amounts | None = None) -> Run:
+        """Runs again what did not succeed in an ended run. A node whose outcome is unknown needs `force`.
+
+        The amounts of `budget` replace those of the same names. What the run has used so far still counts.
+        """
+        request = read_message(pb.RetryRunRequest, "the request", run_id=task_id, force=force)
+        request.MergeFrom(pb.RetryRunRequest(budget=budget_field(budget)))
+        await self._hub.unary(pb.RETRY_RUN, request)
         return await self.get_run(task_id)
 
     async def create_request(
@@ -369,6 +448,16 @@ class Orchestrator:
             next_page = await self._rpc(rpc, **fields, page_token=page_token)
             pages.append(next_page)
         return pages
+
+    async def _create_run(
+        self, request: pb.CreateRunRequest, labels: Mapping[str, str] | None, budget: Amounts | None
+    ) -> Run:
+        if labels is not None:
+            request.MergeFrom(read_message(pb.CreateRunRequest, "the run", labels=labels))
+        if budget is not None:
+            request.MergeFrom(pb.CreateRunRequest(budget=budget_field(budget)))
+        response = await self._hub.unary(pb.CREATE_RUN, request)
+        return Run(response, nodes=())
 
     async def _run_with_all_nodes(self, first_page: pb.Run) -> Run:
         pages = await self._with_later_pages(pb.GET_RUN, {"run_id": first_page.run_id}, first_page)

@@ -9,6 +9,7 @@ from typing_extensions import Unpack
 
 from . import _json
 from . import _proto as pb
+from ._amounts import Amount, Amounts
 from ._call_options import CallOptions, build_envelope
 from ._journal import ids
 from ._journal.entry import Kind
@@ -18,6 +19,7 @@ from ._journal.steps import run_step
 from ._journal.waiters import THREAD_WAITER, Waiter, run_blocking
 from ._journal.waits import run_call, run_wait
 from ._messages.reader import read_message
+from ._output.items import OutputItem, chunk_text, usage_text
 from ._timing import check_duration_ms, sleep_ms
 from .errors import InvalidArgumentError
 from .models import Request
@@ -35,6 +37,9 @@ class AttemptHandle(Protocol):
     journal_if_any: Journal | None
 
     def report_progress(self, report: pb.AttemptProgress) -> None:
+        """Any thread may call this."""
+
+    def add_output(self, item: OutputItem) -> None:
         """Any thread may call this."""
 
     def journal(self) -> Journal:
@@ -56,7 +61,7 @@ class Context:
         It is the same in every attempt.
         """
         journal = self._attempt.journal_if_any
-        step = None if journal is None else journal.current_scope().step
+        step = None if journal is None else journal.enclosing_step()
         if step is None:
             return self._delivery.idempotency_key
         return ids.step_key(self._delivery, step.id)
@@ -100,6 +105,20 @@ class Context:
         """Reports that work goes on, which restarts the call's `timeout_ms`. `data` is partial output."""
         report = pb.AttemptProgress(note=_json.utf8(str(note)), data=_json.to_field(data, "the report's data"))
         self._attempt.report_progress(report)
+
+    def emit(self, data: Any) -> None:
+        """Adds a chunk to the call's stream, which is stored. It never waits, and counts as progress.
+
+        It raises `PermanentError` for what JSON cannot hold, and past 1 MiB a chunk, or 1,000,000 chunks or 256 MiB.
+        """
+        self._add_output(chunk_text(data), is_chunk=True)
+
+    def usage(self, amounts: Amounts | None = None, /, **named_amounts: Amount) -> None:
+        """Adds to the call's sums, as in `usage(usd=0.02, input_tokens=900)`. It never waits.
+
+        It raises `PermanentError` unless each amount is a finite number from 0 and below 10**18.
+        """
+        self._add_output(usage_text(amounts, named_amounts), is_chunk=False)
 
     @overload
     def step(self, name: str, fn: Callable[[], Any], *, returns: type[T]) -> Pending[T]: ...
@@ -186,6 +205,15 @@ class Context:
     def call_sync(self, intent: str, payload: Any = None, **options: Unpack[CallOptions]) -> Any:
         """Like `call`, for a handler that is not async."""
         return run_blocking(self._call(intent, payload, options, THREAD_WAITER))
+
+    def _add_output(self, text: bytes, *, is_chunk: bool) -> None:
+        journal = self._attempt.journal_if_any
+        # The `finally` blocks of an unloaded handler may run before its attempt hears of the unloading.
+        if journal is not None and journal.is_unloaded:
+            return
+        step = None if journal is None else journal.enclosing_step()
+        step_id = "" if step is None else step.id
+        self._attempt.add_output(OutputItem(step_id, is_chunk, text))
 
     # Each of these checks its arguments and counts its entry at once, so that an entry's id never depends on the order
     # in which tasks are run. With no `waiter`, the entry waits on the loop that awaits it.

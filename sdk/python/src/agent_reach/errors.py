@@ -1,9 +1,12 @@
 """The exceptions: one class for each of the hub's codes, and those that handlers and hooks raise."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 from .models import Run
+
+_MAX_RETRY_AFTER_S = 24 * 3600
 
 
 class ReachError(Exception):
@@ -36,6 +39,12 @@ class UnauthenticatedError(ReachError):
     """The caller's token is missing or refused."""
 
     code = "UNAUTHENTICATED"
+
+
+class BudgetExceededError(ReachError):
+    """A budget that covers the work is spent. `details` has its `name`, the `budget` and how much was `used`."""
+
+    code = "BUDGET_EXCEEDED"
 
 
 class PermissionDeniedError(ReachError):
@@ -78,6 +87,12 @@ class DivergedError(ReachError):
     """An earlier attempt asked this `at_most_once` or gated skill for something else."""
 
     code = "DIVERGED"
+
+
+class DeadlockError(ReachError):
+    """A nested call would wait for a turn that is held by a call which waits for it."""
+
+    code = "DEADLOCK"
 
 
 class CancelledError(ReachError):
@@ -210,6 +225,28 @@ class StepError(ReachError):
 
 class PermanentError(Exception):
     """Raise it in a handler to fail the call with no retry."""
+
+
+class RetryAfter(Exception):
+    """Raise it in a handler or a step to be tried again after this time, of a day at most, without spending a retry.
+
+    The skill's rate is held back for as long. A time that has passed counts as 0.
+    """
+
+    def __init__(self, seconds: float | timedelta, message: str = "") -> None:
+        delay_s = seconds.total_seconds() if isinstance(seconds, timedelta) else seconds
+        is_number = isinstance(delay_s, int | float) and not isinstance(delay_s, bool)
+        if not is_number or not delay_s <= _MAX_RETRY_AFTER_S:
+            raise InvalidArgumentError(
+                f"`RetryAfter` takes seconds or a timedelta, of a day at most, not {seconds!r:.40}"
+            )
+        self.seconds = max(delay_s, 0)
+        self.message = message
+        # Copying and pickling call `__init__` with these.
+        super().__init__(self.seconds, message)
+
+    def __str__(self) -> str:
+        return str(self.message) or f"it asked to be tried again after {self.seconds:g} s"
 
 
 class Decline(Exception):

@@ -11,6 +11,9 @@ import msgspec
 from . import _proto as pb
 from ._messages.to_python import json_value, to_model
 
+# Sums by name, such as `{"usd": 0.02, "input_tokens": 900}`.
+Sums = dict[str, int | float]
+
 
 class _Model(msgspec.Struct, frozen=True, rename={"from_agent": "from", "to_agent": "to", "req_type": "type"}):
     """The base of the models. Three fields have other names than in the hub's messages, since `from` is a keyword."""
@@ -42,6 +45,22 @@ class Progress(_Model, frozen=True):
 
     note: str = ""
     data: Any = None
+
+
+class Chunk(_Model, frozen=True):
+    """What a handler emitted. `id` rises within a stream. Only a nested call's has `skill` and `idempotency_key`."""
+
+    data: Any = None
+    id: int = 0
+    skill: str = ""
+    idempotency_key: str = ""
+
+
+class Reset(_Model, frozen=True):
+    """Work is being done again, so drop every chunk whose `id` is over `after`. Those that still stand come again."""
+
+    after: int = 0
+    id: int = 0
 
 
 class Candidate(_Model, frozen=True):
@@ -76,6 +95,7 @@ class CallResult(_Model, frozen=True):
     """Where a call stands: `waiting`, `running`, `suspended`, `succeeded`, `failed`, `timed_out` or `cancelled`.
 
     `reason` says why it waits or is suspended. `unreceived` has the messages that an ended call never received.
+    `usage` includes its failed attempts and its nested calls. `progress` is its handler's last report.
     """
 
     state: str = ""
@@ -90,11 +110,25 @@ class CallResult(_Model, frozen=True):
     route: Candidate | None = None
     reason: str = ""
     unreceived: list[Any] = []
+    usage: Sums = {}
+    labels: dict[str, str] = {}
+    budget: Sums = {}
+    from_agent: str = ""
+    created_at: datetime | None = None
+    finished_at: datetime | None = None
+    progress: Progress | None = None
 
     @property
     def suspended(self) -> bool:
         """Whether its handler only waits, and has been unloaded."""
         return self.state == "suspended"
+
+
+class Usage(_Model, frozen=True):
+    """What handlers have reported. `groups` has the sums of each skill, agent or value of a label."""
+
+    groups: dict[str, Sums] = {}
+    total: Sums = {}
 
 
 class Offer(_Model, frozen=True):
@@ -240,7 +274,23 @@ class Run:
         self.state = pb.CHOICES["RunState"].get(run.state, "")
         self.trace_id = run.trace_id
         self.error = to_model(ErrorInfo, run.error) if run.HasField("error") else None
+        self._run = run
         self._nodes = nodes
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """The calls of its nodes inherit these."""
+        return dict(self._run.labels)
+
+    @cached_property
+    def budget(self) -> Sums:
+        """The most that its nodes may use together, as its latest retry has left it."""
+        return json_value(self._run.budget) or {}
+
+    @cached_property
+    def usage(self) -> Sums:
+        """What its nodes have used, in all retries."""
+        return json_value(self._run.usage) or {}
 
     @cached_property
     def outputs(self) -> dict[str, Any]:

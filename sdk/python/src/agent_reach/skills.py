@@ -2,14 +2,30 @@
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Literal, TypedDict, TypeVar, overload
+from typing import Any, Literal, TypeVar, overload
 
-from typing_extensions import Unpack
+from typing_extensions import NotRequired, TypedDict, Unpack
 
 from .context import Context
 
 F = TypeVar("F", bound=Callable[..., Any])
 Handler = Callable[[Any, Context], Any]
+
+
+class Concurrency(TypedDict):
+    """How many calls may be under way at once, on all agents. With `by`, each value of that field has its own limit."""
+
+    limit: int
+    by: NotRequired[str]
+
+
+class Rate(TypedDict):
+    """How many attempts may start within `per_ms`, which defaults to 1,000. Skills with the same `name` share it."""
+
+    limit: int
+    per_ms: NotRequired[int]
+    by: NotRequired[str]
+    name: NotRequired[str]
 
 
 class SkillOptions(TypedDict, total=False):
@@ -26,6 +42,8 @@ class SkillOptions(TypedDict, total=False):
     max_duration_ms: int
     fill_defaults: bool
     suspend_after_ms: int
+    concurrency: Concurrency
+    rate: Rate
 
 
 @overload

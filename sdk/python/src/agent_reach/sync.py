@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import functools
 import queue
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from typing_extensions import Self, Unpack
@@ -12,14 +12,15 @@ from typing_extensions import Self, Unpack
 from ._call_options import CallOptions
 from ._sdk_loop import block_on, sdk_loop, submit
 from ._team_tools import use_tool
+from ._watching import StreamEvent
 from .client import Orchestrator
-from .models import CallResult, Message, Progress
+from .models import Message
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# How many events `stream` reads ahead of its caller.
-_MAX_EVENTS_READ_AHEAD = 16
+# A stream is read up to two such batches ahead of its caller.
+_EVENTS_IN_BATCH = 8
 
 
 def _blocking(
@@ -43,6 +44,36 @@ def _init_like(make_client: Callable[P, Orchestrator]) -> Callable[Concatenate["
     return initialize
 
 
+def _read_blocking(stream: AsyncGenerator[StreamEvent, None]) -> Generator[StreamEvent, None, None]:
+    # A task on the SDK's loop puts the events here, and then `None`.
+    events: queue.SimpleQueue[StreamEvent | None] = queue.SimpleQueue()
+    # Each permit is for a batch of events, since waking the loop costs more than an event does.
+    read_ahead_limit = asyncio.Semaphore(1)
+
+    async def read_events() -> None:
+        try:
+            async with contextlib.aclosing(stream):
+                read_count = 0
+                async for event in stream:
+                    events.put(event)
+                    read_count += 1
+                    if read_count % _EVENTS_IN_BATCH == 0:
+                        await read_ahead_limit.acquire()
+        finally:
+            events.put(None)
+
+    reading = submit(read_events())
+    try:
+        for taken_count, event in enumerate(iter(events.get, None), start=1):
+            if taken_count % _EVENTS_IN_BATCH == 0:
+                sdk_loop().call_soon_threadsafe(read_ahead_limit.release)
+            yield event
+        # This raises the call's error, if it failed.
+        reading.result()
+    finally:
+        reading.cancel()
+
+
 class SyncOrchestrator:
     """An `Orchestrator` whose methods block. Threads may share one, and it works where an event loop is running."""
 
@@ -56,6 +87,9 @@ class SyncOrchestrator:
     get_journal = _blocking(Orchestrator.get_journal)
     get_call = _blocking(Orchestrator.get_call)
     cancel_call = _blocking(Orchestrator.cancel_call)
+    watch_url = _blocking(Orchestrator.watch_url)
+    list_calls = _blocking(Orchestrator.list_calls)
+    get_usage = _blocking(Orchestrator.get_usage)
     route = _blocking(Orchestrator.route)
     create_task_graph = _blocking(Orchestrator.create_task_graph)
     create_task_graph_from_file = _blocking(Orchestrator.create_task_graph_from_file)
@@ -105,31 +139,20 @@ class SyncOrchestrator:
         return reply.text
 
     def stream(
-        self, intent: str, payload: Any = None, **options: Unpack[CallOptions]
-    ) -> Iterator[Progress | CallResult]:
-        """Like `call`, for `for`: each `Progress` of the handler's, and then one `CallResult`."""
-        # A task on the SDK's loop puts the events here, and then `None`.
-        events: queue.SimpleQueue[Progress | CallResult | None] = queue.SimpleQueue()
-        read_ahead_limit = asyncio.Semaphore(_MAX_EVENTS_READ_AHEAD)
+        self, intent: str, payload: Any = None, *, nested: bool = False, **options: Unpack[CallOptions]
+    ) -> Generator[StreamEvent, None, None]:
+        """Like `call`, for `for`: each `Chunk`, `Reset` and `Progress`, and then one `CallResult`.
 
-        async def read_events() -> None:
-            try:
-                async with contextlib.aclosing(self._client.stream(intent, payload, **options)) as stream:
-                    async for event in stream:
-                        events.put(event)
-                        await read_ahead_limit.acquire()
-            finally:
-                events.put(None)
+        With `nested`, it gives the chunks of nested calls too. A cut connection loses and repeats no chunk.
+        """
+        return _read_blocking(self._client.stream(intent, payload, nested=nested, **options))
 
-        reading = submit(read_events())
-        try:
-            while (event := events.get()) is not None:
-                sdk_loop().call_soon_threadsafe(read_ahead_limit.release)
-                yield event
-            # This raises the call's error, if it failed.
-            reading.result()
-        finally:
-            reading.cancel()
+    def watch_call(self, key: str, after_id: int = 0, nested: bool = False) -> Generator[StreamEvent, None, None]:
+        """Like `stream`, for the call with this `key`, also once it has ended.
+
+        To go on with an earlier stream, give the `id` of its last `Chunk` or `Reset`, and the same `nested`.
+        """
+        return _read_blocking(self._client.watch_call(key, after_id, nested))
 
     def __enter__(self) -> Self:
         return self

@@ -40,8 +40,10 @@ class Activity(NamedTuple):
 class Journal:
     """It is safe to use from any thread."""
 
-    def __init__(self, host: JournalHost, stored: StoredEntries) -> None:
+    def __init__(self, host: JournalHost, stored: StoredEntries, has_budget: bool = False) -> None:
         self.host = host
+        self.has_budget = has_budget
+        """A budget covers the call, so the hub must allow each step before it runs."""
         self.is_durable = stored.is_durable
         self.has_entries = False
         """This attempt has begun an entry."""
@@ -73,9 +75,16 @@ class Journal:
 
     # For the code of entries, in the order of use
 
-    def current_scope(self) -> Scope:
+    def enclosing_step(self) -> Entry | None:
+        """The innermost step of this attempt that the running code is in."""
         step = current_step.get()
         if step is None or step.scope.owner is not self._top_scope.owner:
+            return None
+        return step
+
+    def current_scope(self) -> Scope:
+        step = self.enclosing_step()
+        if step is None:
             return self._top_scope
         with self._lock:
             if step.inner_scope is None:
@@ -98,7 +107,7 @@ class Journal:
             if self._ids_to_keep and self.is_durable:
                 self._send_keeps()
             stored = self._stored.to_replay.pop(entry.id, None)
-            if stored is None and entry.kind == "step" and self.is_clear(entry):
+            if stored is None and entry.kind == "step" and not self.has_budget and self.is_clear(entry):
                 self._try_to_start(entry)
             return stored
 
@@ -128,6 +137,17 @@ class Journal:
             await self._wait(entry, functools.partial(self._wake_after_keeps, entry))
         if self._stored.to_replay or entry.waiter.is_replaying:
             await self._wait(entry, lambda: entry.waiter.wake_after_replay(entry.signal))
+
+    async def check_budget(self, step: Entry) -> None:
+        """Raises the hub's error if it does not allow the step."""
+        await self.wait_until_clear(step)
+        answer = await self.request(step, pb.EntryRequest(entry_id=step.id, check_budget=True))
+        self.raise_if_stopped()
+        if isinstance(answer, ReachError):
+            self.mark_final_unless_temporary(answer)
+            raise answer
+        # The check is not recorded, so the journal does not show the step yet.
+        step.needs_announcement = True
 
     async def wait_to_start_step(self, step: Entry) -> None:
         """Returns once the step is marked as started."""

@@ -8,6 +8,7 @@ from contextvars import Token
 from typing import Any
 
 from .. import _proto as pb
+from .._attempt_result import find_unrecorded_error
 from ..errors import ReachError, StepError, from_code
 from .entry import Entry, current_step
 from .journal import Journal
@@ -30,6 +31,8 @@ async def run_step(
     cause = None
     try:
         if step.started_at is None:
+            if journal.has_budget:
+                await journal.check_budget(step)
             await journal.wait_to_start_step(step)
         outer_step = current_step.set(step)
         try:
@@ -40,6 +43,8 @@ async def run_step(
             value = read_result(step.name, text, result_type)
             ending.result.text = text.decode()
         except Exception as error:
+            if find_unrecorded_error(error) is not None:
+                raise
             cause = error
             ending.error.CopyFrom(write_error(error, journal.final_errors))
         finally:

@@ -7,7 +7,7 @@ from .. import _proto as pb
 from .. import _tracing
 from .._messages.to_python import json_value, to_model
 from .._transport.base import error_from_message
-from ..errors import LimitExceededError, ReachError
+from ..errors import BudgetExceededError, LimitExceededError, ReachError
 from ..models import Request
 from .entry import Entry
 from .journal import Journal
@@ -39,7 +39,7 @@ async def run_wait(journal: Journal, entry: Entry, request: pb.EntryRequest, wai
         journal.end(entry, must_keep=False)
         journal.mark_final_unless_temporary(outcome)
         raise outcome
-    journal.end(entry, must_keep=not _has_succeeded(outcome))
+    journal.end(entry, must_keep=_is_to_keep(outcome))
     if outcome.HasField("request"):
         return to_model(Request, outcome.request)
     if outcome.HasField("error"):
@@ -74,7 +74,8 @@ def _size_error(journal: Journal, entry: Entry, request: pb.EntryRequest) -> Rea
     return LimitExceededError(f"the {subject} has {size_bytes} bytes, and its payload may have at most {max_bytes}")
 
 
-def _has_succeeded(outcome: pb.JournalEntry) -> bool:
+def _is_to_keep(outcome: pb.JournalEntry) -> bool:
+    """A spent budget is never kept, so that a retry with a larger one goes on from there."""
     if outcome.HasField("request"):
-        return pb.CHOICES["RequestStatus"].get(outcome.request.status) == "approved"
-    return not outcome.HasField("error")
+        return pb.CHOICES["RequestStatus"].get(outcome.request.status) != "approved"
+    return outcome.HasField("error") and outcome.error.code != BudgetExceededError.code

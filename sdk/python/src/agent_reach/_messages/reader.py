@@ -93,6 +93,21 @@ class MessageReader:
                 values.append(value)
         return values
 
+    def _read_map(self, field: FieldInfo, mapping: Any, place: str) -> dict[str, Any]:
+        if not isinstance(mapping, Mapping):
+            self._refuse(place, "a mapping", mapping)
+            return {}
+        value_field = fields_of(field.message_descriptor)["value"]
+        values = {}
+        for key, item in mapping.items():
+            if not isinstance(key, str):
+                self.add_fault(place, f"must have strings as its keys, not {key!r:.40}")
+                continue
+            value = self._read_value(value_field, item, child_place(place, key))
+            if value is not None:
+                values[_json.utf8(key).decode()] = value
+        return values
+
     def _read_value(self, field: FieldInfo, value: Any, place: str) -> Any:
         """Returns the value in the form that a message's constructor takes, or `None` if it does not fit."""
         match field.kind:
@@ -102,6 +117,8 @@ class MessageReader:
                 expected = "a string"
             case FieldKind.MESSAGE:
                 return self._read_object(field.message_descriptor, value, place)
+            case FieldKind.MAP:
+                return self._read_map(field, value, place)
             case FieldKind.INT32 | FieldKind.INT64:
                 bits = 32 if field.kind is FieldKind.INT32 else 64
                 if _is_whole_number(value, bits):

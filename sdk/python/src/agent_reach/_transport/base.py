@@ -18,10 +18,6 @@ CONNECT_TIMEOUT_S = 5
 SILENCE_TIMEOUT_S = 30
 # A batch stops growing at this size, which is far below the largest frame that a hub accepts.
 MAX_BATCH_BYTES = 1 << 20
-# Once this much of one call's progress is waiting to be sent or to be read, its oldest reports are dropped.
-MAX_QUEUED_PROGRESS_BYTES = 4 << 20
-# Each queued report counts for this much more than its own size, so that a flood of empty reports is bounded too.
-PROGRESS_OVERHEAD_BYTES = 100
 
 
 class NoAnswerError(UnavailableError):
@@ -58,8 +54,8 @@ class Transport(Protocol):
     async def call(self, request: pb.CallRequest) -> pb.CallResponse:
         """Calls a skill, and returns the outcome alone."""
 
-    def stream_call(self, request: pb.CallRequest) -> AsyncGenerator[pb.CallEvent, None]:
-        """Calls a skill, and yields each of the call's events."""
+    def stream(self, rpc: "pb.Rpc[Req, Res]", request: Req) -> AsyncGenerator[Res, None]:
+        """Sends one request, and yields each answer. If its reader falls behind, the hub is made to wait."""
 
     async def open_connect_stream(self) -> ConnectStream:
         """Opens an agent's stream, which lasts until the transport is closed."""
@@ -73,7 +69,7 @@ def error_from_message(error: pb.Error) -> ReachError:
 
 
 def is_outcome(event: pb.CallEvent) -> bool:
-    """Whether this event ends its call, unlike a progress report or a keepalive."""
+    """Whether this event ends its call, unlike a chunk, a progress report or a keepalive."""
     return event.WhichOneof("event") in ("response", "error")
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import io
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Any
 
 import aiohttp
@@ -16,9 +16,8 @@ from .base import CONNECT_TIMEOUT_S, MAX_BATCH_BYTES, SILENCE_TIMEOUT_S, Connect
 from .endpoint import Endpoint
 from .http_errors import as_reach_errors, parse_error_body
 from .http_request import to_http_request
+from .server_events import ServerEventParser, answer_of
 from .websocket import WebSocketStream
-
-_END_OF_EVENT = b"\n\n"
 
 
 class HttpTransport:
@@ -40,15 +39,15 @@ class HttpTransport:
 
     async def call(self, request: pb.CallRequest) -> pb.CallResponse:
         # Only a streamed call has keepalives, without which a long call looks like a dead connection.
-        return await read_outcome(self.stream_call(request))
+        return await read_outcome(self.stream(pb.STREAM_CALL, request))
 
-    async def stream_call(self, request: pb.CallRequest) -> AsyncGenerator[pb.CallEvent, None]:
-        async with self._request(pb.STREAM_CALL, request, "text/event-stream", SILENCE_TIMEOUT_S) as response:
-            parser = _EventStreamParser()
-            async for chunk in response.content.iter_any():
-                for data in parser.feed(chunk):
-                    # An `event: error` needs no case of its own, since its `{"error": ...}` is a `CallEvent` too.
-                    yield parse_message(pb.CallEvent, data.decode())
+    async def stream(self, rpc: "pb.Rpc[Req, Res]", request: Req) -> AsyncGenerator[Res, None]:
+        async with self._request(rpc, request, "text/event-stream", SILENCE_TIMEOUT_S) as response:
+            parser = ServerEventParser()
+            # aiohttp stops reading the socket while its buffer is full, so a slow reader holds little.
+            async for received in response.content.iter_any():
+                for event in parser.feed(received):
+                    yield answer_of(rpc, event)
 
     async def open_connect_stream(self) -> ConnectStream:
         with as_reach_errors():
@@ -85,7 +84,7 @@ class HttpTransport:
 
     async def _raise_for_status(self, response: aiohttp.ClientResponse) -> None:
         """This is a hook of the session, because nothing else can read the body of a refused WebSocket handshake."""
-        if response.status in (101, 200):
+        if response.status in (101, 200, 204):
             return
         hub_error = parse_error_body(await response.read())
         raise hub_error or self._endpoint.error_for_http_status(response.status)
@@ -97,32 +96,3 @@ def _encode_body(text: str | None) -> bytes | io.BytesIO | None:
     data = text.encode()
     # aiohttp warns of a large body unless it is a file, which it can write in parts.
     return io.BytesIO(data) if len(data) > MAX_BATCH_BYTES else data
-
-
-class _EventStreamParser:
-    """Splits the body of a response into server-sent events."""
-
-    def __init__(self) -> None:
-        self._buffer = bytearray()
-
-    def feed(self, chunk: bytes) -> Iterator[bytes]:
-        """Yields the data of each event that `chunk` completes. Keepalives have none, and are skipped."""
-        # Searching the whole buffer for each chunk would make a large event take quadratic time. The search goes back
-        # one byte, since the two newlines may be in different chunks.
-        search_from = max(len(self._buffer) - 1, 0)
-        self._buffer += chunk
-        event_end = self._buffer.find(_END_OF_EVENT, search_from)
-        while event_end >= 0:
-            data = _event_data(self._buffer[:event_end])
-            del self._buffer[: event_end + len(_END_OF_EVENT)]
-            if data:
-                yield data
-            event_end = self._buffer.find(_END_OF_EVENT)
-
-
-def _event_data(event: bytearray) -> bytes:
-    values = []
-    for line in event.split(b"\n"):
-        if line.startswith(b"data:"):
-            values.append(line.removeprefix(b"data:").removeprefix(b" "))
-    return b"\n".join(values)

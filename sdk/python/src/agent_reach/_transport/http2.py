@@ -22,14 +22,7 @@ from h2.settings import SettingCodes
 from .. import _proto as pb
 from .. import _tracing
 from ..errors import ReachError
-from .base import (
-    CONNECT_TIMEOUT_S,
-    MAX_QUEUED_PROGRESS_BYTES,
-    PROGRESS_OVERHEAD_BYTES,
-    ConnectionLostError,
-    NoAnswerError,
-    Res,
-)
+from .base import CONNECT_TIMEOUT_S, ConnectionLostError, NoAnswerError, Res
 from .endpoint import Endpoint
 from .grpc_status import error_from_headers
 
@@ -37,7 +30,9 @@ from .grpc_status import error_from_headers
 _MESSAGE_PREFIX = struct.Struct(">BI")
 _NOT_COMPRESSED = 0
 
-_WINDOW_BYTES = 16 << 20
+# Only the windows of streams hold the server back. This one is so large that streams which nobody reads cannot use it
+# up, and stall the others.
+_CONNECTION_WINDOW_BYTES = 1 << 30
 # The headers that carry a long error take up to 1 MiB, and h2 accepts a block of headers in 64 frames at most.
 _MAX_HEADER_LIST_BYTES = 2 << 20
 _MAX_FRAME_BYTES = 1 << 16
@@ -48,20 +43,22 @@ _MAX_STREAMS = 500
 class Connection(asyncio.Protocol):
     """One connection. It feeds h2 with what arrives on the socket, and passes h2's events on to the streams."""
 
-    def __init__(self, endpoint: Endpoint) -> None:
+    def __init__(self, endpoint: Endpoint, stream_window_bytes: int) -> None:
         self.endpoint = endpoint
+        self.stream_window_bytes = stream_window_bytes
         self.is_closed = False
         self.streams: dict[int, Stream[Any]] = {}
         self.h2 = H2Connection(H2Configuration(header_encoding="latin-1", validate_outbound_headers=False))
 
     @classmethod
-    async def open(cls, endpoint: Endpoint) -> "Connection":
+    async def open(cls, endpoint: Endpoint, stream_window_bytes: int) -> "Connection":
         tls = None
         if endpoint.uses_tls:
             tls = ssl.create_default_context()
             tls.set_alpn_protocols(["h2"])
         host = cast(str, endpoint.url.hostname)
-        connecting = asyncio.get_running_loop().create_connection(lambda: cls(endpoint), host, endpoint.port, ssl=tls)
+        loop = asyncio.get_running_loop()
+        connecting = loop.create_connection(lambda: cls(endpoint, stream_window_bytes), host, endpoint.port, ssl=tls)
         try:
             _, connection = await asyncio.wait_for(connecting, CONNECT_TIMEOUT_S)
         except (OSError, asyncio.TimeoutError) as error:
@@ -94,7 +91,7 @@ class Connection(asyncio.Protocol):
         self.h2.update_settings(
             {
                 SettingCodes.ENABLE_PUSH: 0,
-                SettingCodes.INITIAL_WINDOW_SIZE: _WINDOW_BYTES,
+                SettingCodes.INITIAL_WINDOW_SIZE: self.stream_window_bytes,
                 SettingCodes.MAX_HEADER_LIST_SIZE: _MAX_HEADER_LIST_BYTES,
                 SettingCodes.MAX_FRAME_SIZE: _MAX_FRAME_BYTES,
             }
@@ -103,7 +100,7 @@ class Connection(asyncio.Protocol):
         # read as that acknowledgement, and h2 would refuse it. So these two limits are raised at once.
         self.h2.max_inbound_frame_size = _MAX_FRAME_BYTES
         self.h2.decoder.max_header_list_size = _MAX_HEADER_LIST_BYTES
-        self.h2.increment_flow_control_window(_WINDOW_BYTES)
+        self.h2.increment_flow_control_window(_CONNECTION_WINDOW_BYTES)
 
     def connection_lost(self, exc: Exception | None) -> None:
         message = f"the connection was lost: {exc}" if exc else "the connection was closed"
@@ -120,9 +117,9 @@ class Connection(asyncio.Protocol):
         # h2 has already applied all of these events. So if any of them is a GOAWAY, it refuses to send anything more.
         is_terminated = any(isinstance(event, events.ConnectionTerminated) for event in received)
         for event in received:
-            if isinstance(event, events.DataReceived) and not is_terminated:
-                self.h2.acknowledge_received_data(event.flow_controlled_length, event.stream_id)
             stream = self.streams.get(getattr(event, "stream_id", 0))
+            if isinstance(event, events.DataReceived) and not is_terminated:
+                self._acknowledge_or_withhold(event, stream)
             if stream is not None:
                 stream.handle_event(event)
         if is_terminated:
@@ -137,6 +134,12 @@ class Connection(asyncio.Protocol):
             for stream in self.streams.values():
                 stream.send_queued_data()
         self.flush()
+
+    def _acknowledge_or_withhold(self, data: events.DataReceived, stream: "Stream[Any] | None") -> None:
+        if stream is not None and stream.is_reader_behind:
+            stream.withheld_bytes += data.flow_controlled_length
+        else:
+            self.h2.acknowledge_received_data(data.flow_controlled_length, data.stream_id)
 
 
 class Stream(Generic[Res]):
@@ -158,7 +161,8 @@ class Stream(Generic[Res]):
         self._incomplete_message = bytearray()
         self._unread_messages: deque[bytearray] = deque()
         self._unread_bytes = 0
-        self._carries_progress = rpc is pb.STREAM_CALL
+        self.withheld_bytes = 0
+        """This much has arrived while the reader was behind. The server gets no room for more until it catches up."""
         self._reader_wakeup: asyncio.Future[None] | None = None
 
         self._silence_timer: asyncio.TimerHandle | None = None
@@ -168,6 +172,10 @@ class Stream(Generic[Res]):
         self._id = connection.h2.get_next_available_stream_id()
         connection.streams[self._id] = self
         connection.h2.send_headers(self._id, _request_headers(connection.endpoint, rpc))
+
+    @property
+    def is_reader_behind(self) -> bool:
+        return self._unread_bytes > self._connection.stream_window_bytes // 2
 
     def send(self, message: Message, *, last: bool = False) -> None:
         """Queues a message. If the stream has ended it does nothing, and `receive` reports the cause."""
@@ -190,7 +198,11 @@ class Stream(Generic[Res]):
                 return None
             self._reader_wakeup = self._loop.create_future()
             await self._reader_wakeup
-        return self._response_class.FromString(bytes(self._take_oldest_message()))
+        message = self._unread_messages.popleft()
+        self._unread_bytes -= len(message)
+        if self.withheld_bytes and not self.is_reader_behind:
+            self._acknowledge_withheld()
+        return self._response_class.FromString(bytes(message))
 
     def end(self, error: ReachError | None = None) -> None:
         """Frees the stream. If the server still has it open, it is reset."""
@@ -204,6 +216,9 @@ class Stream(Generic[Res]):
         self._wake_reader()
         if self._connection.is_closed:
             return
+        if self.withheld_bytes:
+            # These bytes count against the connection's window too.
+            self._acknowledge_withheld()
         try:
             self._connection.h2.reset_stream(self._id, ErrorCodes.CANCEL)
         except ProtocolError:
@@ -254,29 +269,17 @@ class Stream(Generic[Res]):
             message_end = _MESSAGE_PREFIX.size + body_bytes
             if len(buffer) < message_end:
                 return
-            self._queue_message(buffer[_MESSAGE_PREFIX.size : message_end])
+            self._unread_messages.append(buffer[_MESSAGE_PREFIX.size : message_end])
+            self._unread_bytes += body_bytes
             del buffer[:message_end]
             self._wake_reader()
 
-    def _queue_message(self, message: bytearray) -> None:
-        if self._carries_progress:
-            self._drop_excess_progress()
-        self._unread_messages.append(message)
-        self._unread_bytes += len(message) + PROGRESS_OVERHEAD_BYTES
-
-    def _drop_excess_progress(self) -> None:
-        """A reader that falls behind loses its oldest reports.
-
-        Flow control cannot bound them instead, because holding back the window would stall the connection's other
-        streams. The call's outcome is never dropped: it is the last message, and the newest one is always kept.
-        """
-        while self._unread_bytes > MAX_QUEUED_PROGRESS_BYTES and len(self._unread_messages) > 1:
-            self._take_oldest_message()
-
-    def _take_oldest_message(self) -> bytearray:
-        message = self._unread_messages.popleft()
-        self._unread_bytes -= len(message) + PROGRESS_OVERHEAD_BYTES
-        return message
+    def _acknowledge_withheld(self) -> None:
+        self._connection.h2.acknowledge_received_data(self.withheld_bytes, self._id)
+        self.withheld_bytes = 0
+        # The silence until now was not the server's.
+        self.has_received = True
+        self._connection.flush()
 
     def _wake_reader(self) -> None:
         if self._reader_wakeup is not None and not self._reader_wakeup.done():
@@ -286,7 +289,8 @@ class Stream(Generic[Res]):
         self._silence_timer = self._loop.call_later(timeout_s, self._close_if_silent, timeout_s)
 
     def _close_if_silent(self, timeout_s: float) -> None:
-        if not self.has_received:
+        # A server that has no room to send cannot even send a keepalive.
+        if not self.has_received and not self.withheld_bytes:
             self._connection.close(NoAnswerError(f"nothing arrived for {timeout_s} s"))
             return
         self.has_received = False

@@ -7,6 +7,7 @@ from urllib.parse import quote, urlencode
 from google.protobuf.message import Message
 
 from .. import _proto as pb
+from .._messages.fields import fields_of
 from .._messages.wire_json import field_texts, join_fields
 from ..errors import InvalidArgumentError
 
@@ -43,7 +44,12 @@ def to_http_request(rpc: "pb.Rpc[Any, Any]", request: Message) -> HttpRequest:
         body = join_fields(unplaced)
         unplaced.clear()
 
-    query_fields = {name: take_field(name) for name in list(unplaced)}
+    query_fields: list[tuple[str, str]] = []
+    for name in list(unplaced):
+        # A list in a query is one parameter for each of its items, all of which are strings.
+        is_list = fields_of(request.DESCRIPTOR)[name].is_repeated
+        texts = getattr(request, name) if is_list else [take_field(name)]
+        query_fields.extend((name, text) for text in texts)
     return HttpRequest(path, urlencode(query_fields, quote_via=quote), body)
 
 

@@ -5,7 +5,7 @@ import concurrent.futures
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
-from ..models import Journal
+from ..models import Journal, Sums
 from ._crashes import ReplayError, check_crash_after
 from ._memory_call import MemoryCall, Surroundings
 from ._skills import LocalSkill
@@ -18,6 +18,10 @@ class HandlerRun(NamedTuple):
 
     result: Any
     journal: Journal
+    chunks: list[Any]
+    """The data of each chunk that stands at the end of its stream, without those of nested calls."""
+    usage: Sums
+    """The sums of what it and its nested calls have used."""
 
 
 def run(
@@ -71,7 +75,7 @@ async def run_async(
         for ended_entries in range(1, call.journal.ended_entries + 1):
             with new_call() as crashing_call:
                 await check_crash_after(crashing_call, ended_entries)
-    return HandlerRun(result, call.journal.as_model())
+    return HandlerRun(result, call.journal.as_model(), call.output.chunks(), call.output.usage())
 
 
 def _has_running_loop() -> bool:

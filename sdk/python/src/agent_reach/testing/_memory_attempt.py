@@ -13,9 +13,11 @@ from .._journal.journal import Journal
 from .._journal.settling import HandlerLoop
 from .._journal.stored import StoredEntries
 from .._messages.to_python import json_value
+from .._output.items import OutputItem
 from .._runner import HookResult, Job, UserCodeRunner
 from ..context import Context
 from ..skills import Handler
+from ._memory_output import MemoryOutput
 
 RequestCallback = Callable[["MemoryAttempt", pb.EntryRequest, OutcomeCallback | None], None]
 
@@ -31,6 +33,7 @@ class MemoryAttempt(Job):
         handler: Handler,
         delivery: pb.Attempt,
         stored: StoredEntries,
+        output: MemoryOutput,
         runner: UserCodeRunner,
         on_request: RequestCallback,
     ) -> None:
@@ -44,6 +47,7 @@ class MemoryAttempt(Job):
         # A running future cannot be cancelled. So `on_done` can set its result even if nobody waits any longer.
         self.ending.set_running_or_notify_cancel()
         self._handler = handler
+        self._output = output
         self._runner = runner
         self._on_request = on_request
         self._loop = asyncio.get_running_loop()
@@ -69,6 +73,10 @@ class MemoryAttempt(Job):
 
     def report_progress(self, report: pb.AttemptProgress) -> None:
         """No caller streams the call, so a report goes nowhere."""
+
+    def add_output(self, item: OutputItem) -> None:
+        if not self.ending.done():
+            self._output.add(item)
 
     # For the journal
 

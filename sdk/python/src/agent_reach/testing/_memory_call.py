@@ -27,6 +27,7 @@ from ..errors import (
 from . import _answers
 from ._memory_attempt import MemoryAttempt
 from ._memory_journal import MemoryJournal
+from ._memory_output import MemoryOutput
 from ._skills import LocalSkill
 from ._skipped_time import SkippedTime
 
@@ -62,6 +63,8 @@ class MemoryCall:
 
     def __init__(self, skill: LocalSkill, payload: Any, surroundings: Surroundings, messages: Iterable[Any]) -> None:
         self.journal = MemoryJournal(messages)
+        self.output = MemoryOutput()
+        """That of the latest attempt. Only a call that does not crash, and so has one attempt, is asked for it."""
         self.attempts: list[MemoryAttempt] = []
         self._prepared = skill.prepare(payload)
         self._surroundings = surroundings
@@ -105,7 +108,9 @@ class MemoryCall:
     async def _run_attempt(self) -> MemoryAttempt:
         runner = self._surroundings.runner
         stored = self.journal.for_next_attempt()
-        attempt = MemoryAttempt(self._prepared.handler, self._next_delivery(), stored, runner, self._on_request)
+        self.output = MemoryOutput()
+        delivery = self._next_delivery()
+        attempt = MemoryAttempt(self._prepared.handler, delivery, stored, self.output, runner, self._on_request)
         self.attempts.append(attempt)
         self._listeners.clear()
         runner.start(attempt)
@@ -263,6 +268,8 @@ class MemoryCall:
                 raise
             except Exception as error:
                 raise HandlerFailedError(f"`{skill.name}` failed: {describe_error(error)}") from error
+            finally:
+                self.output.include_usage_of(nested_call.output)
 
     def _start_work(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)

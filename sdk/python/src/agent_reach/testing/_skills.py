@@ -47,7 +47,18 @@ class LocalSkill:
         fault = fault_in(payload, input_schema)
         if fault is not None:
             raise InvalidPayloadError(f"the payload does not fit the schema of `{self.name}`: {fault}")
+        self._check_limit_fields(payload)
         return PreparedCall(self.name, handler, payload, as_json_schema(declaration.get("output_schema")))
+
+    def _check_limit_fields(self, payload: Any) -> None:
+        for limit_name in ("concurrency", "rate"):
+            limit = self._options.get(limit_name) or {}
+            field = limit.get("by")
+            has_field = isinstance(payload, dict) and payload.get(field) is not None
+            if field and not has_field:
+                raise InvalidPayloadError(
+                    f"the payload has no `{field}`, by which `{self.name}` limits its {limit_name}"
+                )
 
     def _untyped_handler(self, payload: Any) -> Handler | None:
         """Takes a function such as `lambda p: ...` or `calls.append`, whose parameter names no field of the payload."""
