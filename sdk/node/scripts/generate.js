@@ -79,7 +79,13 @@ function httpRouteOf(method) {
   const option = method.parsedOptions?.[0]["(http)"] ?? {};
   const verb = ["get", "post", "delete"].find((each) => each in option);
   if (!verb) return null;
-  return { method: verb.toUpperCase(), path: option[verb], documentField: option.document_field ?? "" };
+  return {
+    method: verb.toUpperCase(),
+    path: option[verb],
+    documentField: option.document_field ?? "",
+    cursorField: option.cursor_field ?? "",
+    hasNamedEvents: "event_oneof" in option,
+  };
 }
 
 function rpcTableSource(services) {

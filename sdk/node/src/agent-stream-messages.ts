@@ -2,6 +2,7 @@
 import type { MessagePort } from "node:worker_threads";
 import type { OutgoingRequest } from "./journal/host.js";
 import type { Checked } from "./messages/check.js";
+import type { OutputPiece } from "./output.js";
 import type { Report } from "./progress.js";
 import type * as v1 from "./protos.js";
 import type { Endpoint } from "./transport/endpoint.js";
@@ -19,6 +20,7 @@ export interface AgentStreamSetup {
 export type ToStream =
   | { type: "started"; attemptId: string }
   | { type: "progress"; report: Report; chars: number }
+  | { type: "output"; attemptId: string; piece: OutputPiece }
   | { type: "entry"; attemptId: string; request: OutgoingRequest }
   | { type: "lending"; lending: v1.Lending }
   | { type: "result"; result: Checked<v1.AttemptResult> }

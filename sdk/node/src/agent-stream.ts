@@ -20,6 +20,7 @@ import {
 import type { OutgoingRequest } from "./journal/host.js";
 import { Liveness, readClocks, StartDeadline } from "./liveness.js";
 import type { Checked } from "./messages/check.js";
+import type { OutputPiece } from "./output.js";
 import type { Report } from "./progress.js";
 import type * as v1 from "./protos.js";
 import type { Outbox } from "./transport/outbox.js";
@@ -115,6 +116,7 @@ export class AgentStream {
 
     const { deliveries, sharedCells } = this.#attempts.addNew(frame.deliveries);
     frame.deliveries = deliveries;
+    for (const ack of frame.outputAcks) this.#attempts.acknowledgeOutput(ack);
     for (const attemptId of frame.acks) this.#attempts.acknowledge(attemptId);
     for (const answer of frame.entries) this.#attempts.noteAnswer(answer);
     if (concernsMainThread(frame)) this.#tellMainThread({ type: "frame", frame, sharedCells });
@@ -124,9 +126,11 @@ export class AgentStream {
 
   /** Whatever was sent on an earlier connection may have been lost with it. */
   #resendState(): void {
-    for (const [attemptId, { state, isStepRunning, openRequests, result }] of this.#attempts.entries()) {
+    for (const [attemptId, { state, isStepRunning, output, openRequests, result }] of this.#attempts.entries()) {
       const isWaiting = state === AttemptState.Waiting;
       if (isWaiting || state === AttemptState.Running) this.#outbox?.add({ started: [attemptId] });
+      // The hub commits output no later than the entries and the result that come behind it.
+      for (const piece of output ?? []) this.#sendOutput(attemptId, piece);
       for (const request of openRequests?.values() ?? []) this.#sendEntryRequest(attemptId, request);
       if (isWaiting) this.#outbox?.add({ lending: [{ attemptId, waiting: true, stepRunning: isStepRunning }] });
       if (result) this.#sendResult(result);
@@ -143,6 +147,10 @@ export class AgentStream {
         break;
       case "progress":
         this.#sendProgress(message.report, message.chars);
+        break;
+      case "output":
+        this.#attempts.addOutput(message.attemptId, message.piece);
+        this.#sendOutput(message.attemptId, message.piece);
         break;
       case "entry":
         this.#attempts.addRequest(message.attemptId, message.request);
@@ -180,6 +188,11 @@ export class AgentStream {
     const stopCounting = () => shared?.removeWaitingReport(chars);
     if (this.#outbox) this.#outbox.add({ progress: [report] }, chars, stopCounting);
     else stopCounting();
+  }
+
+  #sendOutput(attemptId: string, { kind, number, stepId, text }: OutputPiece): void {
+    const output = { attemptId, number, stepId, [kind]: { text } };
+    this.#outbox?.add({ output: [output] }, stepId.length + text.length);
   }
 
   #sendEntryRequest(attemptId: string, { requestId, entryId, action }: OutgoingRequest): void {
@@ -233,7 +246,7 @@ export class AgentStream {
   }
 }
 
-/** Many frames only answer a heartbeat or acknowledge results, and the main thread is not woken for those. */
+/** Many frames only answer a heartbeat or acknowledge something, and the main thread is not woken for those. */
 function concernsMainThread(frame: v1.ConnectResponse): boolean {
   const { welcome, stop, deliveries, entries, cancels, offers, requests } = frame;
   if (welcome || stop) return true;

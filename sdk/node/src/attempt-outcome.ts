@@ -1,6 +1,7 @@
 /** Turns what a handler returned or threw into the outcome that is sent to the hub. */
 import { isTemporary } from "./backoff.js";
-import { CancelledError, Decline, PermanentError, ReachError } from "./errors.js";
+import { CancelledError, Decline, PermanentError, ReachError, RetryAfter } from "./errors.js";
+import { interruptionOf } from "./interruptions.js";
 import { stringifyJson } from "./json.js";
 import { reasonOf, reasonWithCause } from "./log.js";
 import type { Checked } from "./messages/check.js";
@@ -38,6 +39,8 @@ export function outcomeOfReturned(returned: unknown, maxResultBytes: number): Ou
 }
 
 export function outcomeOfThrown(thrown: unknown, hasMadeEntries: boolean): Outcome {
+  const interruption = interruptionOf(thrown);
+  if (interruption) return { failure: failureOfInterruption(interruption) };
   const failure = failureOf(thrown);
   if (!(thrown instanceof Decline)) return { failure };
   if (!hasMadeEntries) return { declined: failure.message };
@@ -45,8 +48,8 @@ export function outcomeOfThrown(thrown: unknown, hasMadeEntries: boolean): Outco
   return { failure: { message, permanent: true } };
 }
 
-export function failureOf(thrown: unknown): Omit<v1.Failure, "oversizedBytes"> {
-  const message = reasonWithCause(thrown).slice(0, MAX_MESSAGE_CHARS).toWellFormed();
+export function failureOf(thrown: unknown): Pick<v1.Failure, "message" | "permanent" | "causeCode"> {
+  const message = messageOf(thrown);
   const causeCode = thrown instanceof Error ? causeCodesOfFinalErrors.get(thrown) : undefined;
   const permanent = thrown instanceof PermanentError || causeCode === "";
   return { message, permanent, causeCode: causeCode ?? "" };
@@ -57,6 +60,16 @@ export function labelOf(outcome: Outcome, wasCancelled: boolean): OutcomeLabel {
   if (outcome.suspended) return "suspended";
   if (!outcome.failure) return "declined";
   return wasCancelled ? "cancelled" : "failed";
+}
+
+function failureOfInterruption(interruption: RetryAfter | ReachError): Checked<v1.Failure> {
+  const message = messageOf(interruption);
+  if (interruption instanceof RetryAfter) return { message, retryAfterMs: interruption.delayMs };
+  return { message, causeCode: interruption.code };
+}
+
+function messageOf(thrown: unknown): string {
+  return reasonWithCause(thrown).slice(0, MAX_MESSAGE_CHARS).toWellFormed();
 }
 
 function stringifyResult(returned: unknown): string {

@@ -9,7 +9,9 @@ import type { HubConnection } from "./hub-connection.js";
 import type { OutgoingRequest, StoredEntries } from "./journal/host.js";
 import { readClocks } from "./liveness.js";
 import { type Log, reasonOf } from "./log.js";
+import type { Checked } from "./messages/check.js";
 import type { Metrics } from "./metrics.js";
+import type { OutputPiece } from "./output.js";
 import { makeReport, MAX_WAITING_REPORT_CHARS, reportChars } from "./progress.js";
 import type * as v1 from "./protos.js";
 import type { SharedAttempt } from "./shared-attempt.js";
@@ -171,6 +173,11 @@ export class Attempt implements HandlerHost {
     this.environment.stream.send({ type: "progress", report, chars });
   }
 
+  /** Each piece goes to the stream's thread at once, so that a handler which never yields still streams. */
+  sendOutput(piece: OutputPiece): void {
+    this.environment.stream.send({ type: "output", attemptId: this.delivery.attemptId, piece });
+  }
+
   send(request: OutgoingRequest): void {
     this.environment.stream.send({ type: "entry", attemptId: this.delivery.attemptId, request });
   }
@@ -249,7 +256,7 @@ export class Attempt implements HandlerHost {
     const invoke = () => handlerRun.run(this.skill.handler);
     const ending = await (this.#span ? this.#span.run(invoke) : invoke());
     if (!ending) return;
-    if (ending.outcome.failure) this.#logFailure(ending.outcome.failure.message, ending.thrown);
+    if (ending.outcome.failure) this.#logFailure(ending.outcome.failure, ending.thrown);
     this.#endHandler(ending.outcome);
   }
 
@@ -261,9 +268,13 @@ export class Attempt implements HandlerHost {
     this.#finish(outcome);
   }
 
-  #logFailure(message: string | undefined, thrown: unknown): void {
+  #logFailure({ message, retryAfterMs }: Checked<v1.Failure>, thrown: unknown): void {
     // A handler that was cancelled is expected to throw. A result that is too large has no message.
     if (this.signal.aborted || message === undefined) return;
+    if (retryAfterMs != null) {
+      this.log("debug", `${this.delivery.skill} is to be tried again after ${retryAfterMs} ms: ${message}`);
+      return;
+    }
     this.log("warn", `${this.delivery.skill} failed on attempt ${this.delivery.attempt}: ${message}`);
     const origin = thrown instanceof StepError ? thrown.cause : thrown;
     if (origin instanceof Error) this.log("debug", `${origin.stack}`);

@@ -2,6 +2,7 @@
 import { checkKeys } from "./faults.js";
 import { newIdempotencyKey } from "./idempotency-key.js";
 import { checkMessage, type Checked, type Written } from "./messages/check.js";
+import type { Amounts } from "./output.js";
 import type * as v1 from "./protos.js";
 import { activeSpanIds } from "./tracing.js";
 
@@ -15,6 +16,10 @@ export interface CallOptions
     Abortable,
     Partial<Pick<v1.CallRequest, "idempotencyKey" | "to" | "priority" | "strategy">>,
     Partial<Omit<v1.CallHeader, "version" | "retryPolicy">> {
+  /** Up to 32 pairs to find and sum the call by. Its nested calls inherit them. */
+  labels?: Readonly<Record<string, string>>;
+  /** The most that the call and its nested calls may use, such as `{ usd: 5 }`. */
+  budget?: Amounts;
   /** How often the call is tried again. */
   retryPolicy?: Written<v1.RetryPolicy> | null;
   /** How a free-text intent is scored. */
@@ -31,7 +36,17 @@ const DEFAULT_KEYS = [
   "maxDurationMs",
   "queueTimeoutMs",
 ] as const;
-const OPTION_KEYS = [...DEFAULT_KEYS, "idempotencyKey", "to", "traceId", "spanId", "parentSpanId", "signal"];
+export const CALL_OPTION_KEYS = [
+  ...DEFAULT_KEYS,
+  "idempotencyKey",
+  "to",
+  "labels",
+  "budget",
+  "traceId",
+  "spanId",
+  "parentSpanId",
+  "signal",
+];
 
 /** The options that all of a client's calls can share. */
 export type CallDefaults = Pick<CallOptions, (typeof DEFAULT_KEYS)[number]>;
@@ -50,7 +65,7 @@ export class Envelopes {
 
   /** `parent` is given for a nested call. */
   make(intent: string, payload: unknown, options: CallOptions, parent?: v1.Parent): Envelope {
-    checkKeys("the call", options, OPTION_KEYS);
+    checkKeys("the call", options, CALL_OPTION_KEYS);
     const request = Object.assign(toCallRequest(options), { intent, payload, parent });
     const checked = checkMessage("CallRequest", request, "the call");
     const envelope = withDefaults(checked, this.#defaults);
@@ -66,9 +81,9 @@ export class Envelopes {
 
 /** Sorts the flat options into a request's own fields and those of its header, which is named `reach`. */
 function toCallRequest(options: CallOptions): Written<v1.CallRequest> {
-  const { idempotencyKey, to, priority, strategy, routing, ...header } = options;
+  const { idempotencyKey, to, priority, strategy, routing, labels, budget, ...header } = options;
   delete header.signal;
-  return { idempotencyKey, to, priority, strategy, routing, reach: header };
+  return { idempotencyKey, to, priority, strategy, routing, labels, budget, reach: header };
 }
 
 /** Merges field by field, so that a call can set one part of `routing` or `retryPolicy` and keep the other defaults. */

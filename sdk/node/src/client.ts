@@ -1,17 +1,24 @@
 /** The public client. It has a method for each thing that a user can ask of the hub. */
-import { followSignals } from "./abort.js";
-import { type Abortable, type CallDefaults, type CallOptions, Envelopes } from "./call-options.js";
+import { type Abortable, CALL_OPTION_KEYS, type CallDefaults, type CallOptions, Envelopes } from "./call-options.js";
 import { TaskFailedError, TaskTimeoutError } from "./errors.js";
 import { checkIsObject, checkKeys } from "./faults.js";
 import { HubConnection, LONG_POLL_MS } from "./hub-connection.js";
 import { type Keyed, newIdempotencyKey, withIdempotencyKey } from "./idempotency-key.js";
 import { Inbox } from "./inbox.js";
-import { ProgressQueue } from "./progress.js";
+import { getUsage, listCalls, type ListCallsOptions, type UsageOptions } from "./listing.js";
 import type * as v1 from "./protos.js";
 import type { Json } from "./protos.js";
 import { asRequest, type Request, type RequestOptions } from "./requests.js";
 import { parentContext } from "./running-handler.js";
-import { asTask, type Graph, type Task, toGraphDocument, withAllNodes } from "./runs.js";
+import {
+  asTask,
+  type Graph,
+  type RetryOptions,
+  type Task,
+  type TaskOptions,
+  toGraphDocument,
+  withAllNodes,
+} from "./runs.js";
 import {
   type AnthropicTool,
   errorTextForModel,
@@ -21,6 +28,15 @@ import {
   useTool,
 } from "./team-tools.js";
 import { CONNECTION_KEYS, type ConnectionOptions, endpointOf } from "./transport/endpoint.js";
+import {
+  streamCall,
+  type StreamEvent,
+  type StreamOptions,
+  watchCall,
+  type WatchOptions,
+  watchUrl,
+  type WatchUrlOptions,
+} from "./watching.js";
 
 export interface OrchestratorOptions extends ConnectionOptions {
   /** The caller's name, where there is no token to give it. Default `lead`. */
@@ -28,9 +44,6 @@ export interface OrchestratorOptions extends ConnectionOptions {
   /** For calls that do not set these themselves. */
   callDefaults?: CallDefaults;
 }
-
-/** What `stream` gives: each report of the handler, then the result. */
-export type StreamEvent = ({ type: "progress" } & v1.Progress) | ({ type: "result" } & v1.CallResponse);
 
 /** A client of a hub. It connects when it is first used, and holds no process open while it is idle. */
 export class Orchestrator {
@@ -52,25 +65,22 @@ export class Orchestrator {
     return response.result;
   }
 
-  /** Like `call`, with the handler's reports first. Leaving the loop early hangs up. */
-  async *stream(intent: string, payload?: unknown, options: CallOptions = {}): AsyncGenerator<StreamEvent, void> {
-    const envelope = this.envelopes.make(intent, payload, options);
-    const reports = new ProgressQueue();
-    const { controller, release } = followSignals(options.signal);
-    const outcome = this.hub.call(envelope, controller.signal, (progress) => reports.add(progress));
-    const endReports = () => {
-      release();
-      reports.end();
-    };
-    outcome.then(endReports, endReports);
-    try {
-      for await (const progress of reports) yield { type: "progress", ...progress };
-      const response = await outcome;
-      yield { type: "result", ...response };
-    } finally {
-      // If the reader has left its loop early, this hangs up.
-      controller.abort();
-    }
+  /** Like `call`, with the handler's chunks and reports first. Leaving the loop early hangs up. */
+  async *stream(intent: string, payload?: unknown, options: StreamOptions = {}): AsyncGenerator<StreamEvent, void> {
+    checkKeys("the call", options, [...CALL_OPTION_KEYS, "nested"]);
+    const { nested, ...callOptions } = options;
+    const envelope = this.envelopes.make(intent, payload, callOptions);
+    yield* streamCall(this.hub, envelope, { nested, signal: options.signal });
+  }
+
+  /** Gives a call's stored chunks, then those that follow, and ends as `stream` does. */
+  async *watchCall(idempotencyKey: string, options: WatchOptions = {}): AsyncGenerator<StreamEvent, void> {
+    yield* watchCall(this.hub, idempotencyKey, options);
+  }
+
+  /** Gives a URL from which a page of any origin can read a call's events, and nothing else, with no token. */
+  async watchUrl(idempotencyKey: string, options: WatchUrlOptions = {}): Promise<string> {
+    return watchUrl(this.hub, idempotencyKey, options);
   }
 
   /** Stores a call, and gives its `idempotencyKey` and `state` at once. The call needs no caller to stay. */
@@ -97,6 +107,16 @@ export class Orchestrator {
     return this.hub.rpc("GetCall", { ...options, idempotencyKey }, signal);
   }
 
+  /** Gives the team's calls, newest first, without their results. Those that wait or are suspended are among them. */
+  async listCalls(options: ListCallsOptions = {}): Promise<v1.CallResponse[]> {
+    return listCalls(this.hub, options);
+  }
+
+  /** Sums what the team's handlers have reported: for each group, and in `total`. */
+  async getUsage(options: UsageOptions = {}): Promise<v1.GetUsageResponse> {
+    return getUsage(this.hub, options);
+  }
+
   /** Cancels a call and its nested calls. Gives the ending that came first, which may be a result. */
   async cancelCall(idempotencyKey: string): Promise<v1.CallResponse> {
     return this.hub.rpc("CancelCall", { idempotencyKey });
@@ -114,7 +134,7 @@ export class Orchestrator {
   }
 
   /** Starts a run of a graph, given as an object or as the text of a YAML or JSON file. */
-  async createTaskGraph(graph: Graph | string, options: Keyed & { input?: unknown } = {}): Promise<Task> {
+  async createTaskGraph(graph: Graph | string, options: TaskOptions = {}): Promise<Task> {
     const { document, ownKey } = toGraphDocument(graph);
     const idempotencyKey = options.idempotencyKey || ownKey || newIdempotencyKey();
     return asTask(await this.hub.rpc("CreateRun", { ...options, document, idempotencyKey }));
@@ -145,17 +165,15 @@ export class Orchestrator {
     return asTask(await this.hub.rpc("CancelRun", { runId: taskId }));
   }
 
-  /**
-   * Runs again what did not succeed in an ended run. A node whose outcome is unknown needs `force`.
-   * With `fresh`, no journal is replayed.
-   */
-  async retryRun(taskId: string, options: { force?: boolean; fresh?: boolean } = {}): Promise<Task> {
+  /** Runs again what did not succeed in an ended run. */
+  async retryRun(taskId: string, options: RetryOptions = {}): Promise<Task> {
     return asTask(await this.hub.rpc("RetryRun", { ...options, runId: taskId }));
   }
 
-  /** Gives the runs, calls and requests of a trace as a tree. */
-  async getTrace(traceId: string): Promise<v1.Trace> {
-    return this.hub.rpc("GetTrace", { traceId });
+  /** Gives the runs, calls and requests of a trace as a tree. `failed` keeps only what leads to an error. */
+  async getTrace(traceId: string, options: { failed?: boolean } = {}): Promise<v1.Trace> {
+    checkKeys("the read", options, ["failed"]);
+    return this.hub.rpc("GetTrace", { ...options, traceId });
   }
 
   /**

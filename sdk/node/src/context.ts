@@ -2,6 +2,7 @@
 import type { StandardSchemaV1 } from "@standard-schema/spec";
 import type { Abortable, CallOptions } from "./call-options.js";
 import type { AskOptions, ReceiveOptions } from "./journal/waits.js";
+import type { Amounts } from "./output.js";
 import type * as v1 from "./protos.js";
 import type { Json } from "./protos.js";
 import type { Request } from "./requests.js";
@@ -30,6 +31,10 @@ export interface Context extends Readonly<Pick<v1.Attempt, DeliveryFields>> {
   readonly cancelled: boolean;
   /** Reports to the caller, perhaps with partial output, and restarts the call's `timeoutMs`. */
   progress(note: string, data?: unknown): void;
+  /** Adds a chunk, which is any JSON of up to 1 MiB, to the call's stored stream. It never waits. */
+  emit(data: unknown): void;
+  /** Adds to the call's sums, as in `usage({ usd: 0.02, input_tokens: 900 })`. It never waits. */
+  usage(amounts: Amounts): void;
   /** Makes a nested call, which shares the trace, spends a hop, and borrows this handler's slot. */
   call<Result = Json>(intent: string, payload?: unknown, options?: CallOptions): Promise<Result>;
   /** Runs `code` and stores its result, which `returns` parses. When the handler runs again, the result is given back. */

@@ -66,6 +66,10 @@ export class AlreadyResolvedError extends ReachError {
 export class DivergedError extends ReachError {
   static override readonly code = "DIVERGED";
 }
+/** A nested call would wait for a turn that is not freed until it has ended. */
+export class DeadlockError extends ReachError {
+  static override readonly code = "DEADLOCK";
+}
 /** Somebody cancelled the work. */
 export class CancelledError extends ReachError {
   static override readonly code = "CANCELLED";
@@ -73,6 +77,10 @@ export class CancelledError extends ReachError {
 /** Something is past a stated limit. */
 export class LimitExceededError extends ReachError {
   static override readonly code = "LIMIT_EXCEEDED";
+}
+/** A sum of usage has reached its budget. `details` has `name`, `budget` and `used`. */
+export class BudgetExceededError extends ReachError {
+  static override readonly code = "BUDGET_EXCEEDED";
 }
 /** The payload does not fit the skill's schema. */
 export class InvalidPayloadError extends ReachError {
@@ -126,8 +134,10 @@ const ERROR_CLASSES: (typeof ReachError)[] = [
   KeyConflictError,
   AlreadyResolvedError,
   DivergedError,
+  DeadlockError,
   CancelledError,
   LimitExceededError,
+  BudgetExceededError,
   InvalidPayloadError,
   HopsExceededError,
   OverloadedError,
@@ -181,6 +191,28 @@ export class StepError extends Error {
 /** Throw it from a handler: the call fails, and is not tried again. */
 export class PermanentError extends Error {
   override name = "PermanentError";
+}
+
+/** A day. */
+const MAX_RETRY_AFTER_MS = 24 * 60 * 60 * 1000;
+
+/**
+ * Throw it from a handler or a step: the call is tried again after this long, and spends no retry. Its skill's `rate`
+ * is held back for as long.
+ */
+export class RetryAfter extends Error {
+  override name = "RetryAfter";
+  readonly delayMs: number;
+
+  /** A time that has passed counts as 0, so that `resetsAt - Date.now()` needs no guard. */
+  constructor(delayMs: number, message = "") {
+    if (typeof delayMs !== "number" || !(delayMs <= MAX_RETRY_AFTER_MS)) {
+      throw new PermanentError("`RetryAfter` needs a number of milliseconds, of at most a day");
+    }
+    const wholeMs = Math.max(Math.ceil(delayMs), 0);
+    super(message || `the handler asked to be tried again after ${wholeMs} ms`);
+    this.delayMs = wholeMs;
+  }
 }
 
 /** Throw it from a handler that has done no work, or from an offer's hook: another agent should take the call. */

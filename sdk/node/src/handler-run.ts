@@ -8,6 +8,7 @@ import { NestedCalls } from "./journal/nested-calls.js";
 import { step, type StepOptions } from "./journal/steps.js";
 import { ask, race, receive, sleep } from "./journal/waits.js";
 import { reasonOf } from "./log.js";
+import { Output, type OutputPiece } from "./output.js";
 import { markHandled } from "./promises.js";
 import type { Json } from "./protos.js";
 import { runAsPartOf, type RunningHandler } from "./running-handler.js";
@@ -19,6 +20,7 @@ export interface HandlerHost extends JournalHost {
   /** Handles what the hub has sent, such as a cancel, without waiting for the event loop. */
   receivePending(): void;
   progress(note: string, data: unknown): void;
+  sendOutput(piece: OutputPiece): void;
 }
 
 /** How a handler ended. `thrown` goes with a failure. */
@@ -31,6 +33,7 @@ export class HandlerRun {
   /** Most handlers make no entry, so this is made with the first. */
   #journal?: Journal;
   #nestedCalls?: NestedCalls;
+  #output?: Output;
   #unloadHooks?: (() => unknown)[];
   #state: Journal["state"] = "active";
 
@@ -94,8 +97,19 @@ export class HandlerRun {
     return this.#nestedCalls;
   }
 
+  /** Gives nothing once the handler has ended or is unloaded, though a task that it started may still emit. */
+  #openOutput(): Output | undefined {
+    if (this.#state !== "active") return undefined;
+    this.#output ??= new Output(this.host);
+    return this.#output;
+  }
+
+  #currentStepId(): string {
+    return this.#journal?.scope.ids.stepId ?? "";
+  }
+
   #currentKey(): string {
-    const stepId = this.#journal?.scope.ids.stepId;
+    const stepId = this.#currentStepId();
     return stepId ? stepKey(this.host.delivery, stepId) : this.host.delivery.idempotencyKey;
   }
 
@@ -128,6 +142,8 @@ export class HandlerRun {
         return currentSignal().aborted;
       },
       progress: (note, data) => host.progress(note, data),
+      emit: (data) => this.#openOutput()?.emit(data, this.#currentStepId()),
+      usage: (amounts) => this.#openOutput()?.usage(amounts, this.#currentStepId()),
       call: (intent, payload, options = {}) => enter(() => this.#openNestedCalls().call(intent, payload, options)),
       step: (name: string, code: () => unknown, options: StepOptions = {}) =>
         enter((journal) => step(journal, name, code, options)),

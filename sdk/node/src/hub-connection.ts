@@ -3,11 +3,11 @@
  * that is given to it must be safe to send twice.
  */
 import { onAbort } from "./abort.js";
-import { isTemporary, ResendSchedule } from "./backoff.js";
+import { GIVE_UP_AFTER_MS, isTemporary, ResendSchedule } from "./backoff.js";
 import { CancelledError, ReachError } from "./errors.js";
 import { type Checked, checkMessage, type Written } from "./messages/check.js";
 import { promiseWithResolvers } from "./promises.js";
-import { type CallRequest, type CallResponse, type JournalEntry, type Progress, RPCS } from "./protos.js";
+import { type CallRequest, type CallResponse, type JournalEntry, RPCS } from "./protos.js";
 import { CallBatch } from "./transport/call-batch.js";
 import { createTransport } from "./transport/create-transport.js";
 import type { Endpoint } from "./transport/endpoint.js";
@@ -18,6 +18,7 @@ import {
   connectionFailureOf,
   type Listener,
   NO_SILENCE_TIMEOUT,
+  type Pausable,
   type RequestOf,
   type ResponseOf,
   type Rpc,
@@ -34,6 +35,14 @@ const HEALTHY_AFTER_MS = 10_000;
 
 /** Starts one try, which reports through one of the callbacks. What it returns is closed when the try is over. */
 type StartTry<T> = (onAnswer: (answer: T) => void, onEnd: (error?: ReachError) => void) => Closable;
+
+/** Reads a call's events, over as many connections as that takes. */
+export interface StreamReader<R extends Rpc> {
+  /** Gives the request for the next connection. `wasEmpty` says that the last one ended cleanly, with no news. */
+  makeRequest(wasEmpty: boolean): Checked<RequestOf<R>>;
+  /** Gives the call's outcome if the message has it. Otherwise it says whether the message took the reader further. */
+  read(message: ResponseOf<R>, source: Pausable): CallResponse | ReachError | "news" | "nothing";
+}
 
 export class HubConnection {
   /** Until a hub has been reached, its absence is more likely a mistake than an outage, and is reported at once. */
@@ -75,26 +84,57 @@ export class HubConnection {
   }
 
   /** Makes a call, and waits for its outcome. */
-  call(
-    request: Checked<CallRequest>,
-    signal?: AbortSignal,
-    onProgress?: (progress: Progress) => void,
-  ): Promise<CallResponse> {
-    // Only gRPC has batches, and they carry no progress reports.
-    const isBatched = this.endpoint.transport === "grpc" && !onProgress && fitsInBatch(request);
+  call(request: Checked<CallRequest>, signal?: AbortSignal): Promise<CallResponse> {
+    // Only gRPC has batches.
+    const isBatched = this.endpoint.transport === "grpc" && fitsInBatch(request);
     return this.#tryWithResending<CallResponse>(signal, (onAnswer, onEnd) => {
       const listener: Listener<"StreamCall"> = {
         silenceTimeoutMs: SILENCE_TIMEOUT_MS,
         onEnd,
-        onMessage({ progress, response, error }) {
-          if (progress) onProgress?.(progress);
-          else if (response) onAnswer(response);
+        onMessage({ response, error }) {
+          if (response) onAnswer(response);
           else if (error) onEnd(ReachError.from(error));
         },
       };
       if (isBatched) return this.#openBatch().add(request, listener);
       return this.#transport.open("StreamCall", request, listener);
     });
+  }
+
+  /** Reads a stream of a call's events until it gives the outcome. */
+  follow<R extends Rpc>(rpc: R, reader: StreamReader<R>, signal: AbortSignal): Promise<CallResponse> {
+    let hadNews = false;
+    let wasEmpty = false;
+    const start: StartTry<CallResponse> = (onAnswer, onEnd) => {
+      const request = reader.makeRequest(wasEmpty);
+      let isOpen = true;
+      hadNews = false;
+      const stream = this.#transport.open(rpc, request, {
+        silenceTimeoutMs: SILENCE_TIMEOUT_MS,
+        onEnd(error) {
+          if (isOpen) wasEmpty = !error && !hadNews;
+          isOpen = false;
+          onEnd(error);
+        },
+        onMessage: (message) => {
+          // What a lost connection still holds comes again on the next.
+          if (!isOpen) return;
+          this.hasBeenReached = true;
+          const reading = reader.read(message, stream);
+          if (typeof reading === "string") hadNews ||= reading === "news";
+          else if (reading instanceof ReachError) onEnd(reading);
+          else onAnswer(reading);
+        },
+      });
+      const close = () => {
+        isOpen = false;
+        stream.close();
+      };
+      return { close };
+    };
+    // A call may be followed for days, and each outage in that time gets its own minute.
+    const wasWorking = (lastedMs: number) => hadNews || lastedMs > GIVE_UP_AFTER_MS;
+    return this.#tryWithResending(signal, start, wasWorking);
   }
 
   /** Fails every RPC that is under way, and every later one. */
@@ -120,7 +160,12 @@ export class HubConnection {
     return this.#batch;
   }
 
-  async #tryWithResending<T>(signal: AbortSignal | undefined, start: StartTry<T>): Promise<T> {
+  /** `wasWorking` may say of a try that has failed that the hub had been serving it. */
+  async #tryWithResending<T>(
+    signal: AbortSignal | undefined,
+    start: StartTry<T>,
+    wasWorking?: (lastedMs: number) => boolean,
+  ): Promise<T> {
     const schedule = new ResendSchedule();
     for (;;) {
       const startedAtMs = performance.now();
@@ -132,7 +177,9 @@ export class HubConnection {
         if (!(error instanceof ReachError) || signal?.aborted) throw error;
         if (showsThatHubExists(error)) this.hasBeenReached = true;
         if (!this.hasBeenReached || !isTemporary(error)) throw error;
-        const wasHealthy = connectionFailureOf(error) === "cut" && performance.now() - startedAtMs > HEALTHY_AFTER_MS;
+        const lastedMs = performance.now() - startedAtMs;
+        const wasCutLate = connectionFailureOf(error) === "cut" && lastedMs > HEALTHY_AFTER_MS;
+        const wasHealthy = wasCutLate || Boolean(wasWorking?.(lastedMs));
         const waitMs = schedule.nextWaitMs(error, wasHealthy);
         if (waitMs === undefined) throw error;
         await this.#sleep(waitMs, signal);

@@ -28,6 +28,8 @@ export function parseJson(text: string): Json {
  * `null` or `{}` is a `TypeError`. Only `undefined` is still left out of an object, and is `null` elsewhere.
  */
 export function stringifyJson(value: unknown): string {
+  // Most chunks are text, which needs none of the checks.
+  if (typeof value === "string") return JSON.stringify(value);
   const marked = JSON.stringify(value ?? null, markOrRefuse);
   return marked.replace(MARKED_NUMBERS, "$1");
 }

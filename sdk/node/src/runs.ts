@@ -1,7 +1,9 @@
 /** Graphs as users give them, and runs as users see them. */
+import type { CallOptions } from "./call-options.js";
 import { InvalidGraphError } from "./errors.js";
 import { idempotencyKeyInGraph } from "./graph-key.js";
 import type { HubConnection } from "./hub-connection.js";
+import type { Keyed } from "./idempotency-key.js";
 import { stringifyJson } from "./json.js";
 import { reasonOf } from "./log.js";
 import type { Written } from "./messages/check.js";
@@ -14,6 +16,21 @@ export type Graph = Written<Omit<v1.CreateRunRequest, "document" | "from">>;
 
 /** A run. `taskId` is its `runId`, and `outputs` has the output of each of `nodes` that succeeded. */
 export type Task = v1.Run & { taskId: string; outputs: Record<string, Json> };
+
+/** Each of these outranks the graph's own. The labels and the budget cover the calls of all its nodes. */
+export interface TaskOptions extends Keyed, Pick<CallOptions, "labels" | "budget"> {
+  /** What mappings read as `input`. */
+  input?: unknown;
+}
+
+export interface RetryOptions {
+  /** Also run the nodes whose outcome is unknown. */
+  force?: boolean;
+  /** Replay no journal. */
+  fresh?: boolean;
+  /** Amounts that replace those of the same names in the run's budget. What it has used so far still counts. */
+  budget?: CallOptions["budget"];
+}
 
 export interface GraphDocument {
   /** The graph as YAML or JSON text. */

@@ -5,6 +5,7 @@
 import { AttemptState } from "./attempt.js";
 import type { OutgoingRequest } from "./journal/host.js";
 import type { Checked } from "./messages/check.js";
+import type { OutputPiece } from "./output.js";
 import type * as v1 from "./protos.js";
 import { allocateSharedAttempts, SharedAttempt } from "./shared-attempt.js";
 
@@ -14,6 +15,8 @@ interface AttemptRecord {
   shared: SharedAttempt;
   /** In the state `Waiting`: whether a step works beside a nested call. */
   isStepRunning?: boolean;
+  /** What it has emitted and used that the hub has not stored, oldest first. */
+  output?: OutputPiece[];
   /** The requests about its journal that have not had their last answer, by their ids, oldest first. */
   openRequests?: Map<number, OutgoingRequest>;
   /** Set in the state `Finished`. */
@@ -66,6 +69,21 @@ export class UnacknowledgedAttempts {
     record.isStepRunning = isStepRunning;
   }
 
+  addOutput(attemptId: string, piece: OutputPiece): void {
+    const record = this.#recordsById.get(attemptId);
+    if (!record) return;
+    record.output ??= [];
+    record.output.push(piece);
+  }
+
+  acknowledgeOutput({ attemptId, number }: v1.OutputAck): void {
+    const output = this.#recordsById.get(attemptId)?.output;
+    if (!output?.[0]) return;
+    // The numbers have no gaps. An acknowledgement that is repeated gives a count below 1, which removes nothing.
+    const storedCount = number - output[0].number + 1;
+    output.splice(0, storedCount);
+  }
+
   addRequest(attemptId: string, request: OutgoingRequest): void {
     const record = this.#recordsById.get(attemptId);
     if (!record || request.requestId === 0) return;
@@ -93,6 +111,7 @@ export class UnacknowledgedAttempts {
   acknowledge(attemptId: string): void {
     const record = this.#recordsById.get(attemptId);
     if (record?.state === AttemptState.Finished) this.#recordsById.delete(attemptId);
+    else if (record) record.output = undefined;
   }
 
   /** Drops the attempts that are still queued, and returns their ids. */

@@ -3,22 +3,41 @@ import { randomUUID } from "node:crypto";
 import { existsSync, writeSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { AgentNode, Decline, PermanentError, ReachError, Reject } from "agent-reach-sdk";
+import { AgentNode, Decline, PermanentError, ReachError, Reject, RetryAfter } from "agent-reach-sdk";
 
 const config = process.argv[2];
 const exists = (name) => existsSync(join(dirname(config), name));
 const print = (event, fields) => writeSync(1, JSON.stringify({ event, ...fields }) + "\n");
 
+/** Gives a stream's reports, the data of the chunks that stand, and its result. */
+async function readToEnd(events) {
+  const progress = [];
+  let chunks = [];
+  for await (const event of events) {
+    if (event.type === "progress") progress.push({ note: event.note, data: event.data });
+    if (event.type === "chunk") chunks.push(event);
+    if (event.type === "reset") chunks = chunks.filter(({ id }) => id <= event.after);
+    if (event.type === "result") return { progress, chunks: chunks.map(({ data }) => data), result: event.result };
+  }
+}
+
 const operations = {
-  call: async (node, { intent, payload, key, to, bytes }) => ({
-    result: await node.call(intent, bytes ? "x".repeat(bytes) : payload, { idempotencyKey: key, to }),
+  call: async (node, { intent, payload, key, to, bytes, labels, budget }) => ({
+    result: await node.call(intent, bytes ? "x".repeat(bytes) : payload, { idempotencyKey: key, to, labels, budget }),
   }),
-  async stream(node, { intent, payload }) {
-    const progress = [];
-    for await (const { type, note, data, result } of node.stream(intent, payload)) {
-      if (type === "result") return { progress, result };
-      progress.push({ note, data });
-    }
+  stream: (node, { intent, payload, nested }) => readToEnd(node.stream(intent, payload, { nested })),
+  async watch(node, { key, nested }) {
+    const { chunks, result } = await readToEnd(node.watchCall(key, { nested }));
+    return { chunks, result };
+  },
+  watch_url: async (node, { key }) => ({ url: await node.watchUrl(key) }),
+  async calls(node, { skill, labels }) {
+    const calls = await node.listCalls({ skill, labels });
+    return { keys: calls.map(({ idempotencyKey }) => idempotencyKey) };
+  },
+  async usage(node, { by }) {
+    const { groups } = await node.getUsage({ by });
+    return { groups: Object.fromEntries(groups.map(({ name, usage }) => [name, usage])) };
   },
   async graph(node, { nodes }) {
     const { taskId } = await node.createTaskGraph({ nodes });
@@ -35,8 +54,8 @@ const operations = {
   pending: async (node) => ({ block: await node.pendingRequestsBlock() }),
   tool: async (node, { name, input }) => ({ text: await node.dispatchTool(name, input) }),
   tools: async (node, { format }) => ({ tools: await node.teamTools(format) }),
-  async start(node, { intent, payload, key }) {
-    const { idempotencyKey, state } = await node.startCall(intent, payload, { idempotencyKey: key });
+  async start(node, { intent, payload, key, labels, budget }) {
+    const { idempotencyKey, state } = await node.startCall(intent, payload, { idempotencyKey: key, labels, budget });
     return { idempotency_key: idempotencyKey, state };
   },
   send_to_call: (node, { key, data }) => node.sendToCall(key, data).then(() => ({})),
@@ -92,6 +111,18 @@ const scriptOperations = {
     return waitForFile(until, context);
   },
   fail: (op) => (isSpared(op) ? null : fail(op)),
+  emit({ data, times = 1, bytes }, context) {
+    for (let count = 0; count < times; count++) context.emit(bytes ? "x".repeat(bytes) : data);
+    return null;
+  },
+  usage({ amounts, not_finite }, context) {
+    context.usage(not_finite ? { usd: Infinity } : amounts);
+    return null;
+  },
+  retry_after(op) {
+    if (isSpared(op)) return null;
+    throw new RetryAfter(op.ms);
+  },
   async try({ ops }, context) {
     try {
       return { values: await doInTurn(ops, context) };
@@ -136,6 +167,7 @@ const skillsOf = (node) => ({
   }),
   script,
   script_once: script,
+  one_at_a_time: script,
   client: (payload) =>
     operations[payload.op](node, payload).catch((error) => {
       if (error instanceof ReachError) return { error: error.code };
@@ -147,7 +179,8 @@ async function main() {
   const node = AgentNode.fromConfig(config);
   for (const [skill, handler] of Object.entries(skillsOf(node))) {
     const delivery = skill.endsWith("once") ? "at_most_once" : undefined;
-    node.skill({ name: skill, delivery }, async (payload, context) => {
+    const concurrency = skill === "one_at_a_time" ? { limit: 1, by: "key" } : undefined;
+    node.skill({ name: skill, delivery, concurrency }, async (payload, context) => {
       const { idempotencyKey: key, attempt, traceId } = context;
       print("start", { skill, key, attempt, trace_id: traceId });
       try {

@@ -10,6 +10,7 @@ import type { OpenRequest } from "./requests.js";
  * | Pending           | all replayed outcomes have been given out     | Open    |
  * | Open              | a step's code ends                            | Storing |
  * | Open              | a step is about to run while the agent drains | Held    |
+ * | Open              | a step meets a budget, or a `RetryAfter`      | Ended   |
  * | Open, Storing     | the hub gives its last answer                 | Ended   |
  * | any but the last  | its signal aborts, or the call is cancelled   | Dropped |
  * | Ended, Dropped    | its turn comes                                | Given   |

@@ -4,7 +4,7 @@
  * steps.ts and waits.ts make the entries.
  */
 import { onAbort } from "../abort.js";
-import { CancelledError, ReachError } from "../errors.js";
+import { BudgetExceededError, CancelledError, ReachError } from "../errors.js";
 import type * as v1 from "../protos.js";
 import { Activity } from "./activity.js";
 import { type Entry, EntryPhase } from "./entry.js";
@@ -108,6 +108,21 @@ export class Journal {
     this.#activity.move(step, EntryPhase.Held);
     this.noteChange();
     return false;
+  }
+
+  /** Asks whether a budget lets an open step run. A refusal ends the step. After a cancel, this never settles. */
+  checkBudget(step: Entry): Promise<void> {
+    return new Promise((resolve) => {
+      this.#requests.send(step.id, { checkBudget: true }, ({ refusal }) => {
+        if (refusal) this.failUnrecorded(step, ReachError.from(refusal));
+        resolve();
+      });
+    });
+  }
+
+  /** Ends an entry with an error that the hub does not store, so that the next attempt does the entry afresh. */
+  failUnrecorded(entry: Entry, error: unknown): void {
+    if (entry.isAwaited) this.#end({ entry, error }, UNSTORED_ORDER);
   }
 
   handleAnswer(answer: v1.EntryAnswer): void {
@@ -239,7 +254,7 @@ export class Journal {
     if (ended) {
       this.#end({ entry, ending: ended }, ended.order);
     } else if (refusal) {
-      this.#end({ entry, error: ReachError.from(refusal) }, UNSTORED_ORDER);
+      this.failUnrecorded(entry, ReachError.from(refusal));
     } else if (wait) {
       if (entry.kind === "sleep") entry.wakesAtMs = performance.now() + wait.remainingMs;
       this.#activity.noteWait(entry, wait.onlyWaits);
@@ -316,7 +331,8 @@ function lastSuccessId(stored: StoredEntries): string {
 }
 
 /** Whether a later attempt would do the entry afresh, unless it is told to keep it. */
-function needsKeeping({ state, request, kept }: v1.JournalEntry): boolean {
-  if (kept) return false;
+function needsKeeping({ state, request, error, kept }: v1.JournalEntry): boolean {
+  // A nested call that ran out of budget must be tried afresh once the budget has been raised.
+  if (kept || error?.code === BudgetExceededError.code) return false;
   return state !== "succeeded" || (request !== null && request.status !== "approved");
 }

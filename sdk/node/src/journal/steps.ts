@@ -4,6 +4,7 @@ import { noteRefusal } from "../attempt-outcome.js";
 import type { Abortable } from "../call-options.js";
 import { InvalidArgumentError, PermanentError } from "../errors.js";
 import { checkKeys } from "../faults.js";
+import { interruptionOf } from "../interruptions.js";
 import { parseJson, stringifyJson } from "../json.js";
 import { reasonOf } from "../log.js";
 import type { Checked } from "../messages/check.js";
@@ -45,6 +46,7 @@ class Step {
   /** What the code returned, if it ran in this attempt. The hub does not send that back. */
   #resultText?: string;
   #errorStack?: string;
+  #hasCheckedBudget = false;
 
   constructor(
     private readonly journal: Journal,
@@ -84,10 +86,10 @@ class Step {
   async #run(): Promise<void> {
     const { journal } = this;
     const entry = this.#entry;
-    let mayRun = journal.mayRunStep(entry);
+    let mayRun = this.#mayRun();
     while (mayRun instanceof Promise) {
       await mayRun;
-      mayRun = journal.mayRunStep(entry);
+      mayRun = this.#mayRun();
     }
     if (!mayRun) return;
 
@@ -103,11 +105,22 @@ class Step {
     if (signal.aborted) journal.drop(entry, signal.reason);
     if (!entry.isAwaited) return;
     journal.abandonReceivesIn(entry);
+    if (ending instanceof Error) return journal.failUnrecorded(entry, ending);
     const tookUs = Math.round((performance.now() - startedAtMs) * 1000);
     journal.request(entry, { stepEnded: { name: this.name, tookUs, ...ending } });
   }
 
-  async #callCode(): Promise<Checked<v1.StepEnding>> {
+  /** After a promise, ask again. The budget is checked last, since it may run out during a wait for the slot. */
+  #mayRun(): boolean | Promise<void> {
+    const { journal } = this;
+    const mayRun = journal.mayRunStep(this.#entry);
+    if (mayRun !== true || !journal.host.delivery.hasBudget || this.#hasCheckedBudget) return mayRun;
+    this.#hasCheckedBudget = true;
+    return journal.checkBudget(this.#entry);
+  }
+
+  /** Gives the ending to store, or else an interruption, which is passed on as it is. */
+  async #callCode(): Promise<Checked<v1.StepEnding> | Error> {
     const entry = this.#entry;
     const scope = {
       root: this.#scope.root,
@@ -120,7 +133,7 @@ class Step {
       return { result: { text: this.#resultText } };
     } catch (thrown) {
       if (thrown instanceof Error) this.#errorStack = thrown.stack;
-      return { error: toStoredError(thrown) };
+      return interruptionOf(thrown) ?? { error: toStoredError(thrown) };
     }
   }
 

@@ -33,6 +33,8 @@ export type Checked<T> = unknown extends T
     ? { [Key in keyof T]?: Checked<T[Key]> }
     : T;
 
+const NOT_TEXT = "holds half of a surrogate pair, which is not text";
+
 /** Throws an error that lists every fault. `subject` names the message in it, such as "the call". */
 export function checkMessage<Name extends MessageName>(
   name: Name,
@@ -80,6 +82,8 @@ class Checker {
       if (field.name in checked) {
         // The field was given both in camel case and in snake case.
         this.#addFault(fieldPath, "this key is repeated; keep one");
+      } else if (field.map) {
+        checked[field.name] = this.#checkMap(field, value, fieldPath);
       } else if (!field.repeated) {
         checked[field.name] = this.#checkValue(field, value, fieldPath);
       } else if (Array.isArray(value)) {
@@ -89,6 +93,17 @@ class Checker {
       }
     }
     return checked;
+  }
+
+  /** Gives a copy, so that a resend cannot see a later change. */
+  #checkMap(field: protobuf.Field, map: unknown, path: Path): object | undefined {
+    if (!isRecord(map)) return this.#addFault(path, "must be an object");
+    const given = Object.entries(map).filter(([, value]) => value !== undefined);
+    const checked = given.map(([key, value]) => {
+      if (!key.isWellFormed()) this.#addFault([...path, key], NOT_TEXT);
+      return [key, this.#checkValue(field, value, [...path, key])];
+    });
+    return Object.fromEntries(checked);
   }
 
   #checkValue(field: protobuf.Field, value: unknown, path: Path): unknown {
@@ -131,7 +146,7 @@ function problemWithScalar(field: protobuf.Field, value: unknown): string | unde
   switch (field.type) {
     case "string":
       if (typeof value !== "string") return "must be a string";
-      return value.isWellFormed() ? undefined : "holds half of a surrogate pair, which is not text";
+      return value.isWellFormed() ? undefined : NOT_TEXT;
     case "bool":
       return typeof value === "boolean" ? undefined : "must be true or false";
     case "double":

@@ -25,6 +25,10 @@ export interface RunOutcome {
   journal: JournalEntry[];
   /** The messages that the handler did not take. */
   unreceived: Json[];
+  /** The data of the chunks that the handler emitted. */
+  chunks: Json[];
+  /** The sums of what it used, with its nested calls. */
+  usage: Record<string, Json>;
   /** How many crashes were tried. */
   crashes: number;
 }
@@ -50,8 +54,15 @@ export async function run(handler: Handler | Capability, payload?: unknown, opti
 
   const call = newCall();
   const result = call.resultOf(await call.runToEnd());
-  const { journal } = call;
-  const outcome: RunOutcome = { result, journal: journal.entries(), unreceived: journal.unreceived, crashes: 0 };
+  const { journal, output } = call;
+  const outcome: RunOutcome = {
+    result,
+    journal: journal.entries(),
+    unreceived: journal.unreceived,
+    chunks: output.chunks,
+    usage: output.usage,
+    crashes: 0,
+  };
   if (!crashEverywhere) return outcome;
   for (let crashAfter = 1; crashAfter <= journal.endedCount; crashAfter += 1) {
     const hasCrashed = await runWithCrash(newCall(), crashAfter);

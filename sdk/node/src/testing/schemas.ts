@@ -10,9 +10,9 @@ import type { PreparedSkill } from "../skills.js";
 /** Returns the payload as it would be delivered. */
 export function admitPayload({ cardEntry }: PreparedSkill, payload: Json): Json {
   const schema = asJsonSchema(cardEntry.inputSchema ?? cardEntry.input_schema);
-  if (schema == null) return payload;
-  const filled = withDefaults(schema, payload);
-  const problem = problemWith(filled, schema);
+  const filled = schema == null ? payload : withDefaults(schema, payload);
+  const schemaProblem = schema != null && problemWith(filled, schema);
+  const problem = schemaProblem || problemWithLimits(filled, cardEntry);
   if (problem) throw new InvalidPayloadError(`the payload does not fit \`${cardEntry.name}\`: ${problem}`);
   const fillsDefaults = cardEntry.fillDefaults ?? cardEntry.fill_defaults ?? true;
   return fillsDefaults ? filled : payload;
@@ -30,6 +30,11 @@ export function problemWithApproval(approval: Json, answerSchema: Json): string 
   if (schema == null) return undefined;
   const properties = { reason: {}, ...schema.properties };
   return problemWith(approval, { additionalProperties: false, ...schema, properties });
+}
+
+function problemWithLimits(payload: Json, { concurrency, rate }: PreparedSkill["cardEntry"]): string | undefined {
+  const missing = [concurrency?.by, rate?.by].find((field) => field && payload?.[field] == null);
+  return missing && `it has no \`${missing}\`, by which the skill is limited`;
 }
 
 function problemWith(value: Json, schema: Json): string | undefined {

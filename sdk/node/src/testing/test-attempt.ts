@@ -4,11 +4,13 @@ import { CancelledError } from "../errors.js";
 import { type HandlerEnding, type HandlerHost, HandlerRun } from "../handler-run.js";
 import type { OutgoingRequest, StoredEntries } from "../journal/host.js";
 import { createLog } from "../log.js";
+import type { OutputPiece } from "../output.js";
 import { makeReport } from "../progress.js";
 import { markHandled, promiseWithResolvers } from "../promises.js";
 import type * as v1 from "../protos.js";
 import type { Handler } from "../skills.js";
 import type { MemoryJournal } from "./memory-journal.js";
+import type { MemoryOutput } from "./memory-output.js";
 
 export class TestAttempt implements HandlerHost {
   readonly delivery: v1.Attempt;
@@ -31,6 +33,7 @@ export class TestAttempt implements HandlerHost {
   /** It crashes as soon as the journal has `crashAfter` endings. */
   constructor(
     private readonly journal: MemoryJournal,
+    private readonly output: MemoryOutput,
     delivery: v1.Attempt,
     crashAfter = Infinity,
   ) {
@@ -58,6 +61,10 @@ export class TestAttempt implements HandlerHost {
 
   send(request: OutgoingRequest): void {
     if (!this.#isOver) this.journal.handle(request);
+  }
+
+  sendOutput(piece: OutputPiece): void {
+    if (!this.#isOver) this.output.add(piece);
   }
 
   lendSlot(isStepRunning: boolean): void {

@@ -9,6 +9,7 @@ import { fromJson } from "../messages/encoding.js";
 import type * as v1 from "../protos.js";
 import type { PreparedSkill } from "../skills.js";
 import { MemoryJournal, type Surroundings } from "./memory-journal.js";
+import { MemoryOutput } from "./memory-output.js";
 import { admitPayload, checkResult, problemWithApproval } from "./schemas.js";
 import { TestAttempt } from "./test-attempt.js";
 
@@ -30,6 +31,7 @@ export class TestCall implements Surroundings {
     private readonly skill: PreparedSkill,
     payload: unknown,
     messages: readonly unknown[],
+    readonly output = new MemoryOutput(),
   ) {
     const name = skill.cardEntry.name!;
     this.journal = new MemoryJournal(this, copyOf(messages));
@@ -49,7 +51,7 @@ export class TestCall implements Surroundings {
   async runAttempt(crashAfter?: number): Promise<HandlerEnding | "crashed"> {
     if (this.#fault) throw this.#fault.error;
     const delivery = { ...this.#delivery, payload: copyOf(this.#delivery.payload) };
-    this.attempt = new TestAttempt(this.journal, delivery, crashAfter);
+    this.attempt = new TestAttempt(this.journal, this.output, delivery, crashAfter);
     return this.attempt.run(this.skill.handler);
   }
 
@@ -73,7 +75,7 @@ export class TestCall implements Surroundings {
   async call(intent: string, payload: v1.Json): Promise<v1.Json> {
     const skill = this.team.skills.get(intent);
     if (!skill) throw new Error(`the handler calls \`${intent}\`, which is not in \`skills\``);
-    const nested = new TestCall(this.team, skill, payload, []);
+    const nested = new TestCall(this.team, skill, payload, [], new MemoryOutput(this.output));
     const ending = await nested.runToEnd();
     const { failure, declined } = ending.outcome;
     const message = failure?.message ?? declined;

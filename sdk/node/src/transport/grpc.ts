@@ -50,9 +50,15 @@ export class GrpcTransport implements Transport {
       listener.onEnd(error);
     };
     let silenceTimer: NodeJS.Timeout | undefined;
-    if (listener.silenceTimeoutMs !== NO_SILENCE_TIMEOUT) {
-      silenceTimer = setTimeout(() => fail(silenceError(url)), listener.silenceTimeoutMs);
-    }
+    const startSilenceTimer = () => {
+      if (listener.silenceTimeoutMs === NO_SILENCE_TIMEOUT) return;
+      silenceTimer ??= setTimeout(() => fail(silenceError(url)), listener.silenceTimeoutMs);
+    };
+    const stopSilenceTimer = () => {
+      clearTimeout(silenceTimer);
+      silenceTimer = undefined;
+    };
+    startSilenceTimer();
 
     call.on("data", (message: ResponseOf<R>) => {
       silenceTimer?.refresh();
@@ -64,9 +70,18 @@ export class GrpcTransport implements Transport {
     if (!RPCS[rpc].twoWay) call.end();
     return {
       send: (message, onSent) => call.write(message, onSent),
+      pause() {
+        stopSilenceTimer();
+        call.pause();
+      },
+      resume() {
+        if (isClosed) return;
+        startSilenceTimer();
+        call.resume();
+      },
       close() {
         isClosed = true;
-        clearTimeout(silenceTimer);
+        stopSilenceTimer();
         call.cancel();
       },
     };

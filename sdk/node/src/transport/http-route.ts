@@ -13,7 +13,7 @@ export interface HttpRequest {
 }
 
 /** A message's fields, by their names in snake case. */
-type Fields = Map<string, string>;
+type Fields = Map<string, unknown>;
 
 /** A part of a route's path that stands for a field, such as `{run_id}`. */
 const PATH_PARAMETERS = /\{(\w+)\}/g;
@@ -33,14 +33,23 @@ export function toHttpRequest(rpc: Rpc, message: object): HttpRequest {
   const fields = fieldsOf(messageName, message);
   const path = fillPath(pathPattern, fields);
   const body = takeField(fields, documentField);
-  const query = new URLSearchParams([...fields]);
-  return { method, path: `${path}?${query}`, body };
+  return { method, path: `${path}?${toQuery(fields)}`, body };
+}
+
+/** A list repeats its name for each item, and a map is written as JSON. */
+function toQuery(fields: Fields): URLSearchParams {
+  const query = new URLSearchParams();
+  for (const [name, value] of fields) {
+    const items: unknown[] = Array.isArray(value) ? value : [value];
+    for (const item of items) query.append(name, typeof item === "string" ? item : JSON.stringify(item));
+  }
+  return query;
 }
 
 /** A user's JSON stays text, which is how a query and a document need it. */
 function fieldsOf(messageName: MessageName, message: object): Fields {
   const json = toJson(messageName, message, ({ text }) => JSON.stringify(text));
-  return new Map(Object.entries<string>(JSON.parse(json)));
+  return new Map(Object.entries(JSON.parse(json)));
 }
 
 /** Removes from `fields` those that it puts in the path. */
@@ -52,8 +61,9 @@ function fillPath(pathPattern: string, fields: Fields): string {
   });
 }
 
+/** It is only for fields that hold text. */
 function takeField(fields: Fields, name: string): string | undefined {
-  const value = fields.get(name);
+  const value = fields.get(name) as string | undefined;
   fields.delete(name);
   return value;
 }

@@ -2,7 +2,8 @@
 import http from "node:http";
 import https from "node:https";
 import { text as readText } from "node:stream/consumers";
-import { createParser } from "eventsource-parser";
+import { finished } from "node:stream/promises";
+import { createParser, type EventSourceMessage } from "eventsource-parser";
 import WebSocket from "ws";
 import { LimitExceededError, PermissionDeniedError, ReachError, UnauthenticatedError } from "../errors.js";
 import { parseJson } from "../json.js";
@@ -15,6 +16,7 @@ import { toHttpRequest } from "./http-route.js";
 import {
   connectionError,
   type Listener,
+  NO_SILENCE_TIMEOUT,
   type RequestOf,
   type ResponseOf,
   type Rpc,
@@ -30,6 +32,9 @@ const ERROR_CLASS_BY_STATUS: Record<number, typeof ReachError> = {
   403: PermissionDeniedError,
   413: LimitExceededError,
 };
+
+/** The answer to a stream that is resumed from its last event. */
+const NO_CONTENT = 204;
 
 export class HttpTransport implements Transport {
   readonly #httpModule: typeof http | typeof https;
@@ -76,7 +81,17 @@ export class HttpTransport implements Transport {
       send() {
         throw new TypeError(`${rpc} takes one message`);
       },
+      pause() {
+        request.setTimeout(NO_SILENCE_TIMEOUT);
+        response?.pause();
+      },
+      resume() {
+        request.setTimeout(listener.silenceTimeoutMs);
+        response?.resume();
+      },
       close() {
+        // A response that has arrived whole gives its connection back only once it has been read.
+        if (response?.isPaused()) response.resume();
         // The end of a response comes right behind its last event. Waiting one turn for it keeps the connection usable.
         setImmediate(() => {
           if (!response?.complete) request.destroy();
@@ -88,9 +103,12 @@ export class HttpTransport implements Transport {
   async #readResponse<R extends Rpc>(rpc: R, response: http.IncomingMessage, listener: Listener<R>): Promise<void> {
     const contentType = response.statusCode === 200 ? response.headers["content-type"] : undefined;
     if (contentType?.startsWith("text/event-stream")) {
-      const parser = createParser({ onEvent: ({ data }) => this.#receive(rpc, data, listener) });
+      const parser = createParser({ onEvent: (event) => this.#receive(rpc, messageOfEvent(rpc, event), listener) });
       response.setEncoding("utf8");
-      for await (const chunk of response) parser.feed(chunk);
+      response.on("data", (text: string) => parser.feed(text));
+      await finished(response);
+    } else if (response.statusCode === NO_CONTENT) {
+      response.resume();
     } else if (contentType?.startsWith("application/json")) {
       this.#receive(rpc, await readText(response), listener);
     } else {
@@ -112,7 +130,7 @@ export class HttpTransport implements Transport {
     });
     socket.on("error", fail);
     socket.on("close", () => listener.onEnd());
-    return { send, close: () => socket.terminate() };
+    return { send, pause: () => socket.pause(), resume: () => socket.resume(), close: () => socket.terminate() };
   }
 
   /** Passes on one response, event or frame. */
@@ -130,6 +148,13 @@ export class HttpTransport implements Transport {
     }
     listener.onMessage(fromJson(RPCS[rpc].response, parsed) as ResponseOf<R>);
   }
+}
+
+/** Gives the JSON of an event's whole message. A named event holds only the field of that name, and has the cursor as its id. */
+function messageOfEvent(rpc: Rpc, { event, id, data }: EventSourceMessage): string {
+  const { hasNamedEvents, cursorField } = RPCS[rpc].http!;
+  if (!hasNamedEvents || !event || event === "error") return data;
+  return `{"${cursorField}":${Number(id ?? 0)},${JSON.stringify(event)}:${data}}`;
 }
 
 /** The hub's own error if the body holds one. Otherwise a proxy or some other server has answered. */

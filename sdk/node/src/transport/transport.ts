@@ -26,7 +26,13 @@ export interface Closable {
   close(): void;
 }
 
-export interface Stream<R extends Rpc> extends Closable {
+export interface Pausable {
+  /** Stops reading the connection, so that the hub holds back. A few more messages may come. Silence is no fault now. */
+  pause(): void;
+  resume(): void;
+}
+
+export interface Stream<R extends Rpc> extends Closable, Pausable {
   /** Sends a further message of a two-way RPC. Calls `onSent` once the message has left. */
   send(message: Checked<RequestOf<R>>, onSent: () => void): void;
 }

@@ -24,6 +24,7 @@ const HOOK_NAMES = ["prepareStep", "experimental_prepareStep", "prepareCall"];
 /**
  * Write `...durable({ model, tools })` in the settings of `generateText`, `streamText` or a `ToolLoopAgent`. Each model
  * call and each tool call is then a step of the handler in which it is made, and `needsApproval` makes an ask.
+ * The model's text is emitted as chunks, and its tokens are reported as usage.
  */
 export function durable<Given extends Settings>(settings: Given, options: DurableOptions = {}): Given {
   checkKeys("`durable`", options, ["name", "approver", "approvalExpiresInMs"]);

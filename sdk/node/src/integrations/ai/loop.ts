@@ -32,23 +32,3 @@ export async function withBothSignals<T>(
     release();
   }
 }
-
-/**
- * The errors that must end a loop, by the id of their tool call. The framework turns whatever a tool throws into text
- * for the model, so such an error waits here for the model call that would show it.
- */
-const fatalErrors = new WeakMap<Context, Map<string, unknown>>();
-
-export function noteFatalError(context: Context, toolCallId: string, error: unknown): void {
-  const errors = fatalErrors.get(context) ?? new Map<string, unknown>();
-  errors.set(toolCallId, error);
-  fatalErrors.set(context, errors);
-}
-
-export function throwFatalError(context: Context, toolCallId: string): void {
-  const errors = fatalErrors.get(context);
-  if (!errors?.has(toolCallId)) return;
-  const error = errors.get(toolCallId);
-  errors.delete(toolCallId);
-  throw error;
-}

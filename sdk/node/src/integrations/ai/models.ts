@@ -1,11 +1,15 @@
 /** Makes each call of a model a step, through the framework's middleware. */
 import { AsyncResource } from "node:async_hooks";
 import { APICallError, gateway, type LanguageModel, type LanguageModelMiddleware, wrapLanguageModel } from "ai";
+import type { Context } from "../../context.js";
 import { InvalidArgumentError, StepError } from "../../errors.js";
+import { interruptionOf } from "../../interruptions.js";
 import { reasonOf } from "../../log.js";
 import { promiseWithResolvers } from "../../promises.js";
 import type { Json } from "../../protos.js";
-import { handlerContext, throwFatalError, withBothSignals } from "./loop.js";
+import { isFatalForStream } from "./fatal-errors.js";
+import { handlerContext, withBothSignals } from "./loop.js";
+import { reportGenerated, reportStreamPart } from "./model-output.js";
 import {
   type Model,
   type ModelCall,
@@ -22,6 +26,9 @@ const RETRYABLE = "RetryableModelError";
 /** The framework acts on these parts, so it gets them, and all that follow, only once the step is stored. */
 const DECISIVE_PARTS = ["tool-call", "tool-approval-request", "finish"];
 
+/** Calls the model, inside its step, and gives what the step is to store. */
+type ModelWork = (call: ModelCall, context: Context) => Promise<Json>;
+
 const durableModels = new WeakSet<object>();
 
 export function durableModel(given: LanguageModel, stepName: string): Model {
@@ -34,7 +41,11 @@ export function durableModel(given: LanguageModel, stepName: string): Model {
   const middleware: LanguageModelMiddleware = {
     specificationVersion: "v3",
     async wrapGenerate({ params }) {
-      const generate = async (call: ModelCall) => recordGenerated(await model.doGenerate(call));
+      const generate = async (call: ModelCall, context: Context) => {
+        const generated = await model.doGenerate(call);
+        reportGenerated(context, generated);
+        return recordGenerated(generated);
+      };
       return restoreGenerated(await modelStep(stepName, params, generate));
     },
     wrapStream: ({ params }) => streamInStep(stepName, model, params),
@@ -44,17 +55,14 @@ export function durableModel(given: LanguageModel, stepName: string): Model {
   return wrapped;
 }
 
-async function modelStep(name: string, params: ModelCall, work: (call: ModelCall) => Promise<Json>): Promise<Json> {
+async function modelStep(name: string, params: ModelCall, work: ModelWork): Promise<Json> {
   const context = handlerContext();
-  const lastMessage = params.prompt.at(-1);
-  for (const part of lastMessage?.role === "tool" ? lastMessage.content : []) {
-    if (part.type === "tool-result") throwFatalError(context, part.toolCallId);
-  }
-
   let liveError: unknown;
   const callModel = async () => {
     try {
-      return await withBothSignals(context, params.abortSignal, (abortSignal) => work({ ...params, abortSignal }));
+      return await withBothSignals(context, params.abortSignal, (abortSignal) =>
+        work({ ...params, abortSignal }, context),
+      );
     } catch (error) {
       liveError = error;
       throw isRetryable(error) ? Object.assign(new Error(reasonOf(error)), { name: RETRYABLE }) : error;
@@ -79,7 +87,10 @@ function retryAtOnce({ message }: Error): APICallError {
   return new APICallError({ message, url: "", requestBodyValues: {}, isRetryable: true, responseHeaders });
 }
 
-/** Live text is passed on as it comes. A failure before the stream opens is thrown, so that it can be retried. */
+/**
+ * Live text is passed on as it comes. A failure before the stream opens is thrown, so that it can be retried. A fatal
+ * one breaks the stream instead, which is the only way to make the framework's own streams and promises throw it.
+ */
 async function streamInStep(name: string, model: Model, params: ModelCall): Promise<Streamed> {
   const output = new PartStream();
   // Whatever the framework does with a part, such as running a tool, must not count as being inside this step.
@@ -87,12 +98,13 @@ async function streamInStep(name: string, model: Model, params: ModelCall): Prom
   const opened = promiseWithResolvers<void>();
   let heldParts: StreamPart[] | undefined;
 
-  const readModel = async (call: ModelCall) => {
+  const readModel: ModelWork = async (call, context) => {
     const { stream } = await model.doStream(call);
     opened.resolve();
     const parts: StreamPart[] = [];
     heldParts = [];
     for await (const part of untilFinish(stream)) {
+      reportStreamPart(context, part);
       parts.push(part);
       if (heldParts.length > 0 || DECISIVE_PARTS.includes(part.type)) heldParts.push(part);
       else passOn(part);
@@ -100,10 +112,12 @@ async function streamInStep(name: string, model: Model, params: ModelCall): Prom
     return recordStream(parts);
   };
   const stored = modelStep(name, params, readModel);
-  await Promise.race([opened.promise, stored]);
+  await Promise.race([opened.promise, stored]).catch((error) => {
+    if (!isFatalForStream(error)) throw error;
+  });
   stored.then(
     (record) => output.end(heldParts ?? restoreStream(record)),
-    (error) => output.end([{ type: "error", error }]),
+    (error) => (isFatalForStream(error) ? output.fail(error) : output.end([{ type: "error", error }])),
   );
   return { stream: output.stream };
 }
@@ -118,6 +132,7 @@ async function* untilFinish(stream: ReadableStream<StreamPart>): AsyncGenerator<
       yield part;
     }
   } catch (cause) {
+    if (interruptionOf(cause)) throw cause;
     // The framework never retries an open stream, so on replay this must not pass for an error that it would retry.
     throw new Error(`the model's stream broke off: ${reasonOf(cause)}`, { cause });
   }
@@ -143,5 +158,9 @@ class PartStream {
   end(lastParts: StreamPart[]): void {
     for (const part of lastParts) this.add(part);
     this.#controller?.close();
+  }
+
+  fail(error: unknown): void {
+    this.#controller?.error(error);
   }
 }

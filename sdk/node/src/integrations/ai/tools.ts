@@ -3,7 +3,8 @@ import type { Tool, ToolExecutionOptions, ToolSet } from "ai";
 import type { Context } from "../../context.js";
 import { ReachError, StepError } from "../../errors.js";
 import type { Request } from "../../requests.js";
-import { handlerContext, noteFatalError, stepName, withBothSignals } from "./loop.js";
+import { outputThatEndsLoop, toModelOutputOf } from "./fatal-errors.js";
+import { handlerContext, stepName, withBothSignals } from "./loop.js";
 
 export interface ApprovalOptions {
   /** The member who is asked about a tool that has `needsApproval`. Default `lead`. */
@@ -26,7 +27,7 @@ function durableTool(name: string, tool: Tool, options: ApprovalOptions): Tool {
   // A tool with no `execute` is run by the provider, inside the model's step, or by the caller.
   if (!tool.execute || durableTools.has(tool)) return tool;
   const execute = (input: unknown, call: ToolExecutionOptions) => new ToolCall(name, tool, input, call).run(options);
-  const durable = { ...tool, needsApproval: false, execute };
+  const durable = { ...tool, needsApproval: false, execute, toModelOutput: toModelOutputOf(tool) };
   durableTools.add(durable);
   return durable;
 }
@@ -44,13 +45,18 @@ class ToolCall {
   /** The framework shows the model the message of whatever this throws. */
   async run(options: ApprovalOptions): Promise<unknown> {
     const { toolCallId } = this.call;
-    const request = await this.#askIfNeeded(options).catch((error) => this.#endLoop(error));
+    let request: Request | undefined;
+    try {
+      request = await this.#askIfNeeded(options);
+    } catch (error) {
+      return outputThatEndsLoop(error);
+    }
     if (request && !request.approved) throw new Error(refusalText(request));
     try {
       return await this.#context.step(stepName("tool", this.name, toolCallId), () => this.#execute());
     } catch (error) {
       if (error instanceof StepError && isForTheModel(error.cause)) throw error.cause;
-      return this.#endLoop(error);
+      return outputThatEndsLoop(error);
     }
   }
 
@@ -73,11 +79,6 @@ class ToolCall {
       const output: unknown = await this.tool.execute!(this.input, { ...this.call, abortSignal });
       return isAsyncIterable(output) ? lastOf(output) : output;
     });
-  }
-
-  #endLoop(error: unknown): never {
-    noteFatalError(this.#context, this.call.toolCallId, error);
-    throw error;
   }
 }
 
