@@ -2,8 +2,6 @@
 import type { ReachError } from "./errors.js";
 import type { Checked } from "./messages/check.js";
 import type * as v1 from "./protos.js";
-import { createTransport } from "./transport/create-transport.js";
-import type { Endpoint } from "./transport/endpoint.js";
 import { Outbox } from "./transport/outbox.js";
 import {
   connectionError,
@@ -27,7 +25,7 @@ interface ConnectionListener {
 
 export class AgentStreamConnection {
   readonly #url: string;
-  /** Each connection has its own, so that it never inherits a dead socket from the last. */
+  /** It is closed with the connection. */
   readonly #transport: Transport;
   readonly #stream: Stream<"Connect">;
   #outbox?: Outbox<"Connect">;
@@ -37,12 +35,13 @@ export class AgentStreamConnection {
   #isClosed = false;
 
   constructor(
-    endpoint: Endpoint,
+    url: string,
+    transport: Transport,
     hello: Checked<v1.Hello>,
     private readonly listener: ConnectionListener,
   ) {
-    this.#url = endpoint.url;
-    this.#transport = createTransport(endpoint);
+    this.#url = url;
+    this.#transport = transport;
     const streamListener: Listener<"Connect"> = {
       onMessage: (frame) => this.#receive(frame),
       onEnd: (error) => this.#fail(error ?? connectionError(this.#url, "cut", "it ended the stream")),

@@ -8,7 +8,7 @@
 import { randomUUID } from "node:crypto";
 import { AgentStreamConnection } from "./agent-stream-connection.js";
 import type { AgentStreamSetup, FromStream, ToStream } from "./agent-stream-messages.js";
-import { AttemptState } from "./attempt.js";
+import { AttemptState } from "./attempt-state.js";
 import { backoffMs, GIVE_UP_AFTER_MS } from "./backoff.js";
 import {
   InvalidArgumentError,
@@ -23,7 +23,9 @@ import type { Checked } from "./messages/check.js";
 import type { OutputPiece } from "./output.js";
 import type { Report } from "./progress.js";
 import type * as v1 from "./protos.js";
+import type { Endpoint } from "./transport/endpoint.js";
 import type { Outbox } from "./transport/outbox.js";
+import type { Transport } from "./transport/transport.js";
 import { UnacknowledgedAttempts } from "./unacknowledged-attempts.js";
 
 /** After one of these, connecting again would get the same answer. */
@@ -32,6 +34,8 @@ const PERMANENT_ERROR_CODES: string[] = [
   PermissionDeniedError.code,
   InvalidArgumentError.code,
 ];
+
+type TransportClass = new (endpoint: Endpoint) => Transport;
 
 export class AgentStream {
   readonly #processId = randomUUID();
@@ -48,7 +52,10 @@ export class AgentStream {
   #isDraining = false;
   #goodbye?: v1.Goodbye;
 
-  constructor(private readonly setup: AgentStreamSetup) {
+  constructor(
+    private readonly setup: AgentStreamSetup,
+    private readonly TransportClass: TransportClass,
+  ) {
     this.#liveness = new Liveness(new StartDeadline(setup.startDeadlineMemory));
     setup.port.on("message", (message: ToStream) => this.#handleMainThreadMessage(message));
   }
@@ -66,7 +73,9 @@ export class AgentStream {
       held: this.#attempts.ids(),
       draining: this.#isDraining,
     };
-    this.#connection = new AgentStreamConnection(this.setup.endpoint, hello, {
+    const { endpoint } = this.setup;
+    // Each connection has its own transport, so that it never inherits a dead socket from the last.
+    this.#connection = new AgentStreamConnection(endpoint.url, new this.TransportClass(endpoint), hello, {
       onFrame: (frame) => this.#handleFrame(frame),
       onLost: (error) => this.#handleLostConnection(error),
     });

@@ -2,6 +2,7 @@
 import type { Semaphore, SemaphoreInterface } from "async-mutex";
 import type { AgentStreamHandle } from "./agent-stream-handle.js";
 import { labelOf, type Outcome } from "./attempt-outcome.js";
+import { AttemptState } from "./attempt-state.js";
 import type { Envelope, Envelopes } from "./call-options.js";
 import { CancelledError, StepError } from "./errors.js";
 import { type HandlerHost, HandlerRun } from "./handler-run.js";
@@ -17,33 +18,6 @@ import type * as v1 from "./protos.js";
 import type { SharedAttempt } from "./shared-attempt.js";
 import type { PreparedSkill } from "./skills.js";
 import { HandlerSpan } from "./tracing.js";
-
-/**
- * | From             | Event                                                | To       | Sends     |
- * |------------------|------------------------------------------------------|----------|-----------|
- * | Queued           | it has a slot, and the agent is confirmed            | Running  | `started` |
- * | Queued           | it is cancelled, or its journal cannot be read       | Finished | a failure |
- * | Queued           | the agent connects again while it is unconfirmed     | Dropped  |           |
- * | Running          | the handler begins to wait on entries of its journal | Waiting  | `lending` |
- * | Waiting          | its wait is over, and it has a slot again            | Running  | `lending` |
- * | Running, Waiting | the handler returns, throws or is unloaded           | Finished | a result  |
- * | Finished         | the hub acknowledges the result                      | Dropped  |           |
- *
- * Cancellation is a separate signal. It asks a handler to stop, and the state changes only once the handler has.
- * The last transition happens on the stream's thread, which holds the result: see unacknowledged-attempts.ts.
- */
-export enum AttemptState {
-  /** It has been delivered. It waits for its journal, for a slot, or for the hub to confirm that the agent is alive. */
-  Queued = "queued",
-  /** Its handler has a slot. */
-  Running = "running",
-  /** Its handler waits on entries, and has lent its slot. */
-  Waiting = "waiting",
-  /** Its result is held until the hub acknowledges it. */
-  Finished = "finished",
-  /** It is no longer held. It must neither start nor send a result. */
-  Dropped = "dropped",
-}
 
 /** The parts of the agent that an attempt uses. */
 export interface AgentServices {
@@ -69,6 +43,20 @@ export interface AttemptEnvironment extends AgentServices {
 /** Resolves when the slot is free. */
 type SlotRequest = Promise<[freeSlots: number, release: SemaphoreInterface.Releaser]>;
 
+/**
+ * | From             | Event                                                | To       | Sends     |
+ * |------------------|------------------------------------------------------|----------|-----------|
+ * | Queued           | it has a slot, and the agent is confirmed            | Running  | `started` |
+ * | Queued           | it is cancelled, or its journal cannot be read       | Finished | a failure |
+ * | Queued           | the agent connects again while it is unconfirmed     | Dropped  |           |
+ * | Running          | the handler begins to wait on entries of its journal | Waiting  | `lending` |
+ * | Waiting          | its wait is over, and it has a slot again            | Running  | `lending` |
+ * | Running, Waiting | the handler returns, throws or is unloaded           | Finished | a result  |
+ * | Finished         | the hub acknowledges the result                      | Dropped  |           |
+ *
+ * Cancellation is a separate signal. It asks a handler to stop, and the state changes only once the handler has.
+ * The last transition happens on the stream's thread, which holds the result: see unacknowledged-attempts.ts.
+ */
 export class Attempt implements HandlerHost {
   drain: HandlerHost["drain"];
   #state = AttemptState.Queued;

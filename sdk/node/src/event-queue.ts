@@ -1,4 +1,4 @@
-/** The events of one call that have arrived, and that its reader has not taken. Little is held, and no chunk is lost. */
+/** The events of one call that wait for its reader. Little is held, and no chunk is lost. */
 import { MAX_WAITING_REPORT_CHARS } from "./progress.js";
 import type * as v1 from "./protos.js";
 import type { Pausable } from "./transport/transport.js";

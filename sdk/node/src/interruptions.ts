@@ -1,6 +1,6 @@
 /**
- * `RetryAfter` and `BUDGET_EXCEEDED` say that work cannot be done now, and not that it has failed. So no journal records
- * them, and they pass through steps as they are.
+ * `RetryAfter` and `BUDGET_EXCEEDED` say that work cannot be done now, and not that it has failed. So no journal
+ * records them, and they pass through steps as they are.
  */
 import { BudgetExceededError, ReachError, RetryAfter } from "./errors.js";
 

@@ -1,4 +1,4 @@
-/** What one attempt emits and uses. Each piece is checked and numbered here, and the hub decides what a replay skips. */
+/** What one attempt emits and uses. Each piece is checked and numbered here. The hub decides what a replay skips. */
 import { PermanentError } from "./errors.js";
 import { isRecord, stringifyJson } from "./json.js";
 import { reasonOf } from "./log.js";

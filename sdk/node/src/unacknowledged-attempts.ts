@@ -2,7 +2,7 @@
  * The stream thread's record of each attempt, from its delivery until the hub acknowledges its result. With it, the
  * thread can connect again and resend everything while the main thread is busy in a handler.
  */
-import { AttemptState } from "./attempt.js";
+import { AttemptState } from "./attempt-state.js";
 import type { OutgoingRequest } from "./journal/host.js";
 import type { Checked } from "./messages/check.js";
 import type { OutputPiece } from "./output.js";

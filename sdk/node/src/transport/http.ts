@@ -150,7 +150,7 @@ export class HttpTransport implements Transport {
   }
 }
 
-/** Gives the JSON of an event's whole message. A named event holds only the field of that name, and has the cursor as its id. */
+/** Gives the JSON of an event's whole message. A named event has only the field of that name, and the cursor. */
 function messageOfEvent(rpc: Rpc, { event, id, data }: EventSourceMessage): string {
   const { hasNamedEvents, cursorField } = RPCS[rpc].http!;
   if (!hasNamedEvents || !event || event === "error") return data;

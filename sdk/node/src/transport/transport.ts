@@ -27,7 +27,7 @@ export interface Closable {
 }
 
 export interface Pausable {
-  /** Stops reading the connection, so that the hub holds back. A few more messages may come. Silence is no fault now. */
+  /** Stops reading the connection, and timing its silence. A few more messages may still come. */
   pause(): void;
   resume(): void;
 }

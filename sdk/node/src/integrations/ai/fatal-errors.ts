@@ -1,6 +1,6 @@
 /**
- * Gets an error out of the framework's loop and to the handler. Left alone, the framework turns a tool's error into text
- * for the model, and a stream's error into a part that only `onError` hears of.
+ * Gets an error out of the framework's loop and to the handler. Left alone, the framework turns a tool's error into
+ * text for the model, and a stream's error into a part that only `onError` hears of.
  */
 import { RetryError, type Tool } from "ai";
 import { PermanentError } from "../../errors.js";
