@@ -47,6 +47,11 @@ class HubConnection:
         """Sends the request once. Only its caller knows where to go on from, so that does the resending."""
         return self._transports.get().stream(rpc, request)
 
+    def note_any_answer(self) -> None:
+        """A call that was under way has found the hub, even if its connection was lost before any event came."""
+        if not self.has_reached_hub and self._transports.get().has_had_answer:
+            self.has_reached_hub = True
+
     async def close(self) -> None:
         await self._transports.close()
 
@@ -83,6 +88,7 @@ class ResendPolicy:
             self._hub.has_reached_hub = True
         if not is_temporary(error):
             raise error
+        self._hub.note_any_answer()
 
         # A long call may live through several outages, and each gets the whole of `resend_for_ms`.
         if was_being_served or self._resends == 0:

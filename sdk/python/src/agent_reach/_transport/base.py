@@ -48,6 +48,10 @@ class ConnectStream(Protocol):
 class Transport(Protocol):
     """The connections to a hub of one event loop. Every failure is raised as a `ReachError`."""
 
+    @property
+    def has_had_answer(self) -> bool:
+        """Whether a hub has begun to answer any request, even one that then lost its connection."""
+
     async def unary(self, rpc: "pb.Rpc[Req, Res]", request: Req, silence_timeout_s: float | None) -> Res:
         """Sends one request and returns its answer. With no `silence_timeout_s`, it may wait for ever."""
 

@@ -17,6 +17,10 @@ class Connections:
         self._connections: list[Connection] = []
         self._connecting: asyncio.Task[None] | None = None
 
+    @property
+    def have_had_answer(self) -> bool:
+        return any(connection.has_had_answer for connection in self._connections)
+
     def close(self) -> None:
         for connection in self._connections:
             connection.close(ConnectionLostError("the client was closed"))

@@ -30,6 +30,10 @@ class GrpcTransport:
         self._run_batches: list[RunBatch] = []
         """The last one may accept requests. The earlier ones only wait for their answers."""
 
+    @property
+    def has_had_answer(self) -> bool:
+        return self._connections.have_had_answer or self._event_connections.have_had_answer
+
     async def unary(self, rpc: "pb.Rpc[Req, Res]", request: Req, silence_timeout_s: float | None) -> Res:
         connection = await self._connections.get()
         if self._run_rate.should_batch(request):

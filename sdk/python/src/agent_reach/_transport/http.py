@@ -24,6 +24,7 @@ class HttpTransport:
     """A `Transport` for a path through proxies that have no HTTP/2."""
 
     def __init__(self, endpoint: Endpoint) -> None:
+        self.has_had_answer = False
         self._endpoint = endpoint
         # Each waiting call holds a connection. With a limit, parent calls could take them all from their nested calls.
         connector = aiohttp.TCPConnector(limit=0)
@@ -43,6 +44,7 @@ class HttpTransport:
 
     async def stream(self, rpc: "pb.Rpc[Req, Res]", request: Req) -> AsyncGenerator[Res, None]:
         async with self._request(rpc, request, "text/event-stream", SILENCE_TIMEOUT_S) as response:
+            self.has_had_answer |= response.content_type == "text/event-stream"
             parser = ServerEventParser()
             # aiohttp stops reading the socket while its buffer is full, so a slow reader holds little.
             async for received in response.content.iter_any():

@@ -47,6 +47,7 @@ class Connection(asyncio.Protocol):
         self.endpoint = endpoint
         self.stream_window_bytes = stream_window_bytes
         self.is_closed = False
+        self.has_had_answer = False
         self.streams: dict[int, Stream[Any]] = {}
         self.h2 = H2Connection(H2Configuration(header_encoding="latin-1", validate_outbound_headers=False))
 
@@ -259,6 +260,9 @@ class Stream(Generic[Res]):
         # The body may be a proxy's error page, which must not be parsed as messages.
         if not content_type.startswith("application/grpc"):
             self.end(self._error_from_headers())
+        # A proxy with no hub behind it gives its status at once, in the first headers.
+        elif "grpc-status" not in self._response_headers:
+            self._connection.has_had_answer = True
 
     def _on_data(self, data: bytes) -> None:
         """Queues each message that `data` completes."""
