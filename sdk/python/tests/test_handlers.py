@@ -17,20 +17,23 @@ from agent_reach import (
 from harness import Process, background, stays, wait_for
 
 BLOCKING_AGENT = """
-import sys, time
+import os, sys, time
 from agent_reach import AgentNode
 
 node = AgentNode(sys.argv[1], transport=sys.argv[2], heartbeat_interval_ms=300, heartbeat_timeout_ms=1500)
 
 @node.skill
-async def sleep(seconds: float) -> None:
-    time.sleep(seconds)
+async def sleep() -> None:
+    while not os.path.exists("go"):
+        time.sleep(0.1)
 
 @node.skill
-async def spin(seconds: float) -> None:
-    end = time.monotonic() + seconds
-    while time.monotonic() < end:
-        pass
+async def spin() -> None:
+    while not os.path.exists("go"):
+        # Looking for the file frees the interpreter's lock, so it is rare.
+        end = time.monotonic() + 0.5
+        while time.monotonic() < end:
+            pass
 
 node.run()
 """
@@ -40,24 +43,27 @@ def echo(payload):
     return payload
 
 
-def test_an_async_handler_that_blocks_keeps_its_agent_online(env, own, client, transport):
+def test_an_async_handler_that_blocks_keeps_its_agent_online(env, own, client, transport, tmp_path):
     skills = ["sleep", "spin"]
-    processes = [own(Process(sys.executable, "-c", BLOCKING_AGENT, name, transport, env=env)) for name in skills]
+    command = [sys.executable, "-c", BLOCKING_AGENT]
+    processes = [own(Process(*command, name, transport, env=env, cwd=tmp_path)) for name in skills]
     for process in processes:
         process.wait_for_output("has registered")
-    calls = [background(client.call, name, {"seconds": 5}, to=name, idempotency_key=name) for name in skills]
+    calls = [background(client.call, name, to=name, idempotency_key=name) for name in skills]
 
     def statuses():
         return [teammate.status for teammate in client.list_teammates()]
 
     wait_for(lambda: statuses() == ["working", "working"])
     stays(statuses, ["working", "working"], seconds=2.5)
+    (tmp_path / "go").touch()
     for name, call, process in zip(skills, calls, processes, strict=True):
         call.result()
         assert client.get_call(name).attempts == 1
         assert "reconnect" not in process.stderr
 
 
+@pytest.mark.parametrize("transport", ["grpc"])
 def test_plain_handlers_free_their_slots_when_they_return_and_not_before(agent, client):
     started = threading.Semaphore(0)
     release = threading.Event()

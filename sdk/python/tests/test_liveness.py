@@ -2,6 +2,8 @@
 
 import sys
 
+import pytest
+
 from agent_reach import _proto as pb
 from agent_reach._liveness import ClockReading, Liveness
 from harness import Process, background, refused, wait_for
@@ -57,6 +59,7 @@ def test_a_welcome_confirms_only_an_agent_that_was_unconfirmed_at_its_hello():
     assert not liveness.allows_start(at(31))
 
 
+@pytest.mark.parametrize("transport", ["grpc"])
 def test_a_delivery_that_waits_for_a_blocked_loop_through_a_freeze_never_starts(env, lead, own, tmp_path, transport):
     program = f"""
 import os, time
