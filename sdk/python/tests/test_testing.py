@@ -5,11 +5,13 @@ import itertools
 import uuid
 from dataclasses import dataclass
 from datetime import timedelta
+from decimal import Decimal
 
 import pytest
 
 from agent_reach import (
     AgentNode,
+    BudgetExceededError,
     Context,
     Decline,
     HandlerFailedError,
@@ -20,7 +22,9 @@ from agent_reach import (
     OutcomeUnknownError,
     PermanentError,
     Reject,
+    RetryAfter,
     StepError,
+    skill,
     testing,
 )
 
@@ -61,9 +65,9 @@ def run_support(handler, answer, **options):
 
 @pytest.mark.parametrize("handler", [support, plain_support])
 def test_a_handler_runs_with_every_kind_of_entry_and_survives_each_crash(handler):
-    result, journal = run_support(handler, lambda request: {"amount": 3}, messages=["thanks"], crash_everywhere=True)
-    assert result == {"paid": 3, "message": "thanks", "more": None}
-    assert [(entry.kind, entry.name, entry.state) for entry in journal.entries] == [
+    run = run_support(handler, lambda request: {"amount": 3}, messages=["thanks"], crash_everywhere=True)
+    assert run.result == {"paid": 3, "message": "thanks", "more": None}
+    assert [(entry.kind, entry.name, entry.state) for entry in run.journal.entries] == [
         ("step", "model", "succeeded"),
         ("ask", "refund", "succeeded"),
         ("sleep", "", "succeeded"),
@@ -285,3 +289,48 @@ def test_entries_side_by_side_inside_steps_and_caught_failures_raise_no_false_al
         return results
 
     assert testing.run(handler, skills={"pay": pay}, crash_everywhere=True).result == [3, 1, 2, "ZeroDivisionError"]
+
+
+def test_the_result_has_the_chunks_and_the_exact_usage_once_despite_the_crashes():
+    def look_up(ctx):
+        ctx.emit("not the caller's")
+        ctx.usage(usd=0.2, searches=1)
+
+    async def chat(ctx):
+        def model():
+            ctx.emit({"token": "Hel"})
+            ctx.usage({"usd": 0.1}, input_tokens=Decimal("900.0"))
+
+        await ctx.step("model", model)
+        await ctx.call("look_up")
+        ctx.emit(None)
+
+    run = testing.run(chat, skills={"look_up": look_up}, crash_everywhere=True)
+    assert run.chunks == [{"token": "Hel"}, None]
+    assert repr(run.usage) == "{'input_tokens': 900, 'searches': 1, 'usd': 0.3}"
+
+
+@pytest.mark.parametrize("error", [RetryAfter(3), BudgetExceededError("the budget is spent")], ids=repr)
+def test_what_is_never_recorded_passes_through_steps_as_it_is(error):
+    def fail():
+        raise error
+
+    async def handler(ctx):
+        with pytest.raises(type(error)) as caught:
+            await ctx.step("outer", lambda: ctx.step("inner", fail))
+        return caught.value is error
+
+    run = testing.run(handler)
+    assert (run.result, run.journal.entries) == (True, [])
+
+
+@pytest.mark.parametrize("limit", ["concurrency", "rate"])
+def test_a_payload_needs_the_field_by_which_its_skill_is_limited(limit):
+    @skill(**{limit: {"limit": 1, "by": "conversation"}})
+    def reply(conversation: str | None = None):
+        return conversation
+
+    assert testing.run(reply, {"conversation": "c1"}).result == "c1"
+    for payload in [{}, {"conversation": None}]:
+        with pytest.raises(InvalidPayloadError, match=f"no `conversation`, by which `reply` limits its {limit}"):
+            testing.run(reply, payload)
