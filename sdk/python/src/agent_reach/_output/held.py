@@ -8,9 +8,10 @@ from .._attempt_services import AttemptServices
 from .items import ChunkCounter, OutputItem
 
 # An attempt sends about this much in one turn. A backlog thus holds up neither the loop nor the other attempts.
-_TURN_BYTES = 128 << 10
-# The attempt's id and the number add about this much to each item.
-_ITEM_OVERHEAD_BYTES = 64
+_TURN_BYTES = 512 << 10
+# Each item counts for this much more than its text, so that a frame has 2,000 at most. A busy hub could take so long
+# over a frame of many more that the agent would take it for dead, and then send that same frame again.
+_ITEM_OVERHEAD_BYTES = 512
 
 
 class HeldOutput:
@@ -104,7 +105,7 @@ class HeldOutput:
         return number < last_number
 
     def _write(self, number: int, item: OutputItem) -> int:
-        """Returns about how many bytes it took."""
+        """Returns how many bytes it counts for."""
         size_bytes = len(item.text) + len(item.step_id) + _ITEM_OVERHEAD_BYTES
         outputs = self._outbox.next_frame(size_bytes).output
         output = outputs.add(attempt_id=self._attempt_id, number=number, step_id=item.step_id)
