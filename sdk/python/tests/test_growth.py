@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import gc
 import json
-import threading
 import time
 import tracemalloc
 import weakref
@@ -12,7 +11,7 @@ import weakref
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve as websocket_server
 
-from agent_reach import AgentNode, Context, Orchestrator, Progress, ReachError, SyncOrchestrator, _agent_stream
+from agent_reach import AgentNode, Context, Orchestrator, ReachError, SyncOrchestrator, _agent_stream
 from harness import Embedded, Proxy, background, wait_for
 
 MIB = 1 << 20
@@ -82,30 +81,30 @@ def test_a_burst_of_reports_arrives_whole_and_before_the_result(agent, client):
     assert [report.data for report in reports] == list(range(20))
 
 
-def test_a_stream_that_is_not_read_keeps_few_reports_and_its_result(agent, client):
-    was_read = threading.Event()
-    has_enough = threading.Event()
+def test_a_stream_that_is_not_read_holds_little_stalls_no_other_and_loses_no_chunk(agent, client):
+    count = 48
 
-    def report(context: Context) -> str:
-        while not has_enough.is_set():
-            was_read.clear()
-            context.progress(REPORT)
-            # A reader that has only just come has missed this one, so the wait must end by itself.
-            was_read.wait(0.1)
+    def flood(context: Context) -> str:
+        for n in range(count):
+            context.emit([n, REPORT])
         return "done"
 
-    agent(report)
-    idle = client.stream("report", idempotency_key="long")
-    next(idle)
-    # A second reader sets the pace, so that neither the agent nor the hub drops any for being too fast.
-    for number, _ in enumerate(client.stream("report", idempotency_key="long")):
-        if number == 400:
-            has_enough.set()
-        was_read.set()
-    *reports, last = idle
+    agent(flood)
+    key = client.start_call("flood").idempotency_key
+    wait_for(lambda: client.get_call(key, wait_ms=1000).state == "succeeded")
+    tracemalloc.start()
+    try:
+        idle = client.watch_call(key)
+        first = next(idle)
+        # By the time that another reader has had everything, the hub could have sent it all to this one too.
+        assert sum(1 for _ in client.watch_call(key)) == count + 1
+        held_bytes = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+    *chunks, last = idle
+    assert [chunk.data for chunk in [first, *chunks]] == [[n, REPORT] for n in range(count)]
     assert last.result == "done"
-    assert all(isinstance(report, Progress) for report in reports)
-    assert len(reports) < 200
+    assert held_bytes < 6 * MIB
 
 
 def test_a_handler_does_not_keep_the_errors_of_its_nested_calls(agent, client):
