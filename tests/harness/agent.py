@@ -8,6 +8,7 @@ import socket
 import threading
 import time
 import uuid
+from urllib.parse import urlencode
 
 import httpx
 from websockets.exceptions import WebSocketException
@@ -158,6 +159,11 @@ class Attempt:
         finally:
             self.lend(False)
 
+    def delegate(self, intent, payload=None):
+        """Uses the team tool `delegate` inside this handler, and returns the tool's answer."""
+        path = f"/v1/tools/delegate?{urlencode({'parent_context': self.frame['context']})}"
+        return self.agent.client.post(path, intent=intent, payload=payload)
+
     def lend(self, waiting=True, *, step_running=False):
         self.waiting = waiting
         self._step_running = step_running
@@ -212,9 +218,12 @@ class RawAgent:
 
     def send(self, **frame):
         """Sends a frame if the stream is open."""
+        self.send_text(encode(frame))
+
+    def send_text(self, text):
         with self.lock, contextlib.suppress(WebSocketException, OSError):
             if self._stream:
-                self._stream.send(encode(frame))
+                self._stream.send(text)
 
     def drain(self):
         self.hello["draining"] = True

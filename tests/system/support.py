@@ -18,12 +18,17 @@ STORES = {Embedded: "sqlite", Cluster: "postgres"}
 
 def own_hub(*kinds, **settings):
     """Marks a test that stops its hub or needs other settings. The default is `Embedded`."""
-    params = [pytest.param((kind, settings), id=STORES[kind]) for kind in kinds or [Embedded]]
+    params = [pytest.param((kind, settings), id=STORES.get(kind, "sides")) for kind in kinds or [Embedded]]
     return pytest.mark.parametrize("hub", params, indirect=True)
 
 
 def on_both_stores(**settings):
     return own_hub(*STORES, **settings)
+
+
+# For a test that stops no process. On PostgreSQL its hub has two sides.
+on_shared_hubs = pytest.mark.parametrize("hub", ["sqlite", "postgres"], indirect=True)
+on_two_sides = pytest.mark.parametrize("hub", ["postgres"], indirect=True)
 
 
 def retries(count, base_ms=10):
@@ -156,6 +161,14 @@ def pages(client, path, field, **query):
         found.append(page[field])
         token = page["next_page_token"]
     return found
+
+
+def error_of_entry(entry):
+    """Waits for an entry to be refused or to fail, and returns that error."""
+    answer = wait_for(lambda: entry.last, every=0.002)
+    error = answer.get("refusal") or answer["ended"]["error"]
+    assert error, answer
+    return error
 
 
 def pluck(items, field):

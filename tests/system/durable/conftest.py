@@ -35,9 +35,3 @@ def hub(request, own):
 def join(hub, lead, own):
     side = own(lead.via(agents_side(hub)))
     return lambda *args, **options: own(RawAgent(side, *args, **options))
-
-
-@pytest.fixture
-def worker(join):
-    """An agent with the skill `loop`, whose handler only holds. The test makes its entries, and ends it."""
-    return join("w", {"loop": lambda attempt: attempt.hold()})
