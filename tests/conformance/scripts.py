@@ -3,8 +3,8 @@
 import pytest
 from conformance.agent import PROGRAMS
 
-from harness import wait_for
-from system.support import call_state, retries
+from harness import read_stream, texts, wait_for
+from system.support import call_state, get_call, retries
 
 HOUR_MS = 3_600_000
 
@@ -38,6 +38,22 @@ def hold(until="go"):
     return {"op": "hold", "until": until}
 
 
+def emit(data=None, **fields):
+    return {"op": "emit", "data": data, **fields}
+
+
+def emit_letters(count, **fields):
+    return {"op": "emit", "bytes": count, **fields}
+
+
+def usage(**amounts):
+    return {"op": "usage", "amounts": amounts}
+
+
+def retry_after(ms, unless="go"):
+    return {"op": "retry_after", "ms": ms, "unless": unless}
+
+
 def attempt(*ops):
     """The operation `try`."""
     return {"op": "try", "ops": ops}
@@ -58,12 +74,12 @@ def race(*ops):
 
 
 class Script:
-    """A started call of `script`. Keywords go in the envelope's `reach`."""
+    """A started call of `script`. Other keywords are those of the harness's `start_call`."""
 
-    def __init__(self, lead, *ops, key="k", skill="script", **reach):
+    def __init__(self, lead, *ops, key="k", skill="script", **options):
         self.lead = lead
         self.key = key
-        lead.start_call(skill, {"ops": ops}, key=key, **{"retry_policy": retries(3)} | reach)
+        lead.start_call(skill, {"ops": ops}, key=key, **{"retry_policy": retries(3)} | options)
 
     def values(self):
         """Waits for it to succeed."""
@@ -85,6 +101,21 @@ class Script:
 
     def wait_until_suspended(self):
         wait_for(self.state, lambda state: state == "suspended")
+
+    def events(self, **query):
+        """Its whole stream, once it has ended."""
+        return read_stream(self.lead, self.key, **query)
+
+    def chunks(self, **query):
+        """The data of the chunks that stand, once it has ended."""
+        return texts(self.events(**query))
+
+    def usage(self):
+        return get_call(self.lead, self.key).get("usage")
+
+    def wait_for_usage(self, **amounts):
+        """Waits until the hub has stored these sums, and so all the output that came before them."""
+        wait_for(self.usage, lambda sums: sums == amounts)
 
     def journal(self):
         """Its entries by their ids."""

@@ -39,7 +39,7 @@ def test_a_stream_gives_the_reports_and_then_the_result(agent, join):
         return "done"
 
     join("other", {"report": report})
-    assert agent.use("stream", intent="report", payload={}) == {"progress": reports, "result": "done"}
+    assert agent.use("stream", intent="report", payload={}) == {"progress": reports, "chunks": [], "result": "done"}
 
 
 def test_a_graph_binds_its_nodes_and_gives_their_outputs(agent, join):

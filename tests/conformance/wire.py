@@ -31,7 +31,12 @@ class Wire(Proxy):
         self.lose_from_hub = None
         # How many connections have gone dead so.
         self.losses = 0
+        # All that the hub has sent to the agent, and that was neither dropped nor lost.
+        self.passed = bytearray()
         super().__init__(target)
+
+    def wait_until_passed(self, marker):
+        wait_for(lambda: marker in self.passed)
 
     def catch(self, marker):
         """Waits until a stalled connection has dropped `marker`. Returns that connection and what it dropped."""
@@ -128,6 +133,7 @@ class LossySocket(socket.socket):
     def sendall(self, data):
         if not self._loses(data, self._wire.lose_from_hub):
             super().sendall(data)
+            self._wire.passed += data
 
     def _loses(self, data, marker):
         if not self._is_dead and marker is not None and marker in data:
