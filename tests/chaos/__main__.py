@@ -73,6 +73,8 @@ def main():
         "repeats": "further attempts, by cause",
         "requests": "requests, by status and asker",
         "loops": "durable handlers",
+        "output": "streams and usage",
+        "limits": "limits",
     }
     for field, title in titles.items():
         total = sum((getattr(report, field) for report in reports.values() if report), Counter())

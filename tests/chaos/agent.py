@@ -2,7 +2,8 @@
 
 A payload has a `name`, which stands for the call in every log. It may have `ms` of work, a number of attempts that
 `fail` or `hang`, `permanent` for a failure with no retry, `children` to call, and a value that it is `given` to return.
-If it `asks`, each attempt begins with a request, which nobody answers.
+If it `asks`, each attempt begins with a request, which nobody answers. If it `emits`, each attempt has output
+before its work, after it, and after each child.
 """
 
 import asyncio
@@ -11,8 +12,10 @@ import sys
 from pathlib import Path
 
 from chaos.journal import Journal
+from chaos.limit_handler import LimitHandler
 from chaos.loop_handler import LoopHandler
-from chaos.work import APPROVER, FOR_EVER_MS, GATED, LOOP, OPTIONS, SKILLS, SUSPEND_AFTER_MS
+from chaos.output import Output
+from chaos.work import APPROVER, FOR_EVER_MS, GATED, LOOP, OPTIONS, RATE, RATED, SKILLS, SUSPEND_AFTER_MS, TURNS
 
 from agent_reach import AgentNode, PermanentError, ReachError
 
@@ -22,12 +25,21 @@ async def handle(payload, context):
     delivery = "at_least_once" if context.skill == GATED else context.skill
     log("start", **attempt, key=context.idempotency_key, skill=context.skill, delivery=delivery, payload=payload)
     how = "cancelled"
+    output = Output(log, context, payload["name"])
+
+    def produce():
+        if payload.get("emits"):
+            output.of_attempt()
+
     try:
+        produce()
         if payload.get("asks"):
             await ask(attempt)
         await asyncio.sleep((FOR_EVER_MS if context.attempt <= payload.get("hang", 0) else payload.get("ms", 0)) / 1000)
+        produce()
         for skill, child in payload.get("children", []):
             await call_child(context, skill, child)
+            produce()
         if payload.get("permanent"):
             raise PermanentError("as the payload says")
         if context.attempt <= payload.get("fail", 0):
@@ -71,4 +83,11 @@ if __name__ == "__main__":
         node.skill(skill, handle, delivery=skill)
     node.skill(GATED, handle, delivery="at_least_once", requires_approval=APPROVER)
     node.skill(LOOP, LoopHandler(log).handle, suspend_after_ms=SUSPEND_AFTER_MS)
+    limited = LimitHandler(log).handle
+    for skill, limit in TURNS.items():
+        # Without its `concurrency`, a silent attempt of an idempotent skill would be doubled.
+        options = {"delivery": "idempotent", "suspend_after_ms": SUSPEND_AFTER_MS}
+        node.skill(skill, limited, concurrency={"limit": limit, "by": "key"}, **options)
+    for skill in RATED:
+        node.skill(skill, limited, rate=RATE)
     node.run()

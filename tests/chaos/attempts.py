@@ -4,6 +4,7 @@ Attempts are compared by number and not by time, since an agent that wakes up ma
 """
 
 import math
+from itertools import pairwise
 
 from chaos.plan import DRAIN_S, HEARTBEAT_S, LOST_S
 
@@ -56,6 +57,19 @@ class Attempts:
             return name in self._rejected
         return outcome == "CANCELLED" and root(name) in self._cancels
 
+    def handed_in(self, name, outcome):
+        """The numbers of the attempts whose result or failure the hub must have taken. `outcome` may be `None`."""
+        starts = self._starts.get(name, [])
+        numbers = {before.attempt for before, start in pairwise(starts) if self._only_failed(before, start)}
+        if starts and (isinstance(outcome, dict) or outcome == "HANDLER_FAILED"):
+            numbers.add(starts[-1].attempt)
+        return numbers
+
+    def _only_failed(self, before, start):
+        """Whether nothing but the failure of the attempt before can have caused this one."""
+        may_have_been_replaced = self._was_lost(before, start.t) or self._may_time_out(start)
+        return self._cause(before, start) == "failure" and not may_have_been_replaced
+
     def _end(self, start):
         return self._ends.get((start.name, start.attempt, start.pid))
 
@@ -94,8 +108,7 @@ class Attempts:
 
     def _was_lost(self, start, by):
         """Whether this attempt's process was lost by then."""
-        own = (fault for fault in self._faults if fault.victim == start.pid or deafens_a_router(fault))
-        return any(lost_from(fault) <= by and start.t <= fault.t + AFTERMATH_S for fault in own)
+        return any(moment <= by for moment in losses(self._faults, start))
 
     def _any_was_lost(self, name, by):
         """Whether any agent was lost in the life of a call, or left, as it may with a delivery on its way."""
@@ -107,6 +120,12 @@ class Attempts:
 def root(name):
     """The call or run that a client sent, of which `name` may be a part."""
     return name.partition("/")[0]
+
+
+def losses(faults, start):
+    """The moments from which the hub may have called this attempt's process lost."""
+    own = (fault for fault in faults if fault.victim == start.pid or deafens_a_router(fault))
+    return [lost_from(fault) for fault in own if start.t <= fault.t + AFTERMATH_S]
 
 
 def deafens_a_router(fault):

@@ -1,12 +1,12 @@
-"""The hub's promises, as rules over a `History`. Each rule yields a line for every breach.
-
-An outcome is a handler's result, which is an object that names its attempt and process, or else an error's code.
-"""
+"""The hub's promises, as rules over a `History`. Each rule yields a line for every breach."""
 
 from collections import Counter
 
 from chaos.attempts import Attempts, root
+from chaos.limit_rules import LIMIT_RULES
 from chaos.loop_rules import LOOP_RULES
+from chaos.outcomes import outcomes, results
+from chaos.output_rules import OUTPUT_RULES
 from chaos.work import GATED, QUESTION
 
 # The errors that turn an intruder away. With `KEY_CONFLICT`, it was only too late.
@@ -15,7 +15,7 @@ REFUSALS = {"INVALID_ARGUMENT", "PERMISSION_DENIED", "NOT_FOUND"}
 
 def all_work_ends(history):
     done = history.by_name("done").keys() | history.by_name("error").keys()
-    for kind in ["call", "run", "request", "message", "loop"]:
+    for kind in ["call", "run", "request", "message", "loop", "queue", "burst"]:
         if not history[kind]:
             yield f"no {kind} was made"
         yield from (f"{each.name}: the {kind} never ended" for each in history[kind] if each.name not in done)
@@ -174,6 +174,8 @@ RULES = [
     gated_work_is_as_approved,
     keys_of_nodes_are_closed,
     *LOOP_RULES,
+    *OUTPUT_RULES,
+    *LIMIT_RULES,
 ]
 
 
@@ -198,20 +200,3 @@ def asker(request):
 def as_approved(verdict):
     """The payload that an approval allows. Its fields replace the call's, and its `reason` is no field."""
     return verdict.asked | {name: value for name, value in verdict.fields.items() if name != "reason"}
-
-
-def results(output):
-    """What the calls of a node returned."""
-    return output.get("results", [output]) if isinstance(output, dict) else []
-
-
-def outcomes(history):
-    """Every outcome that a client, a parent handler or a run was given, by the call's name."""
-    seen = {name: [each.outcome for each in events] for name, events in history.by_name("outcome").items()}
-    for run in history["ran"]:
-        for id, output in run.nodes.items():
-            for result in results(output) if id != "approval" else []:
-                seen.setdefault(result["name"], []).append(result)
-            if output == "OUTCOME_UNKNOWN":
-                seen.setdefault(f"{run.name}/{id}", []).append(output)
-    return seen

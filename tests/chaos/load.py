@@ -2,7 +2,7 @@
 
 Each piece of work has a name: `c7`, `r2`, `q5`, `m9`. A nested call or a node is `c7/0` or `r2/first`.
 A run that is doomed to end without its approvals is `d3`, and a gated call whose caller hangs up is `h4`.
-A call of the durable handler is `j6`.
+A call of the durable handler is `j6`. A queue of calls for a turn is `t8`, and a burst of calls under the rate is `b1`.
 """
 
 import asyncio
@@ -16,14 +16,26 @@ from collections import defaultdict
 from pathlib import Path
 
 from chaos.journal import Journal
+from chaos.limit_load import Limits
 from chaos.loop_load import Loops
 from chaos.plan import AGENTS
-from chaos.work import ANSWERS, APPROVER, FOR_EVER_MS, GATED, OPTIONS, doomed_graph, draw_call, draw_graph, gated
+from chaos.readers import Readers
+from chaos.work import ANSWERS, APPROVER, FOR_EVER_MS, GATED, LABEL, OPTIONS, doomed_graph, draw_call, draw_graph, gated
 
 from agent_reach import AlreadyResolvedError, Orchestrator, ReachError, TaskError
 
 # How many of each begin in a second, and how many may be open before the next has to wait.
-RATES = {"c": (10, 100), "r": (0.7, 20), "q": (2, 15), "m": (5, 15), "d": (0.7, 15), "h": (0.5, 10), "j": (2, 30)}
+RATES = {
+    "c": (10, 100),
+    "r": (0.7, 20),
+    "q": (2, 15),
+    "m": (5, 15),
+    "d": (0.7, 15),
+    "h": (0.5, 10),
+    "j": (2, 30),
+    "t": (0.7, 8),
+    "b": (0.4, 4),
+}
 SETTLE_S = 90
 # How long the hub has, once all work has ended, to withdraw the requests that nothing waits for.
 WITHDRAWAL_S = 30
@@ -43,6 +55,8 @@ class Load:
         self.lead = self.clients["lead"]
         self.judge = self.clients["judge"]
         self.audits, self.reading = [], True
+        self.readers = Readers(log, self.lead)
+        self.limits = Limits(log, self.lead)
         # For each name, whether the approver has seen its request.
         self.seen = defaultdict(asyncio.Event)
         # The name and the attempt of each request that should stay pending. A gate's request has no attempt.
@@ -53,7 +67,7 @@ class Load:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
         # This makes the names members. It also lets each client see the hub once, after which it always resends.
         await asyncio.gather(*(client.read_inbox() for clients in self.clients.values() for client in clients))
-        readers = [asyncio.create_task(self.read_inbox(name)) for name in READERS]
+        inboxes = [asyncio.create_task(self.read_inbox(name)) for name in READERS]
         kinds = {
             "c": self.call,
             "r": self.run_graph,
@@ -61,7 +75,9 @@ class Load:
             "m": self.message,
             "d": self.doomed_run,
             "h": self.hang_up,
-            "j": Loops(self.log, self.lead, self.audits).run,
+            "j": Loops(self.log, self.lead, self.audits, self.readers).run,
+            "t": self.limits.queue,
+            "b": self.limits.burst,
         }
         sources = [asyncio.create_task(self.keep_up(*kind)) for kind in kinds.items()]
         print("under way", flush=True)
@@ -70,7 +86,8 @@ class Load:
             source.cancel()
         await self.settle(self.open)
         self.reading = False
-        await self.settle([*readers, asyncio.create_task(self.audit())])
+        last_checks = [self.audit(), self.limits.take_every_turn(), self.readers.sum_by_label()]
+        await self.settle([*inboxes, *map(asyncio.create_task, last_checks)])
         await self.settle([asyncio.create_task(self.list_requests())])
         self.log("finished")
 
@@ -123,11 +140,17 @@ class Load:
     async def call(self, name, rng):
         skill, payload, timeout_ms = draw_call(name, rng)
         one, other = rng.sample(self.lead, 2)
+        options = OPTIONS | {"idempotency_key": name, "timeout_ms": timeout_ms}
+        if payload["emits"]:
+            options["labels"] = {LABEL: name}
 
         async def send(client, via, after=0):
             await asyncio.sleep(after)
             try:
-                result = await client.call(skill, payload, idempotency_key=name, **OPTIONS | {"timeout_ms": timeout_ms})
+                if payload["emits"]:
+                    result = await self.readers.call(client, skill, payload, options, nested=rng.random() < 0.5)
+                else:
+                    result = await client.call(skill, payload, **options)
                 self.log("outcome", name=name, via=via, outcome=result)
                 self.lasting.add((name, result["attempt"]))
             except ReachError as error:
@@ -155,6 +178,8 @@ class Load:
         if rng.random() < 0.2:
             await send(other, "late duplicate", rng.random())
         self.audits.append((name, self.read_call, other.get_call))
+        if payload["emits"]:
+            self.audits.append((name, self.readers.audit, other))
         self.log("done", name=name)
 
     async def hang_up(self, name, rng):
@@ -193,7 +218,8 @@ class Load:
         self.log("run", name=name, ending="SUCCEEDED", parents=parents, items=items)
 
         async def submit(client):
-            run = await client.create_task_graph(name, nodes, input={"items": items}, idempotency_key=name)
+            options = {"input": {"items": items}, "idempotency_key": name, "labels": {LABEL: name}}
+            run = await client.create_task_graph(name, nodes, **options)
             self.log("accepted", name=name, id=run.run_id)
             return run.run_id
 
@@ -249,6 +275,7 @@ class Load:
             run = error.run
         nodes = {id: node.output or (node.error.code if node.error else node.state) for id, node in run.nodes.items()}
         self.log("ran", name=name, via=via, state=run.state, nodes=nodes)
+        self.readers.note_usage(name, via, run.usage)
 
     async def request(self, name, rng):
         async def ask(client):

@@ -3,22 +3,25 @@
 import asyncio
 import contextlib
 
-from chaos.work import LOOP, OPTIONS, draw_loop
+from chaos.work import LABEL, LOOP, OPTIONS, draw_loop
 
 from agent_reach import AlreadyResolvedError
 
 KINDS = ["sleep", "sleep", "ask", "call", "gated call", "child"]
 OPEN_STATES = {"waiting", "running", "suspended"}
 POLL_S = 0.3
+# No loop reaches it. Under a budget, each step has to ask the hub before it runs.
+BUDGET = {"usd": 1_000_000}
 
 
 class Loops:
     """`clients` are one member's, at different gateways. What is to be read again at the end goes in `audits`."""
 
-    def __init__(self, log, clients, audits):
+    def __init__(self, log, clients, audits, readers):
         self._log = log
         self._clients = clients
         self._audits = audits
+        self._readers = readers
 
     async def run(self, name, rng):
         is_started = rng.random() < 0.7
@@ -29,25 +32,32 @@ class Loops:
         rng.shuffle(kinds)
         payload = draw_loop(name, rng, kinds + ["unanswered ask"] * is_doomed)
         one, other = rng.sample(self._clients, 2)
+        options = OPTIONS | {"idempotency_key": name, "labels": {LABEL: name}, "budget": rng.choice([None, BUDGET])}
+
+        async def accompany():
+            await self._send_messages(name, rng, receives + rng.randint(0, 1))
+            if is_doomed:
+                await self._cancel(name, rng, kinds.count("ask") + 1)
 
         self._log("loop", name=name, ending="cancelled" if is_doomed else "succeeded")
         if is_started:
             starters = [one, other][: rng.randint(1, 2)]
-            await asyncio.gather(
-                *(each.start_call(LOOP, payload, idempotency_key=name, **OPTIONS) for each in starters)
-            )
-            await self._send_messages(name, rng, receives + rng.randint(0, 1))
+            await asyncio.gather(*(each.start_call(LOOP, payload, **options) for each in starters))
+            await asyncio.gather(self._readers.watch(name, rng), accompany(), self._follow(name, one))
         else:
-            await one.call(LOOP, payload, idempotency_key=name, **OPTIONS)
-        if is_doomed:
-            if rng.random() < 0.5:
-                await wait_for_last_ask(one, name, kinds.count("ask") + 1)
-            await asyncio.sleep(rng.choice([0, rng.random()]))
-            self._log("cancel", name=name)
-            await other.cancel_call(name)
-        await self._follow(name, one)
+            await self._readers.call(one, LOOP, payload, options, nested=rng.random() < 0.5)
+            await self._follow(name, one)
         self._audits.append((name, self._audit, other))
+        self._audits.append((name, self._readers.audit, other))
         self._log("done", name=name)
+
+    async def _cancel(self, name, rng, asks):
+        one, other = rng.sample(self._clients, 2)
+        if rng.random() < 0.5:
+            await wait_for_last_ask(one, name, asks)
+        await asyncio.sleep(rng.choice([0, rng.random()]))
+        self._log("cancel", name=name)
+        await other.cancel_call(name)
 
     async def _send_messages(self, name, rng, count):
         """Sends each once the last is acknowledged, so that their order is known. Some go by both gateways at once."""

@@ -4,12 +4,13 @@ import signal
 from collections import Counter
 from dataclasses import dataclass
 
+from chaos import limit_rules, loop_rules, output_rules
 from chaos.attempts import Attempts
-from chaos.checker import asker, check, outcomes
+from chaos.checker import asker, check
 from chaos.faults import Striker
 from chaos.journal import History
 from chaos.load import SETTLE_S
-from chaos.loop_rules import tally
+from chaos.outcomes import outcomes
 from chaos.plan import CLIENTS
 from chaos.stage import STAGES
 from chaos.work import ANSWERS
@@ -22,6 +23,7 @@ WORK = {
     "start": "attempts",
     "intrusion": "intrusions",
     "loop": "loops",
+    "limited": "limited calls",
 }
 
 
@@ -37,6 +39,10 @@ class Report:
     requests: Counter
     # What the durable handlers did, and what befell them.
     loops: Counter
+    # What the readers of streams met, and how much usage was checked.
+    output: Counter
+    # How far the limits were put to the test.
+    limits: Counter
     # How many attempts got a payload that the approver had edited.
     edited: int
     # From the healing of the last fault to the end of all work.
@@ -52,7 +58,9 @@ class Report:
             Counter("succeeded" if isinstance(seen[0], dict) else seen[0] for seen in outcomes(history).values()),
             Counter(cause or "unexplained" for _, cause, _ in Attempts(history).repeats()),
             Counter(f"{each.status} of {asker(each)}" for each in history["listed"]),
-            tally(history),
+            loop_rules.tally(history),
+            output_rules.tally(history),
+            limit_rules.tally(history),
             sum(each.payload.get("amount") == ANSWERS["edit"][1]["amount"] for each in history["start"]),
             max([0, *(each.t - healed for each in history["done"])]),
         )

@@ -32,6 +32,15 @@ SABOTAGE = {
 }
 # What the durable handlers must have done, for their rules to mean anything.
 PUT_TO_THE_TEST = {"steps", "sleeps", "asks", "receives", "calls", "replays", "seen suspended"}
+# The same, for the rules about output and about limits.
+OUTPUT_PUT_TO_THE_TEST = {"live readings in a fault", "nested chunks", "resets", "reports that must count"}
+LIMITS_PUT_TO_THE_TEST = {"turns waited for", "turns kept for another attempt", "starts a span or more late"}
+
+
+def check_that_the_rules_were_put_to_the_test(report):
+    assert report.loops.keys() >= PUT_TO_THE_TEST
+    assert report.output.keys() >= OUTPUT_PUT_TO_THE_TEST
+    assert report.limits.keys() >= LIMITS_PUT_TO_THE_TEST
 
 
 def test_the_hub_keeps_its_promises_through_a_short_run(tmp_path):
@@ -46,7 +55,7 @@ def test_the_hub_keeps_its_promises_through_a_short_run(tmp_path):
     assert withdrawn | kept <= report.requests.keys()
     assert report.edited > 0
     assert report.work["intrusions"] > 0
-    assert report.loops.keys() >= PUT_TO_THE_TEST
+    check_that_the_rules_were_put_to_the_test(report)
 
 
 @pytest.mark.slow
@@ -55,7 +64,7 @@ def test_one_process_on_sqlite_keeps_them_too(tmp_path):
     report = run(0, tmp_path, lambda striker: striker.carry_out(faults), "sqlite")
     assert report.breaches == {}, f"the logs are in {tmp_path}"
     assert report.faults["kill hub"] > 0
-    assert report.loops.keys() >= PUT_TO_THE_TEST
+    check_that_the_rules_were_put_to_the_test(report)
 
 
 @pytest.mark.slow
@@ -71,6 +80,16 @@ def test_steps_that_end_in_replaced_attempts_are_not_recorded(tmp_path):
     report = run(0, tmp_path, lambda striker: striker.carry_out(faults))
     assert report.breaches == {}, f"the logs are in {tmp_path}"
     assert report.loops["steps ended by replaced attempts"] > 0
+
+
+@pytest.mark.slow
+def test_limits_hold_and_streams_go_on_while_redis_is_down_and_routers_are_killed(tmp_path):
+    faults = [Fault(1, "kill", "redis", "redis", 20)]
+    faults += [Fault(at, "kill", "router", router, 0.1) for at, router in [(5, "router"), (11, "router-2")]]
+    report = run(0, tmp_path, lambda striker: striker.carry_out(faults))
+    assert report.breaches == {}, f"the logs are in {tmp_path}"
+    assert report.limits["starts with Redis down"] > 0
+    check_that_the_rules_were_put_to_the_test(report)
 
 
 @pytest.mark.slow

@@ -2,168 +2,32 @@
 
 import pytest
 from chaos.checker import RULES, check
+from chaos.forgery import (
+    ASKED,
+    EDITED,
+    FIRST,
+    NO,
+    NODES,
+    OTHER,
+    SOUND,
+    VALUES,
+    attempt,
+    call,
+    changed,
+    event,
+    fault,
+    message,
+    repeated,
+    result,
+    router_stall,
+    step_code,
+    without,
+)
 from chaos.journal import History, Journal
+from chaos.limit_rules import LIMIT_RULES
 from chaos.loop_rules import WAKE_S
+from chaos.output_rules import OUTPUT_RULES
 from chaos.plan import DRAIN_S, LOST_S
-
-AGENT, OTHER = 11, 12
-
-
-def event(t, event, name=None, **fields):
-    return {"t": t, "at": str(t), "event": event, "name": name, "pid": 1} | fields
-
-
-def result(name, attempt=1, pid=AGENT, given=None):
-    return {"name": name, "attempt": attempt, "pid": pid, "given": given}
-
-
-def attempt(t, name, number=1, how="returned", delivery="at_least_once", pid=AGENT, seconds=0.1, **fields):
-    """A handler's start and, unless `how` is `None`, its end."""
-    start = event(t, "start", name, attempt=number, key=name, skill=delivery, delivery=delivery, pid=pid) | fields
-    return [start, *([event(t + seconds, "end", name, attempt=number, how=how, pid=pid)] if how else [])]
-
-
-def call(name, outcome, asks=False):
-    """A call that is sent at 1 s with a timeout of 2 s, ends at 50 s, and is audited."""
-    told = [event(t, "outcome", name, via=via, outcome=outcome) for t, via in [(50, "call"), (90, "audit")]]
-    return [event(1, "call", name, timeout_ms=2000, asks=asks), *told, event(51, "done", name)]
-
-
-def fault(since, action, seconds=1, subject="agent", victim=AGENT):
-    return event(since + seconds, "fault", action=action, subject=subject, victim=victim, since=since)
-
-
-def router_stall(seconds, *directions):
-    return fault(2, "stall", seconds, "service link", None) | {"target": "to router-2", "directions": list(directions)}
-
-
-def message(t, name):
-    return [
-        event(t, "message", name),
-        event(t + 1, "accepted", name, id=name),
-        event(t + 1, "done", name),
-        event(t + 10, "received", name, inbox="judge", id=name, type="message", req_id="", content={"name": name}),
-    ]
-
-
-def listed(name, type, status, attempt=None):
-    """A request as it stands after all work."""
-    return event(95, "listed", name, id=f"request of {name}", type=type, status=status, attempt=attempt)
-
-
-def verdict(t, name, decision, **fields):
-    return event(t, "verdict", name, id=f"request of {name}", decision=decision, asked=ASKED, fields=fields)
-
-
-def doomed_run(name, ending):
-    """A run that ends while an approval node and a gated node wait."""
-    nodes = {"approval": "CANCELLED", "gated": "CANCELLED"}
-    return [
-        event(1, "run", name, ending=ending),
-        *(event(t, "ran", name, via=via, state=ending, nodes=nodes) for t, via in [(5, "wait"), (90, "audit")]),
-        event(6, "done", name),
-        listed(f"{name}/approval", "approval", "cancelled"),
-        listed(f"{name}/gated", "call", "cancelled"),
-    ]
-
-
-def entry(t, index, op, value, number=1, seconds=0.1, **fields):
-    """What an attempt of the loop `j` logs for an entry that it is given."""
-    about = {"index": index, "attempt": number, "op": op}
-    return [event(t, "entered", "j", **about, **fields), event(t + seconds, "given", "j", **about, value=value)]
-
-
-def step_code(t, index, number, nonce):
-    about = {"index": index, "attempt": number, "nonce": nonce}
-    return [event(t, "step began", "j", **about), event(t + 0.01, "step ended", "j", **about)]
-
-
-# The loop's first attempt takes a step, and is suspended in a sleep. Its second one does the rest.
-VALUES = ["nonce", None, 0, 1, "approved"]
-ENDED = {"state": "succeeded", "values": VALUES, "unreceived": [2]}
-LOOP = [
-    event(1, "loop", "j", ending="succeeded"),
-    event(2, "loop began", "j", attempt=1),
-    *entry(2.1, 0, "step", "nonce"),
-    *step_code(2.11, 0, 1, "nonce"),
-    entry(3, 1, "sleep", None, ms=2000)[0],
-    event(5, "loop began", "j", attempt=2),
-    *entry(5.1, 0, "step", "nonce", 2),
-    *entry(5.3, 1, "sleep", None, 2, ms=2000),
-    *(event(4 + number, "sent", "j", data=number, accepted=True) for number in range(3)),
-    *entry(6, 2, "receive", 0, 2),
-    *entry(7, 3, "receive", 1, 2),
-    *entry(8, 4, "ask", "approved", 2),
-    listed("j/4", "question", "approved"),
-    *(event(t, "looped", "j", via=via, **ENDED) for t, via in [(9, "wait"), (90, "audit")]),
-    event(90, "journal", "j", steps={"0": "nonce"}),
-    event(10, "done", "j"),
-]
-ASKED, EDITED = {"to": "ana", "amount": 250}, {"to": "ana", "amount": 120}
-FIRST = result("r/first")
-NODES = {"first": FIRST, "gated": result("r/gated"), "last": result("r/last", given=[FIRST])}
-YES, NO = ["approved", {"by": 0}], ["rejected", {"by": 1}]
-SOUND = [
-    *call("c", result("c")),
-    *attempt(2, "c"),
-    event(1, "run", "r", ending="SUCCEEDED", parents={"first": [], "last": ["first"]}, items=[]),
-    event(2, "accepted", "r", id="run-1"),
-    *attempt(3, "r/first"),
-    verdict(3, "r/gated", "approve", amount=120, reason="half is enough"),
-    *attempt(3.5, "r/gated", skill="gated", payload=EDITED),
-    listed("r/gated", "call", "approved"),
-    event(3, "intrusion", "r", action="call", key="run-1.gated", refusal="INVALID_ARGUMENT"),
-    *attempt(4, "r/last"),
-    *(event(t, "ran", "r", via=via, state="SUCCEEDED", nodes=NODES) for t, via in [(5, "wait"), (90, "audit")]),
-    event(6, "done", "r"),
-    event(1, "request", "q"),
-    event(2, "accepted", "q", id="vote_1"),
-    event(3, "answer", "q", answer=YES, won=True),
-    event(4, "answer", "q", answer=NO, won=False),
-    *(event(t, "standing", "q", via=via, answer=YES) for t, via in [(4, "answer"), (90, "audit")]),
-    event(5, "received", "q", inbox="lead", id="n", type="vote_response", req_id="vote_1", content={}),
-    event(6, "done", "q"),
-    *message(1, "m1"),
-    *message(3, "m2"),
-    *doomed_run("cancelled run", "CANCELLED"),
-    *doomed_run("failed run", "FAILED"),
-    *doomed_run("late run", "TIMED_OUT"),
-    *call("rejected", "REJECTED"),
-    verdict(2, "rejected", "reject"),
-    listed("rejected", "call", "rejected"),
-    *call("cancelled", "CANCELLED"),
-    event(2, "hung up", "cancelled"),
-    event(3, "cancel", "cancelled"),
-    listed("cancelled", "call", "cancelled"),
-    event(1, "call", "left", timeout_ms=2000, asks=False),
-    event(2, "hung up", "left"),
-    event(2, "done", "left"),
-    listed("left", "call", "pending"),
-    *call("asks", result("asks", 2), asks=True),
-    *attempt(2, "asks", how="failed"),
-    *attempt(3, "asks", 2),
-    listed("asks", "advice", "cancelled", attempt=1),
-    listed("asks", "advice", "pending", attempt=2),
-    *LOOP,
-    event(99, "finished"),
-]
-
-
-def fits(line, pattern):
-    return pattern.items() <= line.items()
-
-
-def without(**pattern):
-    return [line for line in SOUND if not fits(line, pattern)]
-
-
-def changed(changes, **pattern):
-    return [line | changes if fits(line, pattern) else line for line in SOUND]
-
-
-def repeated(changes, **pattern):
-    return SOUND + [line | changes for line in SOUND if fits(line, pattern)]
-
 
 PENDING = {"status": "pending"}
 BREACHES = {
@@ -171,6 +35,8 @@ BREACHES = {
         "a run hangs": without(event="done", name="r"),
         "a call hangs": without(event="done", name="c"),
         "a loop hangs": without(event="done", name="j"),
+        "a queue hangs": without(event="done", name="t"),
+        "a burst hangs": without(event="done", name="b"),
         "a client gets an error": [*SOUND, event(7, "error", "q", error="NotFoundError()")],
         "no request is made": without(name="q"),
         "the clients hang": without(event="finished"),
@@ -290,7 +156,8 @@ def test_a_sound_history_passes():
 
 
 def test_every_rule_has_breaches_to_find():
-    assert list(BREACHES) == [rule.__name__ for rule in RULES]
+    # The others have test files of their own.
+    assert list(BREACHES) == [rule.__name__ for rule in RULES if rule not in OUTPUT_RULES + LIMIT_RULES]
 
 
 @pytest.mark.parametrize(("rule", "case"), [(rule, case) for rule, cases in BREACHES.items() for case in cases])

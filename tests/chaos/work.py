@@ -9,6 +9,15 @@ LOOP = "loop"
 SUSPEND_AFTER_MS = 400
 # The type of the requests that it makes.
 QUESTION = "question"
+# The skills with a `concurrency`, and how many calls each allows for one value of the payload's `key`.
+TURNS = {"one_at_a_time": 1, "two_at_a_time": 2}
+TURN_KEYS = ["ana", "bo"]
+# The skills that share one rate, and the values of `key` that each have it to themselves.
+RATED = ["rated", "rated_too"]
+RATE = {"limit": 2, "per_ms": 1500, "by": "key", "name": "provider"}
+RATE_KEYS = ["ana", "bo", "cy"]
+# The label that holds the name of a call or a run, and that all beneath it inherits.
+LABEL = "work"
 # What a gated payload's `verdict` tells the approver to answer. For `ignore`, it gives no answer.
 ANSWERS = {
     "approve": ("approve", {}),
@@ -41,6 +50,8 @@ def draw_call(name, rng):
         payload |= gated(rng.choice([*ANSWERS, "ignore"]))
     if rng.random() < 0.25:
         payload["asks"] = True
+    # The others stay on the path of calls that store no output.
+    payload["emits"] = rng.random() < 0.35
     sort = rng.random()
     if sort < 0.08:
         silent = {"hang": 1} if skill == "idempotent" else {"ms": SILENCE_MS + 1000}
@@ -50,7 +61,8 @@ def draw_call(name, rng):
     elif sort < 0.24:
         payload["permanent"] = True
     elif sort < 0.4:
-        payload["children"] = [(rng.choice(SKILLS), {"name": f"{name}/{n}", "ms": 200}) for n in range(2)]
+        child = {"ms": 200, "emits": payload["emits"]}
+        payload["children"] = [(rng.choice(SKILLS), {"name": f"{name}/{n}", **child}) for n in range(2)]
         payload["fail"] = rng.randint(0, 1)
     return skill, payload, FOR_EVER_MS
 
@@ -68,7 +80,7 @@ def draw_loop(name, rng, kinds):
         if kind == "receive":
             return {"op": "receive"}
         if kind == "call":
-            return {"op": "call", "skill": rng.choice(SKILLS), "payload": {"name": part, "ms": 200}}
+            return {"op": "call", "skill": rng.choice(SKILLS), "payload": {"name": part, "ms": 200, "emits": True}}
         if kind == "gated call":
             return {"op": "call", "skill": GATED, "payload": {"name": part, **gated(rng.choice(["approve", "edit"]))}}
         if kind == "child":
@@ -83,12 +95,30 @@ def draw_loop(name, rng, kinds):
     return {"name": name, "ops": ops, "fail_at": rng.choice([None, None, rng.randrange(len(ops))])}
 
 
+def draw_turn(name, rng, key):
+    """A payload for `chaos.limit_handler` under a `concurrency`, and a `timeout_ms`."""
+    payload = {"name": name, "key": key, "ms": rng.choice([0, 100, 300])}
+    sort = rng.random()
+    if sort < 0.05:
+        return payload | {"ms": SILENCE_MS + 300}, SILENCE_MS
+    if sort < 0.2:
+        payload["first"] = rng.choice(["fail", "retry after", "give up"])
+    elif sort < 0.35:
+        payload["sleep_ms"] = SUSPEND_AFTER_MS + 100
+    return payload, FOR_EVER_MS
+
+
+def draw_rated(name, rng, key):
+    """A payload for `chaos.limit_handler` under the rate."""
+    return {"name": name, "key": key, "ms": 0, "first": rng.choices([None, "fail", "retry after"], [8, 1, 1])[0]}
+
+
 def draw_graph(name, rng):
     """Each node is given its parents' outputs. Only the last may be `at_most_once`, and so end as unknown."""
 
     def node(id, *parents, skills=SKILLS[1:], **payload):
         mapping = {"given": parents} if parents else {}
-        payload = {"name": f"{name}/{id}", "ms": rng.choice([0, 100, 500]), **payload}
+        payload = {"name": f"{name}/{id}", "ms": rng.choice([0, 100, 500]), "emits": rng.random() < 0.5, **payload}
         return {"id": id, "depends_on": parents, "payload": payload, "data_mapping": mapping} | (
             {"intent": rng.choice(skills), **OPTIONS} if skills else {"approval": {"to": APPROVER}}
         )
