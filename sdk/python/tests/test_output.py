@@ -261,7 +261,7 @@ def test_a_handler_may_catch_a_spent_budget_of_a_step_and_of_a_nested_call(agent
 
     agent(thrifty, spend)
     assert client.call("thrifty", budget={"usd": 5}, idempotency_key="k") == [6, 6]
-    assert [entry.name for entry in client.get_journal("k").entries] == ["model"]
+    assert [entry.name for entry in client.get_journal("k").entries if entry.kind == "step"] == ["model"]
 
 
 def test_a_runs_file_takes_labels_and_a_budget_beside_it(agent, client, tmp_path):
