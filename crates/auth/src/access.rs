@@ -10,6 +10,8 @@ use crate::Role;
 pub enum Access {
     /// It changes nothing.
     Read,
+    /// It needs no token, since its request holds a signed link.
+    ByLink,
     /// It makes or changes work.
     Work,
     /// It changes who is in the team.
@@ -38,7 +40,10 @@ impl Access {
             "AddMember" | "RemoveAgent" => Self::Operate,
             "Connect" => Self::Connect,
 
-            "Route" | "GetCall" | "GetJournal" => Self::Read,
+            "Route" | "GetCall" | "GetJournal" | "WatchCall" | "ListCalls" | "GetUsage" => Self::Read,
+            // A link shows no more than whoever makes it may read.
+            "CreateWatchLink" => Self::Read,
+            "WatchByLink" => Self::ByLink,
             "Call" | "StreamCall" | "CallBatch" | "CancelCall" | "SendToCall" => Self::Work,
 
             "ListRuns" | "GetRun" | "WatchRun" | "GetRunNode" | "GetTrace" | "ListTools" => Self::Read,
@@ -56,7 +61,7 @@ impl Access {
     /// Refuses a role that may not do this.
     pub fn check(self, rpc: &str, role: Role) -> Result<(), Error> {
         let needed = match (self, role) {
-            (Self::Read, _)
+            (Self::Read | Self::ByLink, _)
             | (Self::Work | Self::Connect, Role::Agent)
             | (Self::Work | Self::Operate, Role::Operator) => return Ok(()),
             (Self::Work, _) => "an agent's or an operator's",

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 
 use http::{HeaderValue, Request, Uri, header, uri::Authority};
-use reach_proto::{Code, Error};
+use reach_proto::{Code, Error, routes::WATCH_LINK_PREFIX};
 
 /// Refuses a foreign `Origin`, which marks a request from another site's page, and a foreign `Host`, which marks a
 /// page whose name was pointed at this machine (DNS rebinding).
@@ -26,6 +26,9 @@ impl Doorkeeper {
             let message =
                 "the request's `Host` is not this hub's; use 127.0.0.1, or add the name to REACH_ALLOWED_HOSTS";
             return Err(Code::PermissionDenied.error(message));
+        }
+        if is_watch_link(request) {
+            return Ok(());
         }
         for origin in headers.get_all(header::ORIGIN) {
             if !is_same_origin(origin, authority) {
@@ -50,6 +53,11 @@ impl Doorkeeper {
         }
         host.eq_ignore_ascii_case("localhost") || self.hosts.iter().any(|own| own.eq_ignore_ascii_case(host))
     }
+}
+
+/// Whether a request is for a link to a call's events. The link is its own permission, so any page may use it.
+pub fn is_watch_link<B>(request: &Request<B>) -> bool {
+    request.uri().path().starts_with(WATCH_LINK_PREFIX)
 }
 
 fn is_same_origin(origin: &HeaderValue, authority: Option<&Authority>) -> bool {

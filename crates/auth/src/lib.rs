@@ -11,6 +11,6 @@ mod token;
 
 pub use access::Access;
 pub use caller::Caller;
-pub use doorkeeper::Doorkeeper;
+pub use doorkeeper::{Doorkeeper, is_watch_link};
 pub use keys::{Keys, Pass, Secrets};
 pub use token::{Grant, Role};

@@ -29,9 +29,8 @@ pub async fn load(
         }
         anyhow::Ok(times)
     });
-    let mut sorted = try_join_all(lanes).await?.concat();
-    sorted.sort();
-    Ok(Times { sorted, elapsed: began.elapsed() })
+    let times = try_join_all(lanes).await?.concat();
+    Ok(Times::new(times, began.elapsed()))
 }
 
 /// How long something takes to succeed.
@@ -41,6 +40,12 @@ pub async fn timed<T, E: Into<anyhow::Error>>(work: impl Future<Output = Result<
 }
 
 impl Times {
+    /// The times of the operations that ended within `elapsed`.
+    pub fn new(mut times: Vec<Duration>, elapsed: Duration) -> Self {
+        times.sort();
+        Self { sorted: times, elapsed }
+    }
+
     /// How many operations ended.
     pub fn count(&self) -> usize {
         self.sorted.len()

@@ -3,10 +3,13 @@
 mod durable;
 mod growth;
 mod hub;
+mod limits;
 mod linux;
+mod listing;
 mod paths;
 mod requests;
 mod routing;
+mod streams;
 mod throughput;
 mod waiting;
 
@@ -41,7 +44,7 @@ struct Args {
     /// How many agents the idle suite ends with. Each takes an open file here, and one in the hub
     #[arg(long, default_value_t = 5000, value_parser = clap::value_parser!(u16).range(10..))]
     agents: u16,
-    /// How many calls the stored suite adds to the store
+    /// How many calls the stored and listing suites add to the store
     #[arg(long, default_value_t = 1_000_000)]
     stored: usize,
     /// How many runs the waiting suite ends with. A tenth of them are its burst
@@ -50,6 +53,12 @@ struct Args {
     /// How many calls sleep in the durable suite. Its longer journal has a hundredth as many steps
     #[arg(long, default_value_t = 1_000_000, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
     sleepers: u32,
+    /// How many calls stream at once in the streams suite
+    #[arg(long, default_value_t = 200, value_parser = clap::value_parser!(u16).range(1..=10_000))]
+    streams: u16,
+    /// How many values have a limit each in the limits suite
+    #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(2..))]
+    keys: u32,
     /// JSON graphs for the paths suite, whose nodes call `work` with the `ms` to sleep [default: one of 1,000 nodes]
     #[arg(long, num_args = 1..)]
     graphs: Vec<PathBuf>,
@@ -72,6 +81,9 @@ enum Suite {
     Soak,
     Waiting,
     Durable,
+    Streams,
+    Limits,
+    Listing,
 }
 
 fn show(what: &str, figure: impl Display) {
@@ -103,6 +115,9 @@ async fn main() -> anyhow::Result<()> {
                 Suite::Soak => growth::soak(*store, 60 * duration).await?,
                 Suite::Waiting => waiting::run(&mut hub.await?, duration, args.runs as usize).await?,
                 Suite::Durable => durable::run(&hub.await?, duration, args.sleepers as usize).await?,
+                Suite::Streams => streams::run(&hub.await?, duration, args.streams.into()).await?,
+                Suite::Limits => limits::run(&hub.await?, args.keys as usize).await?,
+                Suite::Listing => listing::run(&hub.await?, args.stored).await?,
             }
         }
     }

@@ -11,6 +11,7 @@ use reach_sdk::Client;
 
 use crate::{
     arguments::duration,
+    call_list,
     error::CliResult,
     requests,
     terminal::{Output, instant, short, table},
@@ -30,7 +31,7 @@ pub struct Args {
 enum Action {
     /// List the agents, as with no command
     List,
-    /// Show an agent's card and status
+    /// Show an agent's status, the calls that it works on, and its card
     Show {
         /// The agent
         id: String,
@@ -88,7 +89,15 @@ async fn list(client: &Client, output: Output) -> CliResult {
 
 async fn show(agent_id: String, client: &Client, output: Output) -> CliResult {
     let agent = client.send(v1::GetAgentRequest { agent_id }).await?;
-    output.show(&agent, describe);
+    let mut running = Vec::new();
+    if output == Output::Text && is_live(&agent) {
+        let state = v1::CallState::Running.into();
+        running = client
+            .all(v1::ListCallsRequest { state, agent_id: agent.agent_id.clone(), ..Default::default() })
+            .await?
+            .calls;
+    }
+    output.show(&agent, |agent| describe(agent, &running));
     Ok(())
 }
 
@@ -161,7 +170,7 @@ fn row(agent: &v1::Agent) -> [String; 5] {
     [agent.agent_id.clone(), short(&agent.role, 24), status(agent.status), slots(agent), short(&skills.join(", "), 80)]
 }
 
-fn describe(agent: &v1::Agent) -> Vec<String> {
+fn describe(agent: &v1::Agent, running: &[v1::CallResponse]) -> Vec<String> {
     // The hub records when an agent joins, drains and leaves, and not when it takes up work.
     let online = if matches!(agent.status(), AgentStatus::Idle | AgentStatus::Working) { ", online" } else { "" };
     let since = instant(agent.updated_at);
@@ -170,6 +179,10 @@ fn describe(agent: &v1::Agent) -> Vec<String> {
         lines.push(format!("  role: {}", agent.role));
     }
     lines.push(format!("  slots in use: {}", slots(agent)));
+    if !running.is_empty() {
+        lines.push(String::new());
+        lines.extend(call_list::as_table(running, ""));
+    }
     for skill in &agent.skills {
         lines.push(String::new());
         lines.extend(describe_skill(skill));
@@ -185,6 +198,8 @@ fn describe_skill(skill: &v1::Skill) -> Vec<String> {
         ("output", on_one_line(&skill.output_schema)),
         ("delivery", choice("reach.v1.Delivery", skill.delivery)),
         ("approver", skill.requires_approval().to_owned()),
+        ("concurrency", skill.concurrency.as_ref().map(describe_concurrency).unwrap_or_default()),
+        ("rate", skill.rate.as_ref().map(describe_rate).unwrap_or_default()),
     ];
     let mut lines = vec![format!("skill {}", skill.name)];
     for (name, value) in fields {
@@ -193,6 +208,19 @@ fn describe_skill(skill: &v1::Skill) -> Vec<String> {
         }
     }
     lines
+}
+
+fn describe_concurrency(concurrency: &v1::Concurrency) -> String {
+    format!("{} at a time{}", concurrency.limit, for_each(&concurrency.by))
+}
+
+fn describe_rate(rate: &v1::Rate) -> String {
+    let shared = if rate.name.is_empty() { String::new() } else { format!(", shared as {}", rate.name) };
+    format!("{} in {} ms{}{shared}", rate.limit, rate.span().as_millis(), for_each(&rate.by))
+}
+
+fn for_each(field: &str) -> String {
+    if field.is_empty() { String::new() } else { format!(" for each {field}") }
 }
 
 fn on_one_line(schema: &Option<Json>) -> String {

@@ -6,10 +6,12 @@ use reach_proto::{Json, json::choice, v1};
 use reach_sdk::{Call, Client};
 
 use crate::{
+    accounting::{BudgetFlags, LabelFlags},
     arguments::{self, duration, millis},
+    chunks,
     error::{CliError, CliResult},
     files::json_argument,
-    terminal::{Output, plain, print_json, short, table},
+    terminal::{Output, print_json, short, table},
 };
 
 #[derive(clap::Args)]
@@ -52,6 +54,10 @@ pub struct Envelope {
     /// best, or pool to have agents bid
     #[arg(long, default_value = "best", value_parser = |text: &str| arguments::choice("reach.v1.Strategy", text))]
     strategy: i32,
+    #[command(flatten)]
+    labels: LabelFlags,
+    #[command(flatten)]
+    budget: BudgetFlags,
 }
 
 impl RouteArgs {
@@ -72,7 +78,10 @@ impl Envelope {
         let key = self.key.unwrap_or_default();
         let timeout_ms = self.timeout.map(millis);
         let call = client.call(&intent, &()).key(&key).to(&to).header(|header| header.timeout_ms = timeout_ms);
+        let labels = self.labels.labels()?;
         Ok(call.envelope(|call| {
+            call.labels = labels;
+            call.budget = self.budget.budget();
             call.payload = payload;
             call.routing = routing;
             call.priority = self.priority;
@@ -81,21 +90,24 @@ impl Envelope {
     }
 }
 
-pub async fn call(args: Args, client: &Client, output: Output) -> CliResult {
+/// With a `parent_context`, it is a nested call of the command that makes it, and under that call's budget.
+pub async fn call(args: Args, parent_context: Option<String>, client: &Client, output: Output) -> CliResult {
     if args.detach {
         return call_detached(args.envelope, client, output).await;
     }
-    let call = args.envelope.into_call(client)?;
+    let parent = parent_context.map(|context| v1::Parent { context, ..Default::default() });
+    let call = args.envelope.into_call(client)?.envelope(|call| call.parent = parent);
     match output {
         Output::Json => {
             let answer = call.response().await?;
             output.show(&answer, |_| Vec::new());
         }
         Output::Text => {
-            let call = call.on_waiting(|reason| eprintln!("  waiting: {}", plain(&reason)));
-            let call = call.on_progress(|report| eprintln!("  {}", plain(&report.note)));
-            let answer = call.response().await?;
-            print_json(Json::given(&answer.result).unwrap_or("null"));
+            let call = call.on_waiting(|reason| chunks::note(&format!("waiting: {reason}")));
+            let call = call.on_progress(|report| chunks::note(&report.note));
+            let answer = call.on_output(true, chunks::show).response().await;
+            chunks::end_line();
+            print_json(Json::given(&answer?.result).unwrap_or("null"));
         }
     }
     Ok(())
@@ -118,7 +130,14 @@ async fn call_detached(args: Envelope, client: &Client, output: Output) -> CliRe
         idempotency_key: key.clone(),
         ..Default::default()
     };
-    let graph = v1::CreateRunRequest { graph_name, nodes: vec![node], idempotency_key: key, ..Default::default() };
+    let graph = v1::CreateRunRequest {
+        graph_name,
+        nodes: vec![node],
+        idempotency_key: key,
+        labels: args.labels.labels()?,
+        budget: args.budget.budget(),
+        ..Default::default()
+    };
     let run = client.send(graph).await?;
     output.show(&run, |run| vec![run.run_id.clone()]);
     Ok(())

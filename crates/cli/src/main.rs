@@ -1,11 +1,14 @@
 //! The `reach` command: a whole hub, agents that are commands, and a client for people and scripts.
 
+mod accounting;
 mod adopt;
 mod agents;
 mod arguments;
 mod bench;
+mod call_list;
 mod calls;
 mod check;
+mod chunks;
 mod command_agent;
 mod error;
 mod eval;
@@ -96,9 +99,10 @@ enum Command {
     Route(calls::RouteArgs),
     /// Call a skill, by its name or in any words
     Call(calls::Args),
-    /// Start a call that needs no caller, send one a message, or show or cancel one
-    #[command(subcommand)]
-    Calls(stored_calls::Action),
+    /// List calls, or start, show, watch or cancel one, or send one a message
+    Calls(stored_calls::Args),
+    /// Add up what handlers have reported using
+    Usage(accounting::UsageArgs),
     /// Check a graph, a card or a team file. Needs no hub
     Check {
         /// The file, as YAML or JSON
@@ -118,6 +122,9 @@ enum Command {
     Trace {
         /// The trace's id, or that of one of its runs
         id: String,
+        /// Print only what has failed, and what is above that
+        #[arg(long)]
+        failed: bool,
     },
     /// Join the team, and serve the team tools to an MCP client over standard I/O
     Mcp,
@@ -159,6 +166,14 @@ impl Global {
     /// The name from `--as`. If that is the default, `REACH_AGENT_ID` overrides it.
     fn agent_name(&self) -> String {
         if self.name == reach_proto::names::LEAD { Config::new(&self.name).name } else { self.name.clone() }
+    }
+
+    /// Inside a skill's command: what ties a call to that attempt, unless the call is for another hub or team.
+    fn parent_context(&self) -> Option<String> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        let is_same_team =
+            variable("REACH_URL").as_ref() == Some(&self.url) && variable("REACH_TEAM") == self.config().team;
+        variable(process::PARENT_CONTEXT).filter(|_| is_same_team)
     }
 
     fn output(&self) -> Output {
@@ -223,15 +238,16 @@ async fn run(command: Command, global: &Global) -> CliResult {
         Command::Agents(args) => agents::run(args, &client()?, output).await,
         Command::Members(args) => agents::members(args, &client()?, output).await,
         Command::Route(args) => calls::route(args, &client()?, output).await,
-        Command::Call(args) => calls::call(args, &client()?, output).await,
-        Command::Calls(action) => stored_calls::run(action, &client()?, output).await,
+        Command::Call(args) => calls::call(args, global.parent_context(), &client()?, output).await,
+        Command::Calls(args) => stored_calls::run(args, &client()?, output).await,
+        Command::Usage(args) => accounting::show_usage(args, &client()?, output).await,
         Command::Check { file } => check::run(&file, output),
         Command::Run(args) => runs::submit(args, &client()?, output).await,
         Command::Runs(args) => runs::run(args, &client()?, output).await,
         Command::Requests(args) => requests::run(args, &global.config().name, &client()?, output).await,
         Command::Send(args) => messages::send(args, &client()?, output).await,
         Command::Inbox(args) => messages::inbox(args, &client()?, output).await,
-        Command::Trace { id } => trace::run(id, &client()?, output).await,
+        Command::Trace { id, failed } => trace::run(id, failed, &client()?, output).await,
         Command::Mcp => mcp::serve(global.agent_config()).await,
         Command::Adopt(kind) => adopt::run(kind, global.agent_config()).await,
         Command::Gate(_) | Command::Watchdog => unreachable!("`main` runs it"),

@@ -19,6 +19,7 @@ use self::{
     summary::{heading, outputs},
 };
 use crate::{
+    accounting::{BudgetFlags, LabelFlags, amounts},
     arguments,
     error::{CliError, CliResult},
     files,
@@ -35,6 +36,10 @@ pub struct Submit {
     /// The idempotency key. The same graph under it again gives the same run
     #[arg(long)]
     key: Option<String>,
+    #[command(flatten)]
+    labels: LabelFlags,
+    #[command(flatten)]
+    budget: BudgetFlags,
     /// Print the run's id, and return
     #[arg(long)]
     detach: bool,
@@ -53,6 +58,14 @@ struct Listing {
     /// List only the runs in this state, such as running or failed
     #[arg(long, value_parser = |text: &str| arguments::choice("reach.v1.RunState", text))]
     state: Option<i32>,
+    /// Only those of the graph with this name
+    #[arg(long, value_name = "NAME")]
+    graph: Option<String>,
+    #[command(flatten)]
+    labels: LabelFlags,
+    /// Only those made since then, such as 1d, or 2026-01-31T08:00:00Z
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
     /// The most runs to list, newest first
     #[arg(long, value_name = "COUNT", default_value_t = 1000, value_parser = clap::value_parser!(i32).range(1..))]
     limit: i32,
@@ -90,6 +103,8 @@ enum Action {
         /// Replay nothing: handlers do their steps and nested calls anew
         #[arg(long)]
         fresh: bool,
+        #[command(flatten)]
+        budget: BudgetFlags,
         /// Print the run's id, and return
         #[arg(long)]
         detach: bool,
@@ -108,7 +123,11 @@ pub async fn submit(args: Submit, client: &Client, output: Output) -> CliResult 
     let input = files::json_argument("--input", args.input.as_deref())?;
     let idempotency_key = args.key.unwrap_or_default();
     let document = files::graph(&args.graph)?.document;
-    let run = client.send(v1::CreateRunRequest { document, input, idempotency_key, ..Default::default() }).await?;
+    let labels = args.labels.labels()?;
+    let budget = args.budget.budget();
+    let run = client
+        .send(v1::CreateRunRequest { document, input, idempotency_key, labels, budget, ..Default::default() })
+        .await?;
     if args.detach {
         print_id(&run, output);
         return Ok(());
@@ -128,12 +147,14 @@ pub async fn run(args: Args, client: &Client, output: Output) -> CliResult {
             let run = client.send(v1::CancelRunRequest { run_id: id, ..Default::default() }).await?;
             output.show(&run, heading);
         }
-        Action::Retry { id, force, fresh, detach } => {
+        Action::Retry { id, force, fresh, budget, detach } => {
             let before = get_first_page(id.clone(), client).await?;
             if matches!(before.state(), v1::RunState::Running | v1::RunState::Succeeded) {
                 eprintln!("there is nothing to retry: the run is {}", run_state(&before));
             }
-            let run = client.send(v1::RetryRunRequest { run_id: id, force, fresh, ..Default::default() }).await?;
+            let run = client
+                .send(v1::RetryRunRequest { run_id: id, force, fresh, budget: budget.budget(), ..Default::default() })
+                .await?;
             if detach {
                 print_id(&run, output);
             } else {
@@ -144,15 +165,22 @@ pub async fn run(args: Args, client: &Client, output: Output) -> CliResult {
     Ok(())
 }
 
-async fn list(Listing { state, limit }: Listing, client: &Client, output: Output) -> CliResult {
-    let request = v1::ListRunsRequest { state: state.unwrap_or(0), page_size: limit, ..Default::default() };
+async fn list(listing: Listing, client: &Client, output: Output) -> CliResult {
+    let request = v1::ListRunsRequest {
+        state: listing.state.unwrap_or(0),
+        graph_name: listing.graph.unwrap_or_default(),
+        label: listing.labels.pairs,
+        since: listing.since.unwrap_or_default(),
+        page_size: listing.limit,
+        page_token: String::new(),
+    };
     let list = client.send(request).await?;
-    let header = ["RUN", "GRAPH", "STATE", "NODES", "STARTED", "TOOK"];
+    let header = ["RUN", "GRAPH", "STATE", "NODES", "STARTED", "TOOK", "USAGE"];
     output.show(&list, |list| table(header, list.runs.iter().map(row), "No run."));
     Ok(())
 }
 
-fn row(run: &v1::Run) -> [String; 6] {
+fn row(run: &v1::Run) -> [String; 7] {
     [
         run.run_id.clone(),
         short(&run.graph_name, 40),
@@ -160,6 +188,7 @@ fn row(run: &v1::Run) -> [String; 6] {
         run.node_count.to_string(),
         instant(run.created_at),
         between(run.created_at, run.finished_at),
+        short(&amounts(&run.usage), 50),
     ]
 }
 

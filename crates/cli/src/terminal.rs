@@ -63,6 +63,11 @@ pub fn plain(text: &str) -> String {
     escaped(&text.replace('\n', "\\n"), |_| false)
 }
 
+/// The same, with its line feeds and tabs kept.
+pub fn plain_lines(text: &str) -> String {
+    escaped(text, |c| matches!(c, '\n' | '\t'))
+}
+
 fn escaped(text: &str, keep: impl Fn(char) -> bool) -> String {
     let mut out = String::with_capacity(text.len());
     for c in text.chars() {

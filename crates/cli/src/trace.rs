@@ -8,16 +8,19 @@ use crate::{
 };
 
 /// `id` is that of a trace or of a run. The two look alike, so it is first tried as a run's.
-pub async fn run(id: String, client: &Client, output: Output) -> CliResult {
+pub async fn run(id: String, failed: bool, client: &Client, output: Output) -> CliResult {
     let run = client.send(v1::GetRunRequest { run_id: id.clone(), page_size: 1, ..Default::default() }).await;
     let trace_id = match run {
         Ok(run) => run.trace_id,
         Err(_) => id,
     };
-    let trace = client.send(v1::GetTraceRequest { trace_id }).await?;
+    let trace = client.send(v1::GetTraceRequest { trace_id, failed }).await?;
     output.show(&trace, |trace| {
         let mut lines = vec![format!("trace {}", trace.trace_id)];
         draw_tree(&trace.spans, "", &mut lines);
+        if trace.spans.is_empty() {
+            lines.push("Nothing in it has failed.".to_owned());
+        }
         if trace.truncated {
             lines.push("The trace is larger than this; the rest is left out.".to_owned());
         }

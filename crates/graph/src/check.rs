@@ -65,6 +65,8 @@ impl Checker<'_> {
         (Options { place: "", faults: self.faults })
             .duration("timeout_ms", request.timeout_ms)
             .duration("max_duration_ms", request.max_duration_ms)
+            .labels(&request.labels)
+            .budget(&request.budget)
             .require(request.graph_name.len() <= 1024, "graph_name", "is longer than 1024 bytes")
             .require(is_valid_trace_id, "trace_id", trace::BAD_TRACE_ID);
     }

@@ -51,6 +51,8 @@ fn overlay(written: CreateRunRequest, beside: CreateRunRequest) -> CreateRunRequ
         from: text(beside.from, written.from),
         trace_id: text(beside.trace_id, written.trace_id),
         document: written.document,
+        labels: written.labels.into_iter().chain(beside.labels).collect(),
+        budget: beside.budget.or(written.budget),
     }
 }
 

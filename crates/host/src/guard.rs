@@ -6,7 +6,7 @@ use axum::{
     middleware::{Next, from_fn_with_state},
     response::Response,
 };
-use reach_auth::{Access, Keys, Pass};
+use reach_auth::{Access, Keys, Pass, is_watch_link};
 use reach_proto::Error;
 
 use crate::{Rpc, cut_short, error_response};
@@ -53,6 +53,8 @@ async fn guard(State(keys): State<Keys>, mut request: Request, next: Next) -> Re
 fn check(keys: &Keys, rpc: Option<&Rpc>, request: &Request) -> Result<Option<Pass>, Error> {
     match rpc {
         Some(rpc) if rpc.access == Access::Internal => keys.check_service(request.headers()).map(|()| None),
+        Some(rpc) if rpc.access == Access::ByLink => Ok(None),
+        None if is_watch_link(request) => Ok(None),
         None if request.uri().path() == "/" || OPEN.iter().any(|path| request.uri().path().starts_with(path)) => {
             Ok(None)
         }

@@ -11,7 +11,7 @@ use reach_proto::{
     Code, Error,
     internal::{Shape, ShapeField},
     names::Name,
-    v1::Delivery,
+    v1::{Concurrency, Delivery, Rate},
 };
 
 /// Every skill that a team's cards name, online or not.
@@ -52,6 +52,10 @@ pub struct Terms {
     pub delivery: Delivery,
     /// Who must approve a call: everybody that any of them names.
     pub approvers: BTreeSet<Name>,
+    /// The lowest limit among them on calls at once.
+    pub concurrency: Option<Concurrency>,
+    /// The slowest rate among them.
+    pub rate: Option<Rate>,
     /// The fields that any of them takes.
     pub shape: Shape,
 }
@@ -163,6 +167,11 @@ impl Terms {
         &self.versions[0].declared.name
     }
 
+    /// Whether a call has to wait for a turn or a rate.
+    pub fn has_limits(&self) -> bool {
+        self.concurrency.is_some() || self.rate.is_some()
+    }
+
     fn new(versions: Vec<Arc<Skill>>) -> Self {
         let has = |delivery| versions.iter().any(|skill| skill.declared.delivery() == delivery);
         let delivery = if has(Delivery::AtMostOnce) {
@@ -174,7 +183,13 @@ impl Terms {
         };
         let approvers =
             versions.iter().filter_map(|skill| Name::member(skill.declared.requires_approval.as_ref()?).ok());
-        Self { shape: shape(&versions), delivery, approvers: approvers.collect(), versions }
+        let concurrencies = versions.iter().filter_map(|skill| skill.declared.concurrency.as_ref());
+        // The names break a tie, so that every router chooses the same.
+        let concurrency = concurrencies.min_by_key(|concurrency| (concurrency.limit, &concurrency.by)).cloned();
+        let rates = versions.iter().filter_map(|skill| skill.declared.rate.as_ref());
+        let pause = |rate: &Rate| rate.span().0 / i64::from(rate.limit.max(1));
+        let rate = rates.max_by_key(|rate| (pause(rate), -rate.limit, &rate.by, &rate.name)).cloned();
+        Self { shape: shape(&versions), delivery, approvers: approvers.collect(), concurrency, rate, versions }
     }
 }
 

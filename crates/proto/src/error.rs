@@ -43,6 +43,8 @@ codes! {
     InvalidGraph = "INVALID_GRAPH", InvalidArgument, 400;
     /// The caller's token is missing or refused.
     Unauthenticated = "UNAUTHENTICATED", Unauthenticated, 401;
+    /// The work has used up a budget.
+    BudgetExceeded = "BUDGET_EXCEEDED", FailedPrecondition, 402;
     /// The caller may not do this.
     PermissionDenied = "PERMISSION_DENIED", PermissionDenied, 403;
     /// An approver said no, or did not answer in time.
@@ -57,6 +59,8 @@ codes! {
     AlreadyResolved = "ALREADY_RESOLVED", FailedPrecondition, 409;
     /// A handler that runs again asks a skill for something else than it did before.
     Diverged = "DIVERGED", FailedPrecondition, 409;
+    /// A nested call would wait for a turn that only its own end could free.
+    Deadlock = "DEADLOCK", FailedPrecondition, 409;
     /// Somebody cancelled the work.
     Cancelled = "CANCELLED", Cancelled, 409;
     /// Something is past a stated limit.

@@ -7,15 +7,18 @@ mod generated;
 pub mod headers;
 pub mod ids;
 pub mod json;
+pub mod labels;
 mod methods;
 pub mod names;
 pub mod options;
+pub mod output;
 pub mod paging;
 pub mod routes;
 mod sizes;
 pub mod time;
 pub mod topics;
 pub mod trace;
+pub mod usage;
 
 pub use batching::batched;
 pub use error::Code;

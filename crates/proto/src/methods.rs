@@ -145,3 +145,10 @@ impl v1::Stop {
         Self { reason: reason.into(), message: message.to_owned() }
     }
 }
+
+impl v1::Rate {
+    /// The time in which at most `limit` attempts start.
+    pub fn span(&self) -> crate::time::Micros {
+        crate::time::Micros::from_millis(self.per_ms.unwrap_or(1000))
+    }
+}

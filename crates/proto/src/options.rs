@@ -2,7 +2,12 @@
 
 use reach_json::{Faults, child_place};
 
-use crate::v1::{RetryPolicy, Routing};
+use crate::{
+    Json,
+    labels::{self, Labels},
+    usage::Amounts,
+    v1::{RetryPolicy, Routing},
+};
 
 /// The longest intent, by default.
 pub const MAX_INTENT_BYTES: usize = 8 << 10;
@@ -11,6 +16,7 @@ pub const MAX_KEY_BYTES: usize = 1 << 10;
 
 const MAX_DURATION_MS: i64 = 30 * 24 * 3600 * 1000;
 const MAX_COUNT: i32 = 10_000;
+const BUDGET_LIMITS: reach_json::Limits = reach_json::Limits { bytes: 64 << 10, depth: 4 };
 
 /// Checks the fields of the object at `place`.
 pub struct Options<'a> {
@@ -59,6 +65,27 @@ impl Options<'_> {
                 .require(threshold, "min_score", "must be from 0 to 1");
         }
         self
+    }
+
+    /// Labels under the key `labels`.
+    pub fn labels(&mut self, labels: &Labels) -> &mut Self {
+        self.passes("labels", labels::check(labels))
+    }
+
+    /// Amounts under the key `budget`.
+    pub fn budget(&mut self, budget: &Option<Json>) -> &mut Self {
+        let Some(text) = Json::given(budget) else { return self };
+        let is_json = reach_json::check(text, BUDGET_LIMITS).map_err(|invalid| invalid.to_string());
+        self.passes("budget", is_json.and_then(|()| Amounts::parse(text).map(drop)))
+    }
+
+    /// The most calls at once, or in a span of time, under the key `field`.
+    pub fn limit(&mut self, field: &str, limit: Option<i32>) -> &mut Self {
+        self.require(limit.is_none_or(|limit| (1..=MAX_COUNT).contains(&limit)), field, "must be from 1 to 10000")
+    }
+
+    fn passes(&mut self, field: &str, check: Result<(), String>) -> &mut Self {
+        self.require(check.is_ok(), field, check.as_ref().err().map_or("", String::as_str))
     }
 
     /// Records `message` at `field` unless `is_valid`.

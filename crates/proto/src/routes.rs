@@ -6,6 +6,9 @@ use prost_reflect::{ExtensionDescriptor, MethodDescriptor};
 
 use crate::{POOL, json::typed, v1::HttpRoute};
 
+/// How the path of every link to a call's events starts.
+pub const WATCH_LINK_PREFIX: &str = "/v1/watch/";
+
 /// Where one RPC is served as HTTP/JSON.
 pub struct Route {
     /// The RPC.

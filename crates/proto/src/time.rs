@@ -7,6 +7,8 @@ use std::{
 
 use prost_types::Timestamp;
 
+use crate::{Code, Error};
+
 /// Microseconds since 1970, or a span of them. Sums and differences stop at the ends of the range.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Micros(pub i64);
@@ -62,6 +64,24 @@ pub fn timestamp(at: Micros) -> Timestamp {
 /// An instant from the wire.
 pub fn micros(at: Timestamp) -> Micros {
     Micros(at.seconds.saturating_mul(1_000_000)) + Micros(i64::from(at.nanos) / 1000)
+}
+
+/// Reads a `since`: a time in RFC 3339, or a span before `now` such as `90s`, `1h` or `7d`. Empty text is all time.
+pub fn since(text: &str, now: Micros) -> Result<Micros, Error> {
+    if text.is_empty() {
+        return Ok(Micros::ZERO);
+    }
+    if let Ok(time) = text.parse::<jiff::Timestamp>() {
+        return Ok(Micros(time.as_microsecond()));
+    }
+    let days_have_24_hours = jiff::SpanRelativeTo::days_are_24_hours();
+    match text.parse::<jiff::Span>().and_then(|span| span.to_duration(days_have_24_hours)) {
+        Ok(span) => Ok(now - Micros::from_millis(span.abs().as_millis() as i64)),
+        Err(_) => Err(Code::InvalidArgument.error(format!(
+            "`since` must be a span such as 30m, 1h or 7d, or a time such as 2026-01-31T08:00:00Z, and is {:?}",
+            reach_json::clip(text, 100)
+        ))),
+    }
 }
 
 /// An instant as RFC 3339 in UTC, with microseconds.

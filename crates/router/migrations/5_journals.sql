@@ -25,7 +25,11 @@ CREATE INDEX run_journals_by_id ON run_journals (journal_id);
 
 -- The journals whose entries are yet to be deleted.
 CREATE TABLE discarded_journals (
-    journal_id BYTEA PRIMARY KEY
+    journal_id BYTEA NOT NULL,
+    -- 1 if its run has let it go, and 0 if its call has. The call's row is dropped while the run keeps the journal, so the
+    -- run needs a row of its own: it may let go at that very moment.
+    is_by_run BIGINT NOT NULL,
+    PRIMARY KEY (journal_id, is_by_run)
 );
 
 -- The calls whose parents or nested calls are yet to be told that they have ended. A row commits with that ending.

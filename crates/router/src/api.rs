@@ -9,6 +9,9 @@ mod envelope;
 mod explaining;
 mod journals;
 mod last_heard;
+mod output_frames;
 mod relay;
+mod watch_links;
+mod watching;
 
 pub use last_heard::WithLastHeard;

@@ -33,6 +33,9 @@ pub struct Settings {
     /// The same, for a skill whose delivery is `at_most_once`. The default is 30 days
     #[arg(long, env = "REACH_AT_MOST_ONCE_RETENTION_MS", default_value_t = 2_592_000_000, value_parser = value_parser!(i64).range(1..1 << 50))]
     pub at_most_once_retention_ms: i64,
+    /// How long `reach usage` counts what a handler has reported. The default is 90 days
+    #[arg(long, env = "REACH_USAGE_RETENTION_MS", default_value_t = 7_776_000_000, value_parser = value_parser!(i64).range(1..1 << 50))]
+    pub usage_retention_ms: i64,
     /// How long a gated call waits for its approver before it is rejected. The default is 24 hours
     #[arg(long, env = "REACH_APPROVAL_TIMEOUT_MS", default_value_t = 86_400_000, value_parser = value_parser!(i64).range(1..1 << 38))]
     pub approval_timeout_ms: i64,

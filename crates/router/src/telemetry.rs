@@ -1,11 +1,16 @@
 //! The router's metrics, and the log line and the span of a call.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::LazyLock,
+};
 
-use reach_proto::{Error, json, time::Micros};
+use parking_lot::Mutex;
+use reach_proto::{Error, json, time::Micros, usage::Amounts};
 use reach_telemetry::{
     metrics::{
-        HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, UNLABELLED, counter, durations, gauge, skill_labels,
+        CounterVec, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, UNLABELLED, amounts, counter, durations, gauge,
+        skill_labels,
     },
     spans::{self, KeyValue, Span, SpanKind, text},
 };
@@ -22,8 +27,26 @@ static DURATIONS: LazyLock<HistogramVec> = LazyLock::new(|| {
 static REFUSED: LazyLock<IntCounterVec> =
     LazyLock::new(|| counter("reach_call_refusals_total", "Calls that were answered with no outcome", &["code"]));
 
-/// A call's row has been written. If that was its outcome, the call is reported.
-pub fn call_stored(key: &CallKey, record: &CallRecord) {
+static USAGE: LazyLock<CounterVec> =
+    LazyLock::new(|| amounts("reach_usage_total", "What handlers have reported using", &["team", "skill", "name"]));
+
+/// How many names of usage get series of their own. Further ones are counted under `*`.
+const MAX_USAGE_NAMES: usize = 50;
+
+pub fn usage_stored(team: &str, skill: &str, usage: &Amounts) {
+    static KNOWN_NAMES: LazyLock<Mutex<HashSet<String>>> = LazyLock::new(Mutex::default);
+    let [team, skill] = skill_labels(team, skill);
+    let mut known = KNOWN_NAMES.lock();
+    for (name, amount) in usage.floats() {
+        if known.len() < MAX_USAGE_NAMES {
+            known.insert(name.to_owned());
+        }
+        USAGE.with_label_values(&[team, skill, if known.contains(name) { name } else { "*" }]).inc_by(amount);
+    }
+}
+
+/// A call's row has been written. If that was its outcome, the call is reported, with what it has used itself.
+pub fn call_stored(key: &CallKey, record: &CallRecord, usage: &Amounts) {
     let Some(finished_at) = record.finished_at else { return };
     let [team, skill] = skill_labels(&key.team, &record.skill);
     let state = json::choice("reach.v1.CallState", record.state.into());
@@ -39,7 +62,7 @@ pub fn call_stored(key: &CallKey, record: &CallRecord) {
         tracing::info!(team = %key.team, skill = record.skill, agent = record.agent_id, error, trace_id, "call {state}");
     }
     if spans::are_on_for(trace_id) {
-        export_span(key, record, finished_at);
+        export_span(key, record, finished_at, usage);
     }
 }
 
@@ -47,9 +70,9 @@ pub fn call_refused(error: &Error) {
     REFUSED.with_label_values(&[error.kind().name()]).inc();
 }
 
-fn export_span(key: &CallKey, record: &CallRecord, finished_at: Micros) {
+fn export_span(key: &CallKey, record: &CallRecord, finished_at: Micros, usage: &Amounts) {
     let has_handler_span = !record.handler_span_id.is_empty();
-    let span = Span {
+    let mut span = Span {
         name: format!("invoke_agent {}", record.agent_id).trim_end().to_owned(),
         kind: SpanKind::Client,
         trace_id: &record.trace_id,
@@ -69,6 +92,12 @@ fn export_span(key: &CallKey, record: &CallRecord, finished_at: Micros) {
             KeyValue::new("reach.attempts", i64::from(record.attempts)),
         ],
     };
+    for (name, amount) in usage.floats() {
+        span.attributes.push(KeyValue::new(format!("reach.usage.{name}"), amount));
+        if matches!(name, "input_tokens" | "output_tokens") {
+            span.attributes.push(KeyValue::new(format!("gen_ai.usage.{name}"), amount as i64));
+        }
+    }
     span.export();
 }
 

@@ -2,6 +2,7 @@
 
 mod commit;
 mod deleting;
+mod listing;
 mod outputs;
 mod owners;
 mod runs;
@@ -17,3 +18,4 @@ pub use writer::Writer;
 
 #[cfg(test)]
 mod tests;
+pub use listing::RunFilter;

@@ -16,8 +16,8 @@ use crate::runtime::Scheduler;
 /// The most runs, calls or requests of one trace that are given.
 const MAX_SPANS: i32 = 10_000;
 
-pub async fn read(scheduler: &Scheduler, caller: &Caller, trace_id: &str) -> Result<Trace, Error> {
-    let Some(trace_id) = trace::trace_id(trace_id) else {
+pub async fn read(scheduler: &Scheduler, caller: &Caller, request: &v1::GetTraceRequest) -> Result<Trace, Error> {
+    let Some(trace_id) = trace::trace_id(&request.trace_id) else {
         return Err(Code::InvalidArgument.error(format!("a trace id {}", trace::BAD_TRACE_ID)));
     };
     let runs = scheduler.store.of_trace(&caller.team, &trace_id, MAX_SPANS + 1).await?;
@@ -27,10 +27,14 @@ pub async fn read(scheduler: &Scheduler, caller: &Caller, trace_id: &str) -> Res
         request_spans(scheduler, caller, &trace_id).await?,
     ];
     let truncated = kinds.iter().any(|spans| spans.len() > MAX_SPANS as usize);
-    let spans = tree::roots(kinds.into_iter().flat_map(|spans| spans.into_iter().take(MAX_SPANS as usize)).collect());
+    let mut spans =
+        tree::roots(kinds.into_iter().flat_map(|spans| spans.into_iter().take(MAX_SPANS as usize)).collect());
     if spans.is_empty() {
         let error = Code::NotFound.error(format!("the trace {trace_id} has no run, call or request"));
         return Err(error.with("trace_id", trace_id));
+    }
+    if request.failed {
+        tree::keep_failures(&mut spans);
     }
     Ok(Trace { trace_id, spans, truncated })
 }

@@ -8,8 +8,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::{FutureExt, future::BoxFuture};
-use reach_sdk::{Agent, Call, Config, Context, Error, Failure, Json, Reject, Skill, ToolFormat, v1};
+use futures::{FutureExt, TryStreamExt, future::BoxFuture};
+use reach_sdk::{
+    Agent, Call, Config, Context, Error, Failure, Json, Reject, Skill, Streamed, ToolFormat,
+    v1::{self, watch_call_response::Event},
+};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -36,7 +39,7 @@ async fn serve(path: &Path) -> Result<(), Error> {
         Ok(json!({}))
     });
     agent = logged(agent, "fail", async |payload, _| fail(&payload).map(Written::Unwritable));
-    for skill in ["script", "script_once"] {
+    for skill in ["script", "script_once", "one_at_a_time"] {
         agent =
             logged(agent, skill, async |payload, context| Ok(json!({"values": in_turn(&payload, &context).await?})));
     }
@@ -87,7 +90,9 @@ where
     F: Future<Output = Result<O, Failure>> + Send + 'static,
 {
     let delivery = if skill.ends_with("once") { v1::Delivery::AtMostOnce } else { v1::Delivery::Unspecified };
-    agent.skill(Skill::from(skill).delivery(delivery), move |payload, context: Context| {
+    let declared = Skill::from(skill).delivery(delivery);
+    let declared = if skill == "one_at_a_time" { declared.concurrency(1, "key") } else { declared };
+    agent.skill(declared, move |payload, context: Context| {
         let key = context.idempotency_key().to_owned();
         let attempt = context.attempt();
         let trace_id = context.trace_id();
@@ -163,6 +168,14 @@ fn script_op<'a>(op: &'a Value, context: &'a Context) -> BoxFuture<'a, Result<Va
                 println!("{}", json!({"event": "holding"}));
                 hold(String::new(), op.clone(), context.clone()).await.map(|_| Value::Null)?
             }
+            "emit" => {
+                let data = if op["bytes"].is_number() { letters(&op["bytes"]).into() } else { op["data"].clone() };
+                json!((0..op["times"].as_u64().unwrap_or(1)).try_for_each(|_| context.emit(&data))?)
+            }
+            "usage" if op["not_finite"] == true => json!(context.usage(&HashMap::from([("usd", f64::INFINITY)]))?),
+            "usage" => json!(context.usage(&op["amounts"])?),
+            "retry_after" if Path::new(text(&op["unless"])).exists() => Value::Null,
+            "retry_after" => return Err(Failure::retry_after(millis(&op["ms"]), "the provider is busy")),
             "fail" if Path::new(text(&op["unless"])).exists() => Value::Null,
             "fail" => fail(op).map(|_| Value::Null)?,
             "try" => match in_turn(op, context).await {
@@ -233,8 +246,27 @@ async fn operate(order: &Value, context: &Context) -> Result<Value, Error> {
             let call = call.on_progress(move |report| {
                 kept.lock().unwrap().push(json!({"note": report.note, "data": value(&report.data)}));
             });
+            let events = Arc::new(Mutex::new(Vec::new()));
+            let kept = events.clone();
+            let call = call.on_output(order["nested"] == true, move |event| kept.lock().unwrap().push(event));
             let result: Value = call.result().await?;
-            json!({"progress": *reports.lock().unwrap(), "result": result})
+            json!({"progress": *reports.lock().unwrap(), "chunks": standing(&events.lock().unwrap()), "result": result})
+        }
+        "watch" => watch(order, context).await?,
+        "watch_url" => {
+            let request =
+                v1::CreateWatchLinkRequest { idempotency_key: text(&order["key"]).into(), ..Default::default() };
+            json!({"url": client.watch_url(request).await?})
+        }
+        "calls" => {
+            let label = labels(order).map(|(name, value)| format!("{name}={value}")).collect();
+            let request = v1::ListCallsRequest { skill: text(&order["skill"]).into(), label, ..Default::default() };
+            json!({"keys": client.all(request).await?.calls.into_iter().map(|call| call.idempotency_key).collect::<Value>()})
+        }
+        "usage" => {
+            let groups =
+                client.send(v1::GetUsageRequest { by: text(&order["by"]).into(), ..Default::default() }).await?.groups;
+            json!({"groups": groups.into_iter().map(|group| (group.name, value(&group.usage))).collect::<Value>()})
         }
         "graph" => {
             let run = client.create_task_graph(&json!({"nodes": order["nodes"]})).await?;
@@ -275,7 +307,41 @@ async fn operate(order: &Value, context: &Context) -> Result<Value, Error> {
 }
 
 fn options(call: Call, order: &Value) -> Call {
-    call.to(text(&order["to"])).key(text(&order["key"]))
+    let call = call.to(text(&order["to"])).key(text(&order["key"]));
+    let call = labels(order).fold(call, |call, (name, value)| call.label(name, value));
+    if order["budget"].is_null() { call } else { call.budget(order["budget"].clone()) }
+}
+
+fn labels(order: &Value) -> impl Iterator<Item = (&str, &str)> {
+    order["labels"].as_object().into_iter().flatten().map(|(name, value)| (name.as_str(), text(value)))
+}
+
+async fn watch(order: &Value, context: &Context) -> Result<Value, Error> {
+    let responses: Vec<_> =
+        context.client().watch_call(text(&order["key"]), order["nested"] == true).try_collect().await?;
+    let mut events = Vec::new();
+    let mut result = Value::Null;
+    for response in responses {
+        match response.event {
+            Some(Event::Chunk(chunk)) => events.push(Streamed::Chunk(response.id, chunk)),
+            Some(Event::Reset(reset)) => events.push(Streamed::Reset(reset.after)),
+            Some(Event::End(call)) => result = value(&call.into_result()?.result),
+            _ => {}
+        }
+    }
+    Ok(json!({"chunks": standing(&events), "result": result}))
+}
+
+/// The data of the chunks that no reset has dropped.
+fn standing(events: &[Streamed]) -> Vec<Value> {
+    let mut chunks = Vec::new();
+    for event in events {
+        match event {
+            Streamed::Chunk(id, chunk) => chunks.push((id, value(&chunk.data))),
+            Streamed::Reset(after) => chunks.retain(|(id, _)| *id <= after),
+        }
+    }
+    chunks.into_iter().map(|(_, data)| data).collect()
 }
 
 fn value(json: &Option<Json>) -> Value {

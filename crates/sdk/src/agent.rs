@@ -10,6 +10,7 @@ mod hooks;
 mod journal;
 mod liveness;
 mod metrics;
+mod output;
 mod progress;
 mod replay;
 mod run_attempt;
@@ -28,8 +29,8 @@ use std::{
 pub use context::Context;
 pub use entries::Ask;
 use futures::FutureExt;
-pub(crate) use handler_driver::HANDLER_RETURNED;
 pub(crate) use journal::EntryId;
+pub(crate) use journal::HANDLER_RETURNED;
 use reach_proto::{Code, Error, v1};
 use serde::{Serialize, de::DeserializeOwned};
 pub use skills::Skill;

@@ -14,6 +14,7 @@ use crate::{
     request_fields::{random_key, to_json},
     telemetry,
     transport::{WantedEvents, connection_cut},
+    watching::Streamed,
 };
 
 impl Client {
@@ -39,6 +40,7 @@ pub struct Call {
     unwritable: Option<Error>,
     on_progress: Option<Box<dyn FnMut(Progress) + Send>>,
     on_waiting: Option<Box<dyn FnMut(String) + Send>>,
+    on_output: Option<Box<dyn FnMut(Streamed) + Send>>,
     parent: Option<(Context, EntryId)>,
 }
 
@@ -54,7 +56,7 @@ impl Call {
             payload: payload.ok(),
             ..Default::default()
         };
-        Self { client, envelope, unwritable, on_progress: None, on_waiting: None, parent: None }
+        Self { client, envelope, unwritable, on_progress: None, on_waiting: None, on_output: None, parent: None }
     }
 
     fn nested_in(mut self, parent: &Context) -> Self {
@@ -79,6 +81,16 @@ impl Call {
         self.envelope(|envelope| envelope.to = agent_id.to_owned())
     }
 
+    /// Adds a label to find and sum it by. Nested calls inherit it.
+    pub fn label(self, name: &str, value: &str) -> Self {
+        self.envelope(|envelope| drop(envelope.labels.insert(name.to_owned(), value.to_owned())))
+    }
+
+    /// The most that it and its nested calls may use, as in `json!({"usd": 5})`.
+    pub fn budget(self, amounts: serde_json::Value) -> Self {
+        self.envelope(|envelope| envelope.budget = Some(amounts.into()))
+    }
+
     /// Changes the trace, the timeouts or the retries.
     pub fn header(self, change: impl FnOnce(&mut v1::CallHeader)) -> Self {
         self.envelope(|envelope| change(envelope.reach.get_or_insert_default()))
@@ -93,6 +105,11 @@ impl Call {
     /// Streams the handler's reports, and their partial output, to `report`.
     pub fn on_progress(self, report: impl FnMut(Progress) + Send + 'static) -> Self {
         Self { on_progress: Some(Box::new(report)), ..self }
+    }
+
+    /// Streams the handler's chunks to `take`, each once, through any outage. With `nested`, those of its nested calls too.
+    pub fn on_output(self, nested: bool, take: impl FnMut(Streamed) + Send + 'static) -> Self {
+        Self { on_output: Some(Box::new(take)), ..self }.envelope(|envelope| envelope.nested = nested)
     }
 
     /// Tells `report` why the call waits, whenever that changes: for a slot, an agent or an approval.
@@ -163,7 +180,7 @@ impl Call {
     }
 
     fn has_listener(&self) -> bool {
-        self.on_progress.is_some() || self.on_waiting.is_some()
+        self.on_progress.is_some() || self.on_waiting.is_some() || self.on_output.is_some()
     }
 
     fn join_current_trace(&mut self) {
@@ -194,7 +211,12 @@ impl Call {
 
     async fn send_once(&mut self) -> Result<CallResponse, Error> {
         let wanted = if self.has_listener() { WantedEvents::All } else { WantedEvents::OutcomeOnly };
-        let mut events = self.client.hub.transport.call(self.envelope.clone(), wanted).await?;
+        let transport = &self.client.hub.transport;
+        // Chunks need a stream of their own, on which a slow reader holds up no other call.
+        let mut events = match self.on_output {
+            Some(_) => transport.watch(self.envelope.clone()).await?,
+            None => transport.call(self.envelope.clone(), wanted).await?,
+        };
         loop {
             let received = events.try_next().await?.ok_or_else(connection_cut)?;
             match received.event {
@@ -210,8 +232,19 @@ impl Call {
                         report(reason);
                     }
                 }
+                Some(Event::Chunk(chunk)) => {
+                    self.take_output(received.event_id, Streamed::Chunk(received.event_id, chunk))
+                }
+                Some(Event::Reset(reset)) => self.take_output(received.event_id, Streamed::Reset(reset.after)),
                 _ => {}
             }
+        }
+    }
+
+    fn take_output(&mut self, event_id: i64, event: Streamed) {
+        self.envelope.after_id = event_id;
+        if let Some(take) = &mut self.on_output {
+            take(event);
         }
     }
 }

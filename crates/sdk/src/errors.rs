@@ -1,6 +1,6 @@
 //! How users' code says no: a handler with a [`Failure`], and a hook with a [`Reject`].
 
-use std::{any::Any, fmt::Display, panic::AssertUnwindSafe};
+use std::{any::Any, fmt::Display, panic::AssertUnwindSafe, time::Duration};
 
 use futures::FutureExt;
 use reach_json::clip;
@@ -25,6 +25,13 @@ impl Failure {
     /// A failure that another attempt would repeat.
     pub fn permanent(message: impl Display) -> Self {
         Self::with_message(message, v1::Failure { permanent: true, ..Default::default() })
+    }
+
+    /// Asks to be tried again after `wait`, as when a provider is overloaded. It spends no retry, and holds back the
+    /// skill's rate for as long.
+    pub fn retry_after(wait: Duration, message: impl Display) -> Self {
+        let retry_after_ms = Some(wait.as_micros().div_ceil(1000).try_into().unwrap_or(i64::MAX));
+        Self::with_message(message, v1::Failure { retry_after_ms, ..Default::default() })
     }
 
     /// No work was done, and another agent should take the call.
@@ -52,7 +59,14 @@ impl Failure {
         let error = Code::HandlerFailed
             .error(failure.message)
             .with("permanent", failure.permanent || failure.oversized_bytes > 0);
-        error.with("cause_code", failure.cause_code)
+        let error = error.with("cause_code", failure.cause_code);
+        failure.retry_after_ms.into_iter().fold(error, |error, ms| error.with("retry_after_ms", ms))
+    }
+
+    /// Whether a step that fails so has not been done at all, and is left out of the journal.
+    pub(crate) fn is_never_recorded(&self) -> bool {
+        let Outcome::Failure(failure) = &self.0 else { return false };
+        failure.retry_after_ms.is_some() || failure.cause_code == Code::BudgetExceeded.name()
     }
 }
 
@@ -69,8 +83,12 @@ impl Display for Failure {
 impl<E: std::error::Error + 'static> From<E> for Failure {
     fn from(error: E) -> Self {
         if let Some(step) = (&error as &dyn Any).downcast_ref::<StepError>() {
-            let rest =
-                v1::Failure { permanent: step.permanent, cause_code: step.cause_code.clone(), ..Default::default() };
+            let rest = v1::Failure {
+                permanent: step.permanent,
+                cause_code: step.cause_code.clone(),
+                retry_after_ms: step.retry_after_ms,
+                ..Default::default()
+            };
             return Self::with_message(step, rest);
         }
         match (&error as &dyn Any).downcast_ref::<Error>() {
@@ -94,6 +112,8 @@ pub struct StepError {
     pub permanent: bool,
     /// The code of the hub's error that caused it, or empty.
     pub cause_code: String,
+    /// Set if its code has asked to be tried again after this long.
+    pub retry_after_ms: Option<i64>,
 }
 
 impl StepError {
@@ -106,11 +126,18 @@ impl StepError {
             cause: error.message.clone(),
             permanent: error.detail("permanent") == true,
             cause_code: error.detail("cause_code").as_str().unwrap_or_default().to_owned(),
+            retry_after_ms: error.detail("retry_after_ms").as_i64(),
         }
     }
 
     pub(crate) fn refused(step: &str, error: &Error) -> Self {
-        Self { step: step.to_owned(), cause: error.to_string(), permanent: true, cause_code: error.code.clone() }
+        Self {
+            step: step.to_owned(),
+            cause: error.to_string(),
+            permanent: true,
+            cause_code: error.code.clone(),
+            retry_after_ms: None,
+        }
     }
 }
 

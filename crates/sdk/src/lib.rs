@@ -15,6 +15,7 @@ mod running_handler;
 mod team;
 mod telemetry;
 mod transport;
+mod watching;
 
 pub use agent::{Agent, Ask, Connected, Context, Repertoire, Skill, testing};
 pub use call_options::Call;
@@ -24,3 +25,4 @@ pub use errors::{Failure, Reject, StepError};
 pub use reach_proto::{Code, Error, Json, v1};
 pub use rpc::{Paged, Rpc, Watch};
 pub use team::ToolFormat;
+pub use watching::Streamed;

@@ -78,6 +78,9 @@ rpcs! {
     CancelCallRequest => CallResponse;
     SendToCallRequest => SendToCallResponse, key idempotency_key;
     GetJournalRequest => GetJournalResponse, pages of entries;
+    CreateWatchLinkRequest => WatchLink;
+    ListCallsRequest => ListCallsResponse, pages of calls;
+    GetUsageRequest => GetUsageResponse;
     CreateRunRequest => Run, key idempotency_key;
     ListRunsRequest => ListRunsResponse, pages of runs;
     GetRunRequest => Run, pages of nodes;
@@ -115,6 +118,7 @@ macro_rules! watches {
 watches! {
     WatchAgentsRequest => WatchAgentsResponse, after_revision from revision;
     WatchRequestsRequest => WatchRequestsResponse, after_revision from revision;
+    WatchCallRequest => WatchCallResponse, after_id from id;
     WatchRunRequest => RunEvent, after_seq from seq;
 }
 

@@ -70,11 +70,11 @@ impl HubTransport {
         }
     }
 
-    /// Makes a call, and gives its events.
+    /// Makes a call, and gives its events but for its chunks.
     pub async fn call(&self, request: CallRequest, wanted: WantedEvents) -> Result<Events<CallEvent>, Error> {
         match self {
             Self::Grpc { calls, .. } => calls.call(request, wanted),
-            Self::Http(http) => http.watch(&request).await,
+            Self::Http(http) => http.watch(&CallRequest { skip_chunks: true, ..request }).await,
         }
     }
 

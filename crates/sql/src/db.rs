@@ -147,6 +147,37 @@ impl Db {
         }
     }
 
+    /// Like [`reader`](Self::reader), for queries that must go by an index however outdated PostgreSQL's statistics are.
+    /// It has to be [committed](Session::commit).
+    pub async fn index_reader(&self) -> Result<Session, SqlError> {
+        let Pools::Postgres { pool, pooled } = &self.0.pools else { return self.reader().await };
+        let mut connection = PostgresConnection::new(pool.acquire().await?, *pooled);
+        connection.begin_by_index().await?;
+        Ok(self.session(Connection::Postgres(connection)))
+    }
+
+    /// Starts a transaction whose queries read an index in order, as those of an [`index_reader`](Self::index_reader) do.
+    pub async fn begin_by_index(&self) -> Result<Session, SqlError> {
+        if self.is_shared() { self.index_reader().await } else { self.begin().await }
+    }
+
+    /// Runs one query in an [`index_reader`](Self::index_reader).
+    pub async fn fetch_by_index(&self, sql: &str, values: Vec<Value>) -> Result<Vec<Row>, SqlError> {
+        let mut session = self.index_reader().await?;
+        let rows = session.fetch(sql, values).await?;
+        session.commit().await.map(|()| rows)
+    }
+
+    /// Runs [`Session::fetch_rows`] in an [`index_reader`](Self::index_reader).
+    pub async fn fetch_rows_by_index(&self, sql: &str, rows: Vec<Vec<Value>>) -> Result<Vec<Row>, SqlError> {
+        if rows.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut session = self.index_reader().await?;
+        let rows = session.fetch_rows(sql, rows).await?;
+        session.commit().await.map(|()| rows)
+    }
+
     /// Starts a transaction.
     pub async fn begin(&self) -> Result<Session, SqlError> {
         let connection = match &self.0.pools {

@@ -1,6 +1,6 @@
 //! One connection to PostgreSQL, which may stall, and may be a pooler's.
 
-use std::{io::ErrorKind, time::Duration};
+use std::{io::ErrorKind, sync::LazyLock, time::Duration};
 
 use futures::TryStreamExt;
 use sqlx::{Either, Executor, PgConnection, Postgres, pool::PoolConnection, postgres::PgArguments};
@@ -19,6 +19,9 @@ const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'
     SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off; SET LOCAL jit = off; \
     SET LOCAL plan_cache_mode = force_generic_plan";
 
+/// What a query adds to [`BEGIN`], so that it reads an index in order and stops at its limit.
+const IN_INDEX_ORDER: &str = "SET LOCAL enable_bitmapscan = off; SET LOCAL enable_sort = off";
+
 pub(crate) struct PostgresConnection {
     connection: PoolConnection<Postgres>,
     /// A pooler may give the two round trips of a statement to different servers, unless they are in a transaction.
@@ -34,6 +37,12 @@ impl PostgresConnection {
     pub async fn begin(&mut self) -> sqlx::Result<()> {
         self.in_transaction = true;
         self.command(BEGIN).await
+    }
+
+    pub async fn begin_by_index(&mut self) -> sqlx::Result<()> {
+        static COMMAND: LazyLock<String> = LazyLock::new(|| format!("{BEGIN}; {IN_INDEX_ORDER}"));
+        self.in_transaction = true;
+        self.command(&COMMAND).await
     }
 
     pub async fn commit(&mut self) -> sqlx::Result<()> {

@@ -12,8 +12,10 @@ stored_as!(v1::RetryPolicy => stored::RetryPolicy { max_retries, backoff, backof
 stored_as!(v1::Card => stored::Card { agent_id, role, max_task_concurrency, skills });
 stored_as!(v1::Skill => stored::Skill {
     name, description, examples, input_schema, output_schema, delivery, requires_approval, timeout_ms,
-    max_duration_ms, fill_defaults, suspend_after_ms,
+    max_duration_ms, fill_defaults, suspend_after_ms, concurrency, rate,
 });
+stored_as!(v1::Concurrency => stored::Concurrency { limit, by });
+stored_as!(v1::Rate => stored::Rate { limit, per_ms, by, name });
 
 // The protocol-tracker's. A message is shown with the status that its request has at that time.
 stored_as!(v1::Request => stored::Request {
@@ -30,6 +32,7 @@ stored_as!(v1::Receipt => stored::Receipt { to, id, delivery });
 stored_as!(v1::Candidate => stored::Candidate {
     skill, semantic, constraint, score, verdict, reason, description, input_schema,
 });
+stored_as!(v1::Progress => stored::Progress { note, data });
 stored_as!(internal::Placement => stored::Placement {
     choices, declined, avoided, approvals, created_at, approved_payload,
 });
@@ -38,7 +41,7 @@ stored_as!(internal::Declined => stored::Declined { skill, agent, reason });
 
 // The scheduler's.
 stored_as!(v1::CreateRunRequest => stored::Graph {
-    graph_name, input, nodes, data_mapping, timeout_ms, max_duration_ms,
+    graph_name, input, nodes, data_mapping, timeout_ms, max_duration_ms, labels, budget,
 } without { idempotency_key, from, trace_id, document });
 stored_as!(v1::Node => stored::Node {
     id, intent, depends_on, payload, data_mapping, to, strategy, priority, idempotency_key, timeout_ms,
@@ -51,8 +54,8 @@ stored_as!(v1::Fallback => stored::Fallback {
 });
 stored_as!(v1::Routing => stored::Routing { semantic_weight, constraint_weight, min_score });
 stored_as!(v1::Run => stored::RunSummary {
-    run_id, graph_name, state, trace_id, error, from, created_at, finished_at, node_count,
-} without { nodes, next_page_token });
+    run_id, graph_name, state, trace_id, error, from, created_at, finished_at, node_count, labels, budget,
+} without { nodes, next_page_token, usage });
 stored_as!(v1::RunEvent => stored::RunEvent {
     seq, at, node_id, item, state, run_state, agent_id, skill, attempts, error, reason, input_sources, fallback,
     items, skips_descendants, generation, req_id, fresh,

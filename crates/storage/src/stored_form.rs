@@ -7,6 +7,7 @@ use reach_proto::{
     ids::{AttemptId, ConnectionId, Epoch, RouterId},
     internal,
     time::Micros,
+    usage::Amounts,
     v1,
 };
 
@@ -71,6 +72,7 @@ macro_rules! stored_unchanged {
 
 stored_unchanged!(bool, u8, i32, i64, u64, f64, String, Timestamp, BTreeMap<String, String>);
 convert!(Micros => i64, |at| at.0, Micros);
+convert!(Amounts => String, Amounts::text, |text| Amounts::stored(&text));
 convert!(Epoch => i64, |epoch| epoch.0, Epoch);
 convert!(ConnectionId => i64, |connection| connection.0, ConnectionId);
 convert!(AttemptId, RouterId => String, |id| id.to_string(), Into::into);

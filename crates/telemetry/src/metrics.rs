@@ -3,8 +3,8 @@
 use std::{collections::HashSet, sync::LazyLock};
 
 use parking_lot::Mutex;
+pub use prometheus::{CounterVec, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, TEXT_FORMAT};
 use prometheus::{HistogramOpts, Opts, TextEncoder, core::Collector};
-pub use prometheus::{HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, TEXT_FORMAT};
 
 /// How many pairs of team and skill get series of their own.
 const MAX_SKILLS: usize = 500;
@@ -13,6 +13,11 @@ const BUCKETS_SECONDS: [f64; 12] = [0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10
 /// A new counter.
 pub fn counter(name: &str, help: &str, labels: &[&str]) -> IntCounterVec {
     register(IntCounterVec::new(Opts::new(name, help), labels))
+}
+
+/// A new counter of amounts that need not be whole.
+pub fn amounts(name: &str, help: &str, labels: &[&str]) -> CounterVec {
+    register(CounterVec::new(Opts::new(name, help), labels))
 }
 
 /// A new gauge.

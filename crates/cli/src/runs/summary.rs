@@ -6,7 +6,10 @@ use reach_json::{Tree, clip};
 use reach_proto::{Json, v1};
 
 use super::state::run_state;
-use crate::terminal::{between, short};
+use crate::{
+    accounting,
+    terminal::{between, short},
+};
 
 /// How many outputs a summary lists.
 const MAX_OUTPUTS: usize = 10;
@@ -24,6 +27,7 @@ pub fn heading(run: &v1::Run) -> Vec<String> {
         title += &format!(" after {}", between(run.created_at, run.finished_at));
     }
     let mut lines = vec![title, format!("  trace {}", run.trace_id)];
+    lines.extend(accounting::describe(&run.labels, &run.usage, &run.budget));
     if let Some(error) = &run.error {
         lines.push(format!("  {}", short(&error.to_string(), 2000)));
     }

@@ -1,17 +1,20 @@
 //! Serves the HTTP routes, as one JSON answer or as server-sent events.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, pin::Pin};
 
 use axum::{
     body::Body,
     extract::{Request, State},
-    http::{header, request::Parts},
+    http::{HeaderValue, Method, StatusCode, header, request::Parts},
     response::{IntoResponse, Response},
 };
 use futures::{StreamExt, TryStreamExt, future::ready, stream};
-use prost_reflect::DynamicMessage;
+use prost_reflect::{DynamicMessage, FieldDescriptor};
 use reach_host::{Rpc, error_body, error_response, is_grpc, kept_alive};
-use reach_proto::{Code, Error, json, routes::Route};
+use reach_proto::{
+    Code, Error, json,
+    routes::{Route, WATCH_LINK_PREFIX},
+};
 use tonic::Status;
 
 use super::{request, sse};
@@ -23,14 +26,22 @@ pub async fn serve(State(gateway): State<Gateway>, request: Request) -> Response
     if is_grpc(&request.headers) {
         return Status::unimplemented("the gateway serves only the package reach.v1").into_http();
     }
+    if request.method == Method::OPTIONS && request.uri.path().starts_with(WATCH_LINK_PREFIX) {
+        // A page that resumes a link with `fetch` asks first whether it may send `Last-Event-ID`.
+        let allowed = [(header::ACCESS_CONTROL_ALLOW_ORIGIN, "*"), (header::ACCESS_CONTROL_ALLOW_HEADERS, "*")];
+        return (StatusCode::NO_CONTENT, allowed).into_response();
+    }
     let route = match request::route(&request) {
         Ok(route) => route,
         Err(error) => return error_response(&request.headers, error),
     };
-    let response = match call_rpc(&gateway, route, &request, body).await {
+    let mut response = match call_rpc(&gateway, route, &request, body).await {
         Ok(response) => response,
         Err(error) => error_response(&request.headers, error),
     };
+    if route.path.starts_with(WATCH_LINK_PREFIX) {
+        response.headers_mut().insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, HeaderValue::from_static("*"));
+    }
     (axum::Extension(Rpc::of(&route.rpc)), response).into_response()
 }
 
@@ -43,6 +54,11 @@ async fn call_rpc(gateway: &Gateway, route: &'static Route, request: &Parts, bod
         let answer = answers.first().ok_or_else(|| Code::Unavailable.error("the service gave no answer"))?;
         let body = json::write(answer) + "\n";
         return Ok(([(header::CONTENT_TYPE, "application/json")], body).into_response());
+    }
+    let mut answers = answers.peekable();
+    // A browser connects again whenever a stream ends, unless it is told that there is no content.
+    if !route.options.event_oneof.is_empty() && Pin::new(&mut answers).peek().await.is_none() {
+        return Ok(StatusCode::NO_CONTENT.into_response());
     }
     let events = answers.map_ok(|message| event(route, &message));
     let shutdown = gateway.shutdown_signal(route.rpc.name());
@@ -61,12 +77,24 @@ fn event(route: &Route, message: &DynamicMessage) -> String {
     if is_keepalive {
         return sse::KEEPALIVE_COMMENT.to_owned();
     }
-    let data = sse::data(&json::write(message));
+    let data = match named_event(route, message) {
+        Some((name, content)) => format!("event: {name}\n{}", sse::data(&json::write(content))),
+        None => sse::data(&json::write(message)),
+    };
     let cursor = message.get_field_by_name(&route.options.cursor_field).and_then(|value| value.as_i64());
     match cursor {
         Some(cursor) if cursor > 0 => format!("id: {cursor}\n{data}"),
         _ => data,
     }
+}
+
+/// The field that is set in the route's `event_oneof`, if it has one.
+fn named_event<'a>(route: &Route, message: &'a DynamicMessage) -> Option<(String, &'a DynamicMessage)> {
+    let is_event = |field: &FieldDescriptor| {
+        field.containing_oneof().is_some_and(|oneof| oneof.name() == route.options.event_oneof)
+    };
+    let (field, value) = message.fields().find(|(field, _)| is_event(field))?;
+    Some((field.name().to_owned(), value.as_message()?))
 }
 
 fn error_event(error: &Error) -> String {

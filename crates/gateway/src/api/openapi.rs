@@ -112,7 +112,7 @@ fn describe_input(route: &Route, operation: &mut Value) {
                 "in": if in_path { "path" } else { "query" },
                 "required": in_path,
                 "description": comment(&field.parent_file(), field.path()),
-                "schema": kind_schema(&field.kind()),
+                "schema": if field.is_list() { json!({"type": "array", "items": kind_schema(&field.kind())}) } else { kind_schema(&field.kind()) },
             }));
         }
     }

@@ -1,5 +1,7 @@
 //! Turns an HTTP request into an RPC and its message.
 
+use std::collections::BTreeMap;
+
 use axum::{
     body::{Body, Bytes, HttpBody},
     http::{header, request::Parts},
@@ -144,13 +146,22 @@ fn set_fields(
     pairs: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
 ) -> Result<(), Error> {
     let mut given: Vec<(String, String)> = Vec::new();
+    // A list of texts is given by repeating its name.
+    let mut lists = BTreeMap::<String, Vec<String>>::new();
     for (name, value) in pairs {
         let name: &str = name.as_ref();
         let value: &str = value.as_ref();
-        if !value.is_empty() {
-            given.push((name.to_owned(), value_as_json(descriptor, name, value)));
+        if value.is_empty() {
+            continue;
+        }
+        let json = value_as_json(descriptor, name, value);
+        if descriptor.get_field_by_name(name).is_some_and(|field| field.is_list() && field.kind() == Kind::String) {
+            lists.entry(name.to_owned()).or_default().push(json);
+        } else {
+            given.push((name.to_owned(), json));
         }
     }
+    given.extend(lists.into_iter().map(|(name, items)| (name, reach_json::array(items))));
     let object = reach_json::object(given.iter().map(|(name, json)| (name.as_str(), json.as_str())));
     let mut parsed = parse_json(what, descriptor, &object)?;
     for (name, _) in &given {

@@ -188,7 +188,7 @@ impl Run {
         match event {
             Event::Started(started) => self.on_started(number, task, started),
             Event::Waiting(reason) => self.on_waiting(number, task, reason),
-            Event::Keepalive(_) | Event::OnlyWaits(_) => {}
+            Event::Keepalive(_) | Event::OnlyWaits(_) | Event::Chunk(_) | Event::Reset(_) => {}
             Event::Progress(progress) => {
                 self.last_progress_at = self.now;
                 let report =
@@ -313,7 +313,8 @@ impl Run {
         let has_unused_fallback = self.graph.nodes[task.node].fallback.is_some() && !event.fallback;
         let is_stopping = self.history.error.is_some();
         // After an unknown outcome the work may have been done, and a fallback could do it twice.
-        let error_allows_fallback = !matches!(error.kind(), Code::OutcomeUnknown | Code::Cancelled);
+        let error_allows_fallback =
+            !matches!(error.kind(), Code::OutcomeUnknown | Code::Cancelled | Code::BudgetExceeded);
         if has_unused_fallback && !is_stopping && error_allows_fallback {
             let reason = format!("its fallback is used after {}", clip(&error.to_string(), 500));
             self.record(Some(task), RunEvent { state: NodeState::Ready.into(), fallback: true, reason, ..event }, None);

@@ -11,7 +11,10 @@ use reach_proto::{
 };
 use tonic::Status;
 
-use super::entry_frames::{self, Checked};
+use super::{
+    entry_frames::{self, Checked},
+    output_frames,
+};
 use crate::{
     rules::{EntryAction, EntryRequest, Lending, Outcome, Recipient, Report, ToAgent},
     runtime::{AgentConnection, Outgoing},
@@ -37,6 +40,7 @@ fn add_from_rules(frame: &mut ConnectResponse, message: ToAgent) -> usize {
         ToAgent::Answer(answer) => return frame.entries.push_mut(*answer).encoded_len(),
         ToAgent::Cancel(attempt) => return frame.cancels.push_mut(attempt.to_string()).len(),
         ToAgent::Acknowledge(attempt) => return frame.acks.push_mut(attempt.to_string()).len(),
+        ToAgent::AcknowledgeOutput(ack) => return frame.output_acks.push_mut(ack).encoded_len(),
         ToAgent::Drained => frame.drained = true,
         ToAgent::Reconnect => frame.reconnect = frame.stop.is_none(),
         ToAgent::Stop(stop) => {
@@ -60,6 +64,7 @@ pub fn take_reports(frame: &mut ConnectRequest, connection: &AgentConnection) ->
             Report::Progress(checked_progress(progress.note, progress.data, limits)),
         ));
     }
+    output_frames::add_reports(std::mem::take(&mut frame.output), limits, &mut reports);
     for request in frame.entries.drain(..) {
         reports.extend(entry_report(request, connection));
     }

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use futures::StreamExt;
+use futures::Stream;
 use prost::Message;
 use reach_auth::Caller;
 use reach_host::{Answers, frames, kept_alive};
 use reach_proto::{
-    Code, Error, paging,
+    Code, Error, Json, paging, time,
+    usage::Amounts,
     v1::{self, CallBatchResponse, CallEvent, CallResponse, call_event::Event, router_service_server::RouterService},
 };
 use tonic::{Request, Response, Status, Streaming};
@@ -18,7 +19,8 @@ use crate::{
         CallKey, Cancel, Interest, Submission,
         derived_keys::{derived_key_refusal, is_derived},
     },
-    runtime::{Answer, ClientCalls, Intent, Prepared, Router},
+    runtime::{Answer, ClientCalls, Intent, Prepared, Router, WantedChunks},
+    telemetry,
 };
 
 #[tonic::async_trait]
@@ -39,15 +41,8 @@ impl RouterService for Router {
     type StreamCallStream = Answers<CallEvent>;
 
     async fn stream_call(&self, request: Request<v1::CallRequest>) -> Result<Response<Self::StreamCallStream>, Status> {
-        let mut calls = ClientCalls::new(self);
-        let interest = interest_of(request.get_ref(), Interest::Events);
-        calls.open(0, interest, self.clone().prepare_call(Caller::of(&request)?, request.into_inner()));
-        let events = calls.serve(futures::stream::empty(), |_, ()| {}).filter_map(async |answer| match answer {
-            Answer::Event(event) => Some(Ok(with_failure_as_error(event))),
-            Answer::Stored(id, response) => Some(Ok(Answer::stored_event(id, *response))),
-            _ => None,
-        });
-        let keepalive = CallEvent { id: 0, event: Some(Event::Keepalive(true)) };
+        let events = self.clone().stream(Caller::of(&request)?, request.into_inner());
+        let keepalive = CallEvent { event: Some(Event::Keepalive(true)), ..CallEvent::default() };
         Ok(Response::new(kept_alive(events, keepalive, self.clone().stopping_alone())))
     }
 
@@ -76,10 +71,10 @@ impl RouterService for Router {
         if !wait.is_zero()
             && let Ok(Ok(ended)) = tokio::time::timeout(wait, self.find(&key, Interest::Ending)).await
         {
-            return Ok(Response::new(self.with_unreceived(&key, ended).await?));
+            return Ok(Response::new(self.with_details(&key, ended).await?));
         }
         let call = self.find(&key, Interest::State).await?;
-        Ok(Response::new(self.with_unreceived(&key, call).await?))
+        Ok(Response::new(self.with_details(&key, call).await?))
     }
 
     async fn cancel_call(&self, request: Request<v1::CancelCallRequest>) -> Result<Response<CallResponse>, Status> {
@@ -94,7 +89,7 @@ impl RouterService for Router {
         };
         match self.find(&key, Interest::Cancel(cancel)).await {
             Err(error) if error.kind() == Code::NotFound => Err(derived_key_refusal(&key).into()),
-            ending => Ok(Response::new(self.with_unreceived(&key, ending?).await?)),
+            ending => Ok(Response::new(self.with_details(&key, ending?).await?)),
         }
     }
 
@@ -118,9 +113,84 @@ impl RouterService for Router {
         let stored_key = CallKey::new(&key.team, &self.find(&key, Interest::State).await?.idempotency_key);
         Ok(Response::new(self.journal_page(&stored_key, request.get_ref()).await?))
     }
+
+    type WatchCallStream = Answers<v1::WatchCallResponse>;
+
+    async fn watch_call(
+        &self,
+        request: Request<v1::WatchCallRequest>,
+    ) -> Result<Response<Self::WatchCallStream>, Status> {
+        let key = self.checked_key(&Caller::of(&request)?, &request.get_ref().idempotency_key)?;
+        let call = self.find(&key, Interest::State).await?;
+        let stored_key = CallKey::new(&key.team, &call.idempotency_key);
+        Ok(Response::new(self.watch(stored_key, &call, request.get_ref()).await?))
+    }
+
+    async fn create_watch_link(
+        &self,
+        request: Request<v1::CreateWatchLinkRequest>,
+    ) -> Result<Response<v1::WatchLink>, Status> {
+        let key = self.checked_key(&Caller::of(&request)?, &request.get_ref().idempotency_key)?;
+        let call = self.find(&key, Interest::State).await?;
+        Ok(Response::new(self.new_link(&key.team, call, request.get_ref()).await?))
+    }
+
+    type WatchByLinkStream = Answers<v1::WatchCallResponse>;
+
+    async fn watch_by_link(
+        &self,
+        request: Request<v1::WatchByLinkRequest>,
+    ) -> Result<Response<Self::WatchByLinkStream>, Status> {
+        let v1::WatchByLinkRequest { link, after_id } = request.into_inner();
+        Ok(Response::new(self.watch_by_checked_link(&link, after_id).await?))
+    }
+
+    async fn list_calls(
+        &self,
+        request: Request<v1::ListCallsRequest>,
+    ) -> Result<Response<v1::ListCallsResponse>, Status> {
+        Ok(Response::new(self.list_page(Caller::of(&request)?.team, request.into_inner()).await?))
+    }
+
+    async fn get_usage(&self, request: Request<v1::GetUsageRequest>) -> Result<Response<v1::GetUsageResponse>, Status> {
+        let team = Caller::of(&request)?.team;
+        let since = time::since(&request.get_ref().since, self.ledger.db.now())?;
+        let mut total = Amounts::default();
+        let mut groups = Vec::new();
+        for (name, usage) in self.ledger.usage_by(&team, &request.get_ref().by, since).await? {
+            total.add(&usage);
+            groups.push(v1::UsageGroup { name, usage: usage.field() });
+        }
+        Ok(Response::new(v1::GetUsageResponse { groups, total: Some(Json::new(total.text())) }))
+    }
 }
 
 impl Router {
+    /// The events of `StreamCall`. A refusal is its last event too.
+    fn stream(self, caller: Caller, call: v1::CallRequest) -> impl Stream<Item = Result<CallEvent, Status>> {
+        let v1::CallRequest { after_id, nested, skip_chunks, wait, .. } = call;
+        let only_event = |event| CallEvent { event: Some(event), ..CallEvent::default() };
+        async_stream::try_stream! {
+            match self.clone().submission(caller, call).await {
+                Err(refusal) => {
+                    telemetry::call_refused(&refusal);
+                    yield only_event(Event::Error(refusal));
+                }
+                Ok((key, submission)) if wait == Some(false) => {
+                    let mut calls = ClientCalls::new(&self);
+                    calls.open(0, Interest::Stored, std::future::ready(Ok(Prepared::Submit(key, submission))));
+                    yield only_event(self.only_answer(calls).await.map_or_else(Event::Error, Event::Response));
+                }
+                Ok((key, submission)) => {
+                    let chunks = (!skip_chunks).then(|| WantedChunks { key: key.clone(), after_id, with_nested_calls: nested });
+                    for await event in self.callers_events(Prepared::Submit(key, submission), chunks) {
+                        yield with_failure_as_error(event?);
+                    }
+                }
+            }
+        }
+    }
+
     async fn prepare_call(self, caller: Caller, call: v1::CallRequest) -> Result<Prepared, Error> {
         let (key, submission) = self.submission(caller, call).await?;
         Ok(Prepared::Submit(key, submission))
@@ -146,9 +216,7 @@ impl Router {
         }
         let intent = Intent { team: &caller.team, text: &call.intent, to: &call.to, routing: call.routing.as_ref() };
         self.choose(&intent, &mut submission, None).await;
-        if call.wait == Some(false) && submission.refusal.is_none() {
-            submission.refusal = self.stored_calls_limit.admit().await.err();
-        }
+        self.check_limits(&caller.team, &mut submission, call.wait == Some(false)).await;
         Ok((key, submission.into()))
     }
 

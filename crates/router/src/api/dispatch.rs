@@ -18,7 +18,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::envelope;
 use crate::{
-    rules::{CallKey, CallRecord, Cancel, Interest, JournalSummary, KeyOrigin},
+    rules::{Ancestor, CallKey, CallRecord, Cancel, Interest, JournalSummary, KeyOrigin, run_tally_id},
     runtime::{Answer, ClientCalls, Intent, Prepared, Router},
 };
 
@@ -47,6 +47,17 @@ impl DispatchService for Router {
         let internal::ListCallsRequest { team, trace_id, limit } = request.into_inner();
         let calls = self.ledger.of_trace(&team, &trace_id, limit).await.map_err(Error::from)?;
         Ok(Response::new(internal::ListCallsResponse { calls: calls.into_iter().map(span).collect() }))
+    }
+
+    async fn get_run_usage(
+        &self,
+        request: Request<internal::GetRunUsageRequest>,
+    ) -> Result<Response<internal::GetRunUsageResponse>, Status> {
+        let run_ids = request.into_inner().run_ids;
+        let tally_ids: Vec<_> = run_ids.iter().map(|id| run_tally_id(id)).collect();
+        let tallies = self.ledger.tallies(tally_ids).await.map_err(Error::from)?;
+        let usage_of = |id: String| tallies.get(&run_tally_id(&id))?.usage.field().map(|usage| (id, usage));
+        Ok(Response::new(internal::GetRunUsageResponse { usage: run_ids.into_iter().filter_map(usage_of).collect() }))
     }
 
     async fn forget_runs(
@@ -84,6 +95,10 @@ impl Router {
             submission.record.journal = journal.map(JournalSummary::for_next_call);
         }
         submission.record.lineage = order.lineage;
+        if let Some(tally_id) = submission.record.run_id().map(run_tally_id) {
+            let run = Ancestor { tally_id, gets_chunks: false, budget: order.run_budget, turn_id: Vec::new() };
+            submission.record.ancestors = vec![run];
+        }
         if order.private_key {
             submission.key_origin = KeyOrigin::Node;
         }
@@ -100,6 +115,7 @@ impl Router {
         {
             return Ok(Prepared::Shape(ShapeAnswer { id: 0, shape: Some(shape), route: order.route }));
         }
+        self.check_limits(&key.team, &mut submission, false).await;
         Ok(Prepared::Submit(key, submission.into()))
     }
 

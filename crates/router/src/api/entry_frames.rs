@@ -42,6 +42,7 @@ pub fn check(entry_id: &str, action: Option<Action>, limits: &Limits) -> Result<
         Action::Keep(_) => EntryAction::Keep,
         Action::Repeat(_) => EntryAction::Repeat,
         Action::Abandon(_) => EntryAction::Abandon,
+        Action::CheckBudget(_) => EntryAction::CheckBudget,
     };
     Ok(Checked::Action(action))
 }

@@ -9,6 +9,7 @@ use reach_proto::{
     internal::{AttemptContext, Placement},
     options::Options,
     trace,
+    usage::Amounts,
     v1::{CallHeader, CallRequest, Priority, Strategy},
 };
 
@@ -52,6 +53,8 @@ pub fn submission(caller: &Caller, call: &CallRequest, limits: &Limits) -> Resul
         retry_policy: header.retry_policy,
         submission_id: new_serial(),
         secret: rand::random(),
+        labels: call.labels.clone(),
+        budget: Amounts::of_field(&call.budget).field(),
         ..CallRecord::default()
     };
     match &parent {
@@ -86,11 +89,12 @@ fn check_options(call: &CallRequest, header: &CallHeader) -> Result<(), Error> {
         .duration("max_duration_ms", header.max_duration_ms)
         .duration("queue_timeout_ms", header.queue_timeout_ms)
         .retry_policy("retry_policy", header.retry_policy.as_ref());
-    (Options { place: "", faults: &mut faults }).routing(call.routing.as_ref()).require(
-        call.wait != Some(false) || call.parent.is_none(),
-        "wait",
-        "cannot be false for a nested call",
-    );
+    (Options { place: "", faults: &mut faults })
+        .routing(call.routing.as_ref())
+        .labels(&call.labels)
+        .budget(&call.budget)
+        .require(call.after_id >= 0, "after_id", "cannot be negative")
+        .require(call.wait != Some(false) || call.parent.is_none(), "wait", "cannot be false for a nested call");
     faults.or(()).map_err(|faults| Code::InvalidArgument.faults("the envelope", &faults))
 }
 

@@ -64,16 +64,20 @@ impl Router {
         Ok(GetJournalResponse { entries, next_page_token: page.next.map(|next| next.to_string()).unwrap_or_default() })
     }
 
-    pub(super) async fn with_unreceived(&self, asked: &CallKey, mut call: CallResponse) -> Result<CallResponse, Error> {
+    /// Adds what only a question about one call gets: its latest usage and, once it has ended, its unreceived messages.
+    pub(super) async fn with_details(&self, asked: &CallKey, mut call: CallResponse) -> Result<CallResponse, Error> {
+        let record = self.record(&CallKey::new(&asked.team, &call.idempotency_key)).await?;
+        if record.may_have_tally() && record.trace_id == call.trace_id {
+            call.usage = self.ledger.tally(record.tally_id()).await?.usage.field();
+        }
         if call.state().has_ended() {
-            let record = self.record(&CallKey::new(&asked.team, &call.idempotency_key)).await?;
             call.unreceived = self.ledger.unreceived_messages(&record).await?;
         }
         Ok(call)
     }
 
     /// A call that waits for its first attempt may have no row, and then has no journal either.
-    async fn record(&self, key: &CallKey) -> Result<CallRecord, Error> {
+    pub(super) async fn record(&self, key: &CallKey) -> Result<CallRecord, Error> {
         Ok(self.ledger.records(&key.team, &[&key.text]).await?.remove(key).unwrap_or_default())
     }
 }

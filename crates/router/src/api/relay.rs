@@ -8,8 +8,8 @@ use reach_host::{Answers, frames, kept_alive};
 use reach_proto::{
     Code, Error,
     internal::{
-        RelayRequest, RelayResponse, RelayedOffer, RelayedWaiter, SlotReport, notice::Kind as Notice,
-        relay_service_server::RelayService,
+        ListLoadedCallsRequest, ListLoadedCallsResponse, RelayRequest, RelayResponse, RelayedOffer, RelayedWaiter,
+        SlotReport, notice::Kind as Notice, relay_service_server::RelayService,
     },
     names::Team,
 };
@@ -17,7 +17,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use crate::{
     cluster::{ROUTER_HEADER, interest_of, submission_of},
-    rules::{AgentId, CallKey, Event, Recipient},
+    rules::{AgentId, CallFilter, CallKey, Event, Recipient},
     runtime::{Answer, ClientCalls, Prepared, Router},
 };
 
@@ -49,6 +49,15 @@ impl RelayService for Router {
             self.engine.slot_reports().map(ToPeer::Slots),
         );
         Ok(Response::new(kept_alive(frames(messages, add_message), RelayResponse::default(), self.tasks.stopping())))
+    }
+
+    async fn list_loaded_calls(
+        &self,
+        request: Request<ListLoadedCallsRequest>,
+    ) -> Result<Response<ListLoadedCallsResponse>, Status> {
+        let ListLoadedCallsRequest { team, request } = request.into_inner();
+        let filter = CallFilter::new(Team::stored(&team), &request.unwrap_or_default(), self.ledger.db.now())?;
+        Ok(Response::new(ListLoadedCallsResponse { calls: self.loaded_here(filter).await }))
     }
 }
 

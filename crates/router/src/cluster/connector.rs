@@ -95,7 +95,7 @@ impl OpenStream<'_> {
         let mut answers = client.relay(request).await?.into_inner();
 
         let (stream, mut queued) = mpsc::unbounded_channel();
-        self.connector.peers.add(self.router, PeerStream(stream));
+        self.connector.peers.add(self.router, PeerStream { notices: stream, client: Arc::new(client.clone()) });
         loop {
             tokio::select! {
                 Some((notice, sent)) = queued.recv() => {

@@ -1,10 +1,12 @@
 //! The handles through which the rest of the router uses its streams to other routers.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use reach_clients::Channel;
 use reach_proto::{
     ids::RouterId,
-    internal::{Redirect, notice::Kind as Notice},
+    internal::{ListLoadedCallsRequest, Redirect, notice::Kind as Notice, relay_service_client::RelayServiceClient},
+    v1::CallResponse,
 };
 use tokio::sync::{mpsc, watch};
 
@@ -13,6 +15,7 @@ use crate::rules::{CallKey, Submission, ToClient, Waiter, WaiterId};
 
 /// No router has this id. A waiter that is redirected to it pauses, and then asks its own router.
 const NO_ROUTER: &str = "none";
+const LISTING_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The routers to which a stream is open.
 #[derive(Clone, Default)]
@@ -20,7 +23,10 @@ pub struct Peers(watch::Sender<HashMap<RouterId, PeerStream>>);
 
 /// One stream. Its queue is bounded by the open calls.
 #[derive(Clone)]
-pub struct PeerStream(pub(super) mpsc::UnboundedSender<(Notice, Option<SentWaiter>)>);
+pub struct PeerStream {
+    pub(super) notices: mpsc::UnboundedSender<(Notice, Option<SentWaiter>)>,
+    pub(super) client: Arc<RelayServiceClient<Channel>>,
+}
 
 /// A waiter that has been sent to a peer. If it is dropped unanswered, as when the stream breaks, it asks again.
 pub(super) struct SentWaiter {
@@ -35,6 +41,17 @@ impl Peers {
 
     pub fn connected(&self) -> Vec<RouterId> {
         self.0.borrow().keys().cloned().collect()
+    }
+
+    /// Gives `None` if the router does not answer.
+    pub async fn list_loaded_calls(
+        &self,
+        router: &RouterId,
+        request: ListLoadedCallsRequest,
+    ) -> Option<Vec<CallResponse>> {
+        let mut client = RelayServiceClient::clone(&self.stream_to(router)?.client);
+        let answer = tokio::time::timeout(LISTING_TIMEOUT, client.list_loaded_calls(request)).await;
+        Some(answer.ok()?.ok()?.into_inner().calls)
     }
 
     /// Completes once no other router can be reached.
@@ -58,7 +75,7 @@ impl Peers {
 impl PeerStream {
     pub fn open(&self, key: &CallKey, submission: Option<&Submission>, waiter: Waiter) {
         let notice = Notice::Open(relayed_waiter::new(key, submission, &waiter));
-        let _ = self.0.send((notice, Some(SentWaiter { waiter, is_answered: false })));
+        let _ = self.notices.send((notice, Some(SentWaiter { waiter, is_answered: false })));
     }
 
     pub fn hang_up(&self, waiter: WaiterId) {
@@ -67,7 +84,7 @@ impl PeerStream {
 
     /// Sends a notice that may be lost.
     pub fn notify(&self, notice: Notice) {
-        let _ = self.0.send((notice, None));
+        let _ = self.notices.send((notice, None));
     }
 }
 

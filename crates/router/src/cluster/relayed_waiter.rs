@@ -17,6 +17,7 @@ pub fn new(key: &CallKey, submission: Option<&Submission>, waiter: &Waiter) -> R
         Interest::Events => internal::Interest::Events,
         Interest::State => internal::Interest::State,
         Interest::Ending => internal::Interest::Ending,
+        Interest::Watch => internal::Interest::Watch,
         Interest::Cancel(_) => internal::Interest::Cancel,
         Interest::Stored => internal::Interest::Stored,
         Interest::Parent => internal::Interest::Parent,
@@ -53,6 +54,7 @@ pub fn interest_of(waiter: &RelayedWaiter) -> Interest {
         internal::Interest::Events => Interest::Events,
         internal::Interest::State | internal::Interest::Unspecified => Interest::State,
         internal::Interest::Ending => Interest::Ending,
+        internal::Interest::Watch => Interest::Watch,
         internal::Interest::Cancel => Interest::Cancel(Cancel {
             by: waiter.by.clone(),
             own_only: waiter.own_only,

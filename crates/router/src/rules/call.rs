@@ -4,6 +4,7 @@ use std::{collections::VecDeque, sync::Arc};
 
 use reach_matching::Payload;
 use reach_proto::{
+    Json,
     ids::{AttemptId, OfferId, RouterId},
     internal::{Choice, Declined, Placement, Withdrawal},
     names::Name,
@@ -12,11 +13,12 @@ use reach_proto::{
 };
 
 use super::{
-    AgentId, CallKey, CallRecord, EntryNews, Follower, GateNews, Keeping, Lending, Report, Submission, Waiter,
-    WaiterId,
+    AgentId, CallKey, CallRecord, EntryNews, Follower, GateNews, Keeping, Lending, Report, Submission, Turn,
+    TurnChange, Waiter, WaiterId,
     journal::Journal,
     open_requests::OpenRequests,
     parts::{queue::QueuePlace, waiting_limits::Reservation},
+    unstored_output::UnstoredOutput,
     waiters::Waiters,
 };
 
@@ -38,6 +40,14 @@ pub struct Call {
     /// What is to commit with its next row.
     pub withdrawals: Vec<Withdrawal>,
     pub discarded_journals: Vec<Vec<u8>>,
+    pub turn_changes: Vec<TurnChange>,
+    pub output: UnstoredOutput,
+    /// The places in queues that its row names. A row without one of them leaves that queue.
+    pub stored_turns: Vec<Turn>,
+    /// While a claim under a rate is being written: the record that is written if the rate refuses it.
+    pub record_if_refused: Option<Box<CallRecord>>,
+    /// As of its last write. Nested calls may have added to it since.
+    pub usage: Option<Json>,
     /// Its record has changed, and is to be stored once its inputs have run out.
     pub is_row_changed: bool,
     /// Other routers are to be told of its next row.
@@ -77,7 +87,7 @@ pub enum Phase {
     Queued(QueuePlace),
     Working,
     BackingOff,
-    /// It is open, and is only a row: it is suspended, at its gate, in a back-off, or in a backlog.
+    /// It is open, and is only a row: it is suspended, at its gate, in a back-off or a backlog, or waits for a turn.
     Unloaded,
     /// This other router has it.
     Remote(RouterId),
@@ -115,6 +125,8 @@ pub struct Attempt {
     pub earlier_retries: i32,
     /// Made at its first entry.
     pub requests: Option<Box<OpenRequests>>,
+    /// Under a rate: its place there, and when it was claimed.
+    pub rate_start: Option<Box<(Turn, Micros)>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -187,6 +199,11 @@ impl Call {
             result: Arc::default(),
             withdrawals: Vec::new(),
             discarded_journals: Vec::new(),
+            turn_changes: Vec::new(),
+            output: UnstoredOutput::default(),
+            stored_turns: Vec::new(),
+            record_if_refused: None,
+            usage: None,
             is_row_changed: false,
             must_tell_peers: false,
             choices: VecDeque::new(),
@@ -240,11 +257,11 @@ impl Call {
     /// Whether anything is to be done once its inputs have run out. For most calls nothing is.
     pub fn needs_settling(&self) -> bool {
         let has_waited = self.record.paused_since.is_some() && self.attempt.is_some();
-        self.journal.is_some() || self.is_row_changed || has_waited || self.waiters.need_settling()
+        self.journal.is_some() || self.has_unstored_changes() || has_waited || self.waiters.need_settling()
     }
 
     pub fn has_unstored_changes(&self) -> bool {
-        self.is_row_changed || self.journal.as_deref().is_some_and(Journal::has_unwritten)
+        self.is_row_changed || self.output.needs_write() || self.journal.as_deref().is_some_and(Journal::has_unwritten)
     }
 
     /// Whether this router has nothing more to do for it.
@@ -254,6 +271,14 @@ impl Call {
             Phase::Unread | Phase::Free | Phase::Ended | Phase::Remote(_) => true,
             Phase::Unloaded => self.waiters.is_empty(),
             _ => false,
+        }
+    }
+
+    /// Whether a nested call of it may not have ended.
+    pub fn may_have_open_calls(&self) -> bool {
+        match &self.journal {
+            Some(journal) => journal.open_calls().next().is_some(),
+            None => self.record.has_entries(),
         }
     }
 
@@ -312,6 +337,7 @@ impl Attempt {
             lending: Lending::None,
             earlier_retries: record.retries,
             requests: None,
+            rate_start: None,
         }
     }
 

@@ -39,6 +39,7 @@ pub struct Context {
     /// The call of each offer whose bidding is open.
     pub offers: HashMap<OfferId, CallKey>,
     ids_made: u64,
+    last_accepted_at: Micros,
 }
 
 impl Context {
@@ -58,7 +59,14 @@ impl Context {
             outages: Outages::default(),
             offers: HashMap::new(),
             ids_made: 0,
+            last_accepted_at: Micros::ZERO,
         }
+    }
+
+    /// The time, but later for each call, so that calls which come together keep their order.
+    pub fn acceptance_time(&mut self) -> Micros {
+        self.last_accepted_at = self.now.max(self.last_accepted_at + Micros(1));
+        self.last_accepted_at
     }
 
     pub fn new_follow_id(&mut self) -> FollowId {

@@ -8,15 +8,16 @@ use reach_proto::{
     internal::{RowChange, SlotReport},
     names::{Name, Team},
     time::Micros,
+    v1::CallResponse,
 };
 
 use super::{
-    AgentId, BacklogId, CallKey, Effect, Event, Policy, WaitingLimits,
+    AgentId, BacklogId, CallFilter, CallKey, Effect, Event, LingeringTurn, Policy, ToAgent, WaitingLimits,
     call::{Call, Child, Input},
     context::Context,
     parts::{agents::SlotCounts, slots::Capacity},
     step::step,
-    transitions::{bidding, candidates, journal_rows, loading, placing, settling},
+    transitions::{bidding, candidates, journal_rows, listing, loading, placing, settling, turns},
 };
 
 /// Every call that this router has in memory, and what they share.
@@ -129,11 +130,13 @@ impl Dispatcher {
                     self.give_input(key, Input::RowChanged(version));
                 }
             }
-            Event::Offered(agent, offer) => context.agents.send_offer(&agent, offer, &mut context.out),
+            Event::Offered(agent, offer) => context.agents.send(&agent, ToAgent::Offer(offer), &mut context.out),
             Event::Bid(bid) => bidding::pass_bid(context, bid),
 
             Event::RowFound(key, row) => self.with_call(key, |context, call| loading::row_found(context, call, row)),
-            Event::RowWritten(key) => self.with_call(key, loading::row_written),
+            Event::RowWritten(key, receipt) => {
+                self.with_call(key, |context, call| loading::row_written(context, call, receipt));
+            }
             Event::JournalAnswered(key, answer) => {
                 self.with_call(key, |context, call| settling::journal_answered(context, call, answer));
             }
@@ -262,6 +265,19 @@ impl Dispatcher {
     pub fn served_backlogs(&self) -> Vec<(BacklogId, bool)> {
         let served = self.context.backlogs.with_rows().filter(|(id, _)| candidates::has_local_agent(&self.context, id));
         served.map(|(id, has_room)| (id.clone(), has_room)).collect()
+    }
+
+    /// The newest of the open calls in memory that match.
+    pub fn list(&self, filter: &CallFilter) -> Vec<CallResponse> {
+        listing::newest(&self.context, self.calls.values().map(|call| &**call), filter)
+    }
+
+    pub fn live_peers(&self) -> Vec<RouterId> {
+        self.context.peers.ids().cloned().collect()
+    }
+
+    pub fn can_free(&self, team: &Team, lingering: &LingeringTurn) -> bool {
+        turns::is_handler_gone(&self.context, team, lingering)
     }
 
     pub fn has_unreported_slots(&self) -> bool {

@@ -24,6 +24,8 @@ pub struct JournalSummary {
     /// It has an ask or a guarded call, whose request may be pending.
     pub may_have_requests: bool,
     pub has_messages: bool,
+    /// A handler has emitted or used something.
+    pub has_output: bool,
 }
 
 /// An entry, but for its outcome.

@@ -9,7 +9,7 @@ use reach_proto::{
     v1::{self, call_event},
 };
 
-use super::{CallKey, Cancel, EntryNumber, EntryOutcome, EntryRecord, Submission};
+use super::{CallKey, Cancel, EntryNumber, EntryOutcome, EntryRecord, Receipt, Submission, TallyAccess};
 
 /// A checked request from an agent's stream.
 pub struct EntryRequest {
@@ -29,6 +29,7 @@ pub enum EntryAction {
     Keep,
     Repeat,
     Abandon,
+    CheckBudget,
 }
 
 /// Tells one following of a nested call or a request from any other of this router.
@@ -77,10 +78,11 @@ pub struct EntryWrite {
 /// A use of the journal's table that leaves the call's row as it is.
 #[derive(Debug)]
 pub enum JournalAccess {
-    /// Store entries, if the call's row still has this version.
+    /// Store entries and output, if the call's row still has this version.
     Write {
         row_version: i64,
         entries: Vec<EntryWrite>,
+        tallies: Option<Box<TallyAccess>>,
     },
     ReadEntries,
     ReadOutcomes(Vec<EntryNumber>),
@@ -88,7 +90,7 @@ pub enum JournalAccess {
 
 #[derive(Debug, PartialEq)]
 pub enum JournalAnswer {
-    Written,
+    Written(Option<Box<Receipt>>),
     Entries(Vec<EntryRecord>),
     Outcomes(HashMap<EntryNumber, EntryOutcome>),
 }

@@ -11,8 +11,8 @@ use reach_proto::{
 
 use super::{
     AgentId, AgentStream, BacklogId, CallKey, CallRow, DirectoryUpdate, EntryEffect, EntryNews, EntryWrite, Follower,
-    GateNews, JournalAccess, JournalAnswer, PendingApproval, Recipient, Report, Submission, ToAgent, ToClient, Waiter,
-    WaiterId,
+    GateNews, JournalAccess, JournalAnswer, PendingApproval, Receipt, Recipient, Report, Submission, TallyAccess,
+    ToAgent, ToClient, Turn, TurnChange, Waiter, WaiterId,
 };
 
 /// Something that has happened.
@@ -59,7 +59,7 @@ pub enum Event {
 
     /// The answer to a read, or to a write that another router got ahead of.
     RowFound(CallKey, Option<Box<CallRow>>),
-    RowWritten(CallKey),
+    RowWritten(CallKey, Option<Box<Receipt>>),
     JournalAnswered(CallKey, JournalAnswer),
     /// The report on an entry's effect.
     EntryChanged(Follower, Box<EntryNews>),
@@ -138,4 +138,21 @@ pub struct SideWrites {
     pub discarded_journals: Vec<Vec<u8>>,
     /// The call has ended, and its parents or its nested calls have to be told.
     pub announces_end: bool,
+    pub tallies: Option<Box<TallyAccess>>,
+    pub turn_changes: Vec<TurnChange>,
+    pub rated_claim: Option<Box<RatedClaim>>,
+}
+
+/// The row is a claim that is written only if a rate allows the start.
+#[derive(Debug)]
+pub struct RatedClaim {
+    pub turn: Turn,
+    /// What is written otherwise. It waits in the rate's queue.
+    pub row_if_refused: CallRow,
+}
+
+impl SideWrites {
+    pub fn uses_turns(&self) -> bool {
+        !self.turn_changes.is_empty() || self.rated_claim.is_some()
+    }
 }

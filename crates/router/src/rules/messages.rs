@@ -9,7 +9,7 @@ use reach_proto::{
     v1::{self, call_event},
 };
 
-use super::EntryRequest;
+use super::{EntryRequest, OutputItem};
 
 /// Somewhere to send messages. The rules only name a recipient in an effect, and the runtime does the sending.
 pub trait Recipient<Message>: Send + Sync {
@@ -31,6 +31,7 @@ pub enum ToAgent {
     Deliver(Box<v1::Attempt>),
     Cancel(AttemptId),
     Acknowledge(AttemptId),
+    AcknowledgeOutput(v1::OutputAck),
     Offer(v1::Offer),
     Answer(Box<v1::EntryAnswer>),
     Drained,
@@ -62,6 +63,9 @@ pub struct GateNews {
 pub enum Report {
     Started,
     Progress(v1::Progress),
+    Output(Vec<OutputItem>),
+    /// Output that the hub does not take.
+    BadOutput(Error),
     Entry(EntryRequest),
     Lending(Lending),
     /// The handler has ended without asking for this entry, which had succeeded last before it began.

@@ -43,6 +43,8 @@ pub struct Answer {
 
 pub enum AnswerKind {
     Done,
+    /// Whether the budgets allow a step.
+    Budget,
     /// The entry has ended. Without its outcome here, that has to be read.
     Ended(EntryNumber, Option<Arc<EntryOutcome>>),
     /// Whether the open entry only waits.

@@ -6,12 +6,14 @@ use reach_proto::{
     Error, Json,
     ids::{AttemptId, ConnectionId, Epoch, RouterId},
     internal::{AttemptContext, Placement},
+    labels::Labels,
     names::Team,
-    time::Micros,
-    v1::{CallResponse, CallState, Candidate, Delivery, Priority, RetryPolicy},
+    time::{Micros, timestamp},
+    usage::Amounts,
+    v1::{CallResponse, CallState, Candidate, Delivery, Priority, Progress, Request, RetryPolicy},
 };
 
-use super::{BacklogId, CallKey, JournalSummary};
+use super::{Ancestor, BacklogId, CallKey, JournalSummary, TallyId, Turn};
 
 /// A row of the ledger.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -20,6 +22,8 @@ pub struct CallRow {
     pub record: CallRecord,
     /// The payload while the call is open, and then its result.
     pub body: Arc<str>,
+    /// In a row that was read after its call had ended: the usage in its tally.
+    pub usage: Option<Json>,
 }
 
 /// A call, but for its payload and result.
@@ -111,6 +115,18 @@ pub struct CallRecord {
     pub is_in_backlog: bool,
     /// While it is in a backlog: since when no agent could take it, as far as its router has looked.
     pub unserved_since: Option<Micros>,
+    pub labels: Labels,
+    pub budget: Option<Json>,
+    /// The outermost first.
+    pub ancestors: Vec<Ancestor>,
+    /// Its handler's last report. The row is not written for that alone.
+    pub progress: Option<Progress>,
+    /// Its place under its skill's `concurrency`, from when it is accepted until it ends.
+    pub turn: Option<Turn>,
+    /// Its place under its skill's `rate`, from when that has refused a start until it starts or waits for a slot.
+    pub rate_wait: Option<Turn>,
+    /// Since when its attempts have done nothing but ask to be tried again later.
+    pub put_off_since: Option<Micros>,
 }
 
 /// What keeps a call that has not started. Each keeps it longer than the one before.
@@ -156,6 +172,78 @@ impl CallRecord {
         self.journal.as_ref().map_or(&[], |journal| &journal.id)
     }
 
+    /// The id that its journal has, or will have.
+    pub fn tally_id(&self) -> TallyId {
+        match &self.journal {
+            Some(journal) => journal.id.clone(),
+            None => [self.created_at.0.to_be_bytes(), self.submission_id.to_be_bytes()].concat(),
+        }
+    }
+
+    /// Its journal's summary, which is made at its first use.
+    pub fn journal_summary(&mut self) -> &mut JournalSummary {
+        if self.journal.is_none() {
+            self.journal = Some(JournalSummary { id: self.tally_id(), ..JournalSummary::default() });
+        }
+        self.journal.as_mut().expect("it has just been set")
+    }
+
+    /// Whether its tally may exist. A handler that was stopped or replaced can report usage after the last write of its row.
+    pub fn may_have_tally(&self) -> bool {
+        self.journal.is_some() || self.attempts > 1 || (self.was_stopped() && self.attempts > 0)
+    }
+
+    /// Whether its own handlers have emitted or used anything.
+    pub fn has_output(&self) -> bool {
+        self.journal.as_ref().is_some_and(|journal| journal.has_output)
+    }
+
+    pub fn has_budget(&self) -> bool {
+        self.budget.is_some() || self.ancestors.iter().any(|ancestor| ancestor.budget.is_some())
+    }
+
+    /// Every budget that covers it, each with the tally that it is on.
+    pub fn budgets(&self) -> Vec<(TallyId, Amounts)> {
+        let budgeted = self.ancestors_of_child().into_iter().filter(|ancestor| ancestor.budget.is_some());
+        budgeted.map(|ancestor| (ancestor.tally_id, Amounts::of_field(&ancestor.budget))).collect()
+    }
+
+    /// Its ancestors, and then itself.
+    pub fn ancestors_of_child(&self) -> Vec<Ancestor> {
+        let turn_id = self.turn.as_ref().map(Turn::id).unwrap_or_default();
+        let own = Ancestor { tally_id: self.tally_id(), gets_chunks: true, budget: self.budget.clone(), turn_id };
+        [&self.ancestors[..], &[own]].concat()
+    }
+
+    /// Places a nested call beneath its parent. Its own labels come before those that it inherits.
+    pub fn inherit(&mut self, parent: &Self) {
+        self.ancestors = parent.ancestors_of_child();
+        for (name, value) in &parent.labels {
+            self.labels.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+    }
+
+    /// The turn or the rate that it waits for, if any.
+    pub fn awaited_turn(&self) -> Option<&Turn> {
+        self.turn.as_ref().filter(|turn| !turn.is_held).or(self.rate_wait.as_ref())
+    }
+
+    /// Why it has no attempt at work, as far as the record says.
+    pub fn waiting_reason(&self, now: Micros) -> Option<String> {
+        if let Some(approval) = &self.pending_approval {
+            return Some(Request::waiting_reason(&approval.approver, &approval.req_id));
+        }
+        match self.state {
+            CallState::Suspended => Some(self.suspension_reason.clone()),
+            CallState::Waiting if let Some(turn) = self.awaited_turn() => Some(turn.waiting_reason()),
+            CallState::Waiting if self.is_in_backlog => {
+                Some(format!("older calls of `{}` are waiting for a slot", self.skill))
+            }
+            CallState::Waiting if self.not_before > now => Some(format!("attempt {} will be retried", self.attempts)),
+            _ => None,
+        }
+    }
+
     pub fn journal_generation(&self) -> i32 {
         self.journal.as_ref().map_or(0, |journal| journal.generation)
     }
@@ -177,7 +265,8 @@ impl CallRecord {
 
     /// When a call in a back-off is next looked at: at the end of that, or at its deadline if that comes first.
     pub fn back_off_due_at(&self) -> Micros {
-        self.not_before.min(self.deadline.unwrap_or(Micros::MAX))
+        let deadline = self.deadline.filter(|_| self.paused_since.is_none());
+        self.not_before.min(deadline.unwrap_or(Micros::MAX))
     }
 
     pub fn backlog(&self, team: &Team) -> BacklogId {
@@ -248,18 +337,28 @@ impl CallRecord {
     }
 
     /// The call as its callers see it.
-    pub fn response(&self, key: &CallKey, body: &str, deduplicated: bool) -> CallResponse {
+    pub fn response(&self, key: &CallKey, body: &str, usage: &Option<Json>) -> CallResponse {
+        let result = (self.state == CallState::Succeeded).then(|| Json::new(body));
+        CallResponse { result, usage: usage.clone(), ..self.listed(key) }
+    }
+
+    /// The same without its result and its usage.
+    pub fn listed(&self, key: &CallKey) -> CallResponse {
         CallResponse {
-            result: (self.state == CallState::Succeeded).then(|| Json::new(body)),
             skill: self.skill.clone(),
             agent_id: self.agent_id.clone(),
             attempts: self.attempts,
-            deduplicated,
             trace_id: self.trace_id.clone(),
             state: self.state.into(),
             error: self.error.clone(),
             idempotency_key: key.text.to_string(),
             route: self.route.clone(),
+            labels: self.labels.clone(),
+            budget: self.budget.clone(),
+            from: self.from.clone(),
+            created_at: Some(timestamp(self.created_at)),
+            finished_at: self.finished_at.map(timestamp),
+            progress: self.progress.clone(),
             ..CallResponse::default()
         }
     }
@@ -293,6 +392,7 @@ impl CallRecord {
     /// The handler has got further than ever before, so a long loop is not ended by its fourth crash.
     pub fn restore_limits(&mut self, now: Micros) {
         self.retries = 0;
+        self.put_off_since = None;
         self.restart_default_duration(now);
     }
 

@@ -2,7 +2,8 @@
 //!
 //! A call has at most one read or write under way, and its inputs wait meanwhile. So each rule sees a call that agrees
 //! with its row, and nobody is told anything before it is stored. "Placed" stands for the choice in `placing::place`:
-//! `Working` if a slot is free, else `Gated`, `Queued`, `Remote` or a backlog. A move to `Working`, `BackingOff`, `Unloaded` or
+//! `Working` if a slot is free, else `Gated`, `Queued`, `Remote`, a backlog or a wait for a turn.
+//! A move to `Working`, `BackingOff`, `Unloaded` or
 //! `Ended` goes through `Writing`.
 //!
 //! | Phase                        | Input                               | Next phase                   | In             |
@@ -17,6 +18,7 @@
 //! | `Queued`                     | `Timer`, with no agent for too long | `Ended`, or `Free`           | `placing`      |
 //! | `Working`                    | a result                            | `Ended`                      | `attempts`     |
 //! | `Working`                    | an entry                            | `Working`                    | `entries`      |
+//! | `Working`                    | a chunk, or usage                   | `Working`                    | `emitting`     |
 //! | `Working`                    | its handler is unloaded             | `Unloaded`                   | `suspending`   |
 //! | `Working`                    | a failure, a silence, a lost agent  | `BackingOff` or `Ended`      | `retries`      |
 //! | `BackingOff`                 | `Timer`                             | placed, or `Ended`           | `retries`      |
@@ -27,6 +29,7 @@
 //! | `Unloaded`, suspended        | `Wake`, or an entry ends            | `BackingOff`, then placed    | `waking`       |
 //! | `Unloaded`, in a back-off    | `Wake`                              | `BackingOff`, then placed    | `waking`       |
 //! | `Unloaded`, in a backlog     | `LeaveBacklog`                      | `BackingOff`, then placed    | `waking`       |
+//! | `Unloaded`, for a turn       | `Wake`, once it is next             | `BackingOff`, then placed    | `turns`        |
 //! | any open one                 | a cancel                            | `Ended`                      | `cancelling`   |
 //! | `Ended`, for a nested call   | `Submitted` by a new try            | as from `Free`, if it failed | `callers`      |
 
@@ -74,6 +77,7 @@ pub fn step(context: &mut Context, call: &mut Call, input: Input) {
         }
         (Phase::BackingOff, Input::Timer) => retries::after_back_off(context, call),
         (Phase::Unloaded, Input::Wake) if call.record.is_due(context.now) => waking::wake(context, call),
+        (Phase::Unloaded, Input::Wake) if call.record.awaited_turn().is_some() => rows::store(context, call),
         (Phase::Unloaded, Input::LeaveBacklog) if call.record.is_in_backlog => waking::leave_backlog(context, call),
         (Phase::Unloaded, Input::Timer) => waking::look_for_changes(context, call),
 

@@ -2,10 +2,10 @@
 //!
 //! A file uses only those that are listed before it here:
 //!
-//! - the basics: `replies`, `rows`, `journal_rows`, `delivery`, `ending`;
-//! - getting to a slot: `candidates`, `approvals`, `handover`, `placing`, `bidding`, `gate_answers`, `retries`;
+//! - the basics: `replies`, `listing`, `tallies`, `rows`, `journal_rows`, `delivery`, `candidates`, `turns`, `ending`;
+//! - getting to a slot: `approvals`, `handover`, `placing`, `bidding`, `gate_answers`, `retries`;
 //! - the journal: `entry_answers`, `entries`, `steps`, `receiving`, `asks`, `divergence`, `nested`, `nested_outcomes`,
-//!   `entry_requests`, `suspending`, `settling`;
+//!   `entry_requests`, `suspending`, `emitting`, `receipts`, `settling`;
 //! - the inputs: `attempts`, `cancelling`, `callers`, `waking`, `loading`.
 
 pub mod approvals;
@@ -17,6 +17,7 @@ pub mod cancelling;
 pub mod candidates;
 pub mod delivery;
 pub mod divergence;
+pub mod emitting;
 pub mod ending;
 pub mod entries;
 pub mod entry_answers;
@@ -24,10 +25,12 @@ pub mod entry_requests;
 pub mod gate_answers;
 pub mod handover;
 pub mod journal_rows;
+pub mod listing;
 pub mod loading;
 pub mod nested;
 pub mod nested_outcomes;
 pub mod placing;
+pub mod receipts;
 pub mod receiving;
 pub mod replies;
 pub mod retries;
@@ -35,4 +38,6 @@ pub mod rows;
 pub mod settling;
 pub mod steps;
 pub mod suspending;
+pub mod tallies;
+pub mod turns;
 pub mod waking;

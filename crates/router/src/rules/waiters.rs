@@ -31,6 +31,8 @@ pub enum Interest {
     State,
     /// Its outcome, without keeping it waiting.
     Ending,
+    /// Its events and its outcome, without keeping it waiting.
+    Watch,
     /// To cancel it, and hear its outcome.
     Cancel(Cancel),
     /// A caller, who wants to hear that the call is stored.
@@ -47,7 +49,7 @@ impl Waiter {
     }
 
     pub fn wants_events(&self) -> bool {
-        matches!(self.interest, Interest::Events | Interest::Parent)
+        matches!(self.interest, Interest::Events | Interest::Parent | Interest::Watch)
     }
 }
 

@@ -74,7 +74,7 @@ impl Router {
         let mut endings = self.ledger.unannounced_endings(None).await?;
         let mut failure = Ok(());
         while !endings.is_empty() {
-            let rows = self.ledger.rows(endings.iter().map(|ending| &ending.key).collect()).await?;
+            let rows = self.ledger.rows_with_usage(endings.iter().map(|ending| &ending.key).collect()).await?;
             let announce = async |key| match rows.get(key) {
                 Some(row) if row.record.state.has_ended() => self.announce_call_ending(key, row).await,
                 // It is being tried afresh, with the same nested calls.
@@ -96,7 +96,7 @@ impl Router {
             let ending = NestedEnding {
                 entry_key: subscriber.entry_key.clone(),
                 try_id: subscriber.try_id.to_string(),
-                response: Some(record.response(key, &row.body, false)),
+                response: Some(record.response(key, &row.body, &row.usage)),
             };
             tellings.push((subscriber.parent_key.clone(), Interest::Tell(Arc::new(CallNews::NestedEnded(ending)))));
         }

@@ -12,7 +12,7 @@ use reach_proto::{
 };
 
 use super::Router;
-use crate::rules::Submission;
+use crate::rules::{Claimant, Submission};
 
 /// What a call asks for.
 pub struct Intent<'a> {
@@ -30,6 +30,22 @@ impl Router {
         match self.counted_as_waiting(intent.team, bytes, self.choices(intent, submission, pinned)).await {
             Ok(choices) => submission.placement.choices = choices,
             Err(refusal) => submission.refusal = Some(refusal),
+        }
+    }
+
+    /// Refuses a routed submission whose payload lacks a field that its skill is limited by, or for whose row there is no room.
+    pub async fn check_limits(&self, team: &Team, submission: &mut Submission, is_started: bool) {
+        if submission.refusal.is_some() {
+            return;
+        }
+        let terms = self.directory.read().catalogue(team).terms(submission.skill(), &submission.record.to);
+        let terms = terms.filter(|terms| terms.has_limits());
+        if let Some(terms) = &terms {
+            let claimant = Claimant { team, terms, payload: submission.payload.text(), rank: Vec::new() };
+            submission.refusal = claimant.concurrency_turn().and(claimant.rate_turn()).err();
+        }
+        if submission.refusal.is_none() && (is_started || terms.is_some()) {
+            submission.refusal = self.stored_calls_limit.admit().await.err();
         }
     }
 

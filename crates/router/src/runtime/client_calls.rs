@@ -360,12 +360,12 @@ impl OpenCall {
     }
 
     fn event(&self, event: call_event::Event) -> Answer {
-        Answer::Event(CallEvent { id: self.client_id, event: Some(event) })
+        Answer::Event(CallEvent { id: self.client_id, event: Some(event), event_id: 0 })
     }
 }
 
 impl Answer {
     pub fn stored_event(id: i64, response: CallResponse) -> CallEvent {
-        CallEvent { id, event: Some(call_event::Event::Response(response)) }
+        CallEvent { id, event: Some(call_event::Event::Response(response)), event_id: 0 }
     }
 }

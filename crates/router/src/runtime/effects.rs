@@ -103,9 +103,10 @@ fn access_rows(engine: &EngineHandle, batcher: &Batcher<Ledger>, accesses: Vec<A
         for (access, accessed) in answered {
             let key = access.key().clone();
             match accessed {
-                Ok(Accessed::Written) => {
-                    events.push(Event::RowWritten(key));
-                    written.push(access);
+                Ok(Accessed::Written(mut receipt)) => {
+                    let own_usage = receipt.as_mut().map(|receipt| std::mem::take(&mut receipt.own_usage));
+                    events.push(Event::RowWritten(key, receipt));
+                    written.push((access, own_usage.unwrap_or_default()));
                 }
                 Ok(Accessed::Found(row)) => events.push(Event::RowFound(key, row)),
                 Ok(Accessed::Journal(answer)) => events.push(Event::JournalAnswered(key, answer)),
@@ -116,9 +117,9 @@ fn access_rows(engine: &EngineHandle, batcher: &Batcher<Ledger>, accesses: Vec<A
             }
         }
         engine.send_all(events);
-        for access in &written {
+        for (access, own_usage) in &written {
             if let Access::Write(key, row, _) = access {
-                telemetry::call_stored(key, &row.record);
+                telemetry::call_stored(key, &row.record, own_usage);
             }
         }
         if !failed.is_empty() {

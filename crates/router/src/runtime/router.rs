@@ -29,6 +29,7 @@ pub struct Shared {
     pub directory: DirectoryFollower,
     pub liveness: Liveness,
     pub peers: Peers,
+    pub link_key: tokio::sync::OnceCell<[u8; 32]>,
     pub embedder: Embedder,
     pub scorer: SemanticScorer,
     pub members: Members,

@@ -9,12 +9,13 @@ use reach_clients::{Approvals, Channel, Members};
 use reach_embedding::Embedder;
 use reach_host::{Backing, Limits, Readiness};
 use reach_proto::{
-    Error, ids::RouterId, internal::directory_service_client::DirectoryServiceClient, trace, with_message_limits,
+    Error, ids::RouterId, internal::directory_service_client::DirectoryServiceClient, time::Micros, trace,
+    with_message_limits,
 };
 
 use super::{
     Router, SemanticScorer, announcing, backlog_loader, directory_follower::DirectoryFollower, effects::Effects,
-    engine::Engine, engine_handle::EngineHandle, liveness::Liveness, nested_calls::make_nested_calls,
+    engine::Engine, engine_handle::EngineHandle, lingering_turns, liveness::Liveness, nested_calls::make_nested_calls,
     rate_limits::RateLimits, request_pusher::RequestPusher, requests::Requests, router::Shared,
     stored_calls_limit::StoredCallsLimit,
 };
@@ -36,7 +37,7 @@ impl Router {
     pub fn start(settings: Settings, limits: Limits, backing: &Backing, registry: Channel, tracker: Channel) -> Self {
         let Backing { tasks, bus, .. } = backing;
         let id = RouterId::from(trace::new_span_id());
-        let ledger = Ledger::new(backing.db(SCHEMA.service));
+        let ledger = Ledger::new(backing.db(SCHEMA.service), bus.clone());
         let waiting_limits = WaitingLimits::new(settings.max_waiting_calls, settings.max_waiting_bytes);
         let peers = Peers::default();
 
@@ -61,6 +62,7 @@ impl Router {
             directory: DirectoryFollower::new(directory_client.clone(), engine.clone()),
             request_pusher: RequestPusher::start(tracker, bus.clone(), tasks),
             liveness: Liveness::default(),
+            link_key: Default::default(),
             members: Members::new(registry),
             registry: directory_client,
             tasks: tasks.clone(),
@@ -104,6 +106,7 @@ impl Router {
         }
         readiness.set();
         maintenance::start(&self.tasks, &self.ledger, self.engine.as_recipient(), lease, tracker);
+        maintenance::start_deleting(&self.tasks, &self.ledger, Micros::from_millis(self.settings.usage_retention_ms));
         self.start_waking_calls();
         self.directory.follow().await
     }
@@ -118,6 +121,9 @@ impl Router {
         let router = self.clone();
         let load_backlogs = move || backlog_loader::load_backlogs(router.ledger.clone(), router.engine.clone());
         tasks.spawn_chore("loading backlogs", backlog_loader::BUSY_PAUSE, load_backlogs);
+        let router = self.clone();
+        let free_turns = move || lingering_turns::free_turns(router.ledger.clone(), router.engine.clone());
+        tasks.spawn_chore("freeing turns", lingering_turns::PAUSE, free_turns);
     }
 
     async fn join_hub(&self, lease: &Lease) -> Result<(), Error> {

@@ -1,4 +1,4 @@
-//! Deleting the rows of expired keys, and the journals that nothing can replay any more.
+//! Deleting the rows of expired keys, and the journals that nothing can replay any more, with their tallies and streams.
 
 use std::collections::HashSet;
 
@@ -9,11 +9,17 @@ use super::{
     Ledger,
     ledger::{CHORE_BATCH, call_key, key_and_record},
 };
-use crate::rules::{CallKey, CallRecord};
+use crate::rules::{CallKey, CallRecord, run_tally_id};
 
 /// A nested call's row that is kept for its parent is looked at again after as long as it has been kept, within these.
 const SHORTEST_EXTENSION: Micros = Micros::from_millis(1000);
 const LONGEST_EXTENSION: Micros = Micros::from_millis(86_400_000);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum DiscardedBy {
+    Call,
+    Run,
+}
 
 struct Expired {
     key: CallKey,
@@ -41,13 +47,17 @@ impl Ledger {
         }
     }
 
-    /// Lets the journals go that were kept for some runs.
+    /// Lets the usage of some runs go, and the journals that were kept for them.
     pub async fn forget_runs(&self, run_ids: &[String]) -> Result<(), SqlError> {
         let sql = "DELETE FROM run_journals WHERE run_id IN (SELECT * FROM ({rows}) AS batch) RETURNING journal_id";
         let mut session = self.db.begin().await?;
         let rows = session.fetch_rows(sql, run_ids.iter().map(|id| values![id.as_str()]).collect()).await?;
         let journal_ids = rows.iter().map(|row| row.get(0)).collect::<Result<Vec<_>, _>>()?;
-        discard_journals(&mut session, journal_ids).await?;
+        discard_journals(&mut session, journal_ids, DiscardedBy::Run).await?;
+        let tallies = run_ids.iter().map(|id| values![run_tally_id(id)]).collect();
+        session
+            .execute_rows("DELETE FROM tallies WHERE tally_id IN (SELECT * FROM ({rows}) AS batch)", tallies)
+            .await?;
         session.commit().await
     }
 
@@ -68,13 +78,29 @@ impl Ledger {
         }
         let sql = "DELETE FROM calls WHERE expires_at IS NOT NULL
             AND (team, call_key, version) IN (SELECT * FROM ({rows}) AS batch) RETURNING team, call_key";
+        let gone_ancestors = self.gone_ancestors(&rows).await?;
         let mut session = self.db.begin().await?;
         let deleted = session.fetch_rows(sql, rows.iter().map(Expired::identity).collect()).await?;
         let deleted = deleted.iter().map(call_key).collect::<Result<HashSet<_>, _>>()?;
-        let journals =
-            rows.iter().filter(|row| deleted.contains(&row.key)).filter_map(|row| row.record.journal.as_ref());
-        discard_journals(&mut session, journals.map(|journal| &journal.id[..]).collect()).await?;
+        let rows = rows.iter().filter(|row| deleted.contains(&row.key));
+        let tally_ids: Vec<_> =
+            rows.clone().filter(|row| row.record.may_have_tally()).map(|row| row.record.tally_id()).collect();
+        let ids = tally_ids.iter().chain(&gone_ancestors).map(Vec::as_slice).collect();
+        discard_journals(&mut session, ids, DiscardedBy::Call).await?;
+        // A key's earlier calls may have had labels, whatever its last one has.
+        let keys = rows.map(|row| values![&row.key.team, row.key.text.as_bytes()]).collect();
+        let delete_labels = "DELETE FROM call_labels WHERE (team, call_key) IN (SELECT * FROM ({rows}) AS batch)";
+        session.execute_rows(delete_labels, keys).await?;
         session.commit().await
+    }
+
+    /// A call that has outlived an ancestor has made that one's tally anew, and nobody else would delete it.
+    async fn gone_ancestors(&self, rows: &[Expired]) -> Result<Vec<Vec<u8>>, SqlError> {
+        let ancestors = rows.iter().flat_map(|row| &row.record.ancestors).filter(|ancestor| !ancestor.is_run());
+        let mut ids: HashSet<_> = ancestors.map(|ancestor| ancestor.tally_id.clone()).collect();
+        let living = self.existing_journals(ids.iter().map(Vec::as_slice)).await?;
+        ids.retain(|id| !living.contains(id));
+        Ok(ids.into_iter().collect())
     }
 
     /// Only the column changes. The record still says when the key expired for everybody but its parent.
@@ -98,10 +124,7 @@ impl Ledger {
         let sql = "WITH wanted (journal_id) AS ({rows}) SELECT wanted.journal_id FROM wanted
             CROSS JOIN journal_entries WHERE journal_entries.journal_id = wanted.journal_id AND number = 0";
         let wanted: Vec<_> = ids.map(|id| values![id]).collect();
-        if wanted.is_empty() {
-            return Ok(HashSet::new());
-        }
-        let rows = self.db.reader().await?.fetch_rows(sql, wanted).await?;
+        let rows = self.db.fetch_rows_by_index(sql, wanted).await?;
         rows.iter().map(|row| Ok(row.get::<&[u8]>(0)?.to_vec())).collect()
     }
 
@@ -111,18 +134,31 @@ impl Ledger {
             "EXISTS (SELECT 1 FROM run_journals WHERE run_journals.journal_id = discarded_journals.journal_id)";
         const HAS_ENTRIES: &str =
             "EXISTS (SELECT 1 FROM journal_entries WHERE journal_entries.journal_id = discarded_journals.journal_id)";
+        const HAS_EVENTS: &str =
+            "EXISTS (SELECT 1 FROM stream_events WHERE stream_events.tally_id = discarded_journals.journal_id)";
+        const HAS_TALLY: &str = "EXISTS (SELECT 1 FROM tallies WHERE tallies.tally_id = discarded_journals.journal_id)";
+        let some = "SELECT journal_id FROM discarded_journals ORDER BY journal_id LIMIT $1";
+        let delete_from = |table: &str, id: &str, rest_of_key: &str| {
+            format!(
+                "DELETE FROM {table} WHERE ({id}{rest_of_key}) IN (
+                    SELECT {table}.{id}{rest_of_key} FROM ({some}) AS discarded_journals CROSS JOIN {table}
+                    WHERE {table}.{id} = discarded_journals.journal_id AND NOT {IS_KEPT} LIMIT $2)"
+            )
+        };
+        let deletions = [
+            delete_from("tallies", "tally_id", ""),
+            delete_from("journal_entries", "journal_id", ", number"),
+            delete_from("stream_events", "tally_id", ", event_id"),
+        ];
+        let delete_done = format!(
+            "DELETE FROM discarded_journals WHERE journal_id IN ({some})
+            AND ({IS_KEPT} OR NOT ({HAS_ENTRIES} OR {HAS_EVENTS} OR {HAS_TALLY}))"
+        );
         while !self.db.fetch("SELECT journal_id FROM discarded_journals LIMIT 1", vec![]).await?.is_empty() {
-            let some = "SELECT journal_id FROM discarded_journals ORDER BY journal_id LIMIT $1";
-            let delete_entries = format!(
-                "DELETE FROM journal_entries WHERE (journal_id, number) IN (
-                    SELECT journal_entries.journal_id, number FROM ({some}) AS discarded_journals CROSS JOIN journal_entries
-                    WHERE journal_entries.journal_id = discarded_journals.journal_id AND NOT {IS_KEPT} LIMIT $2)"
-            );
-            let delete_done = format!(
-                "DELETE FROM discarded_journals WHERE journal_id IN ({some}) AND ({IS_KEPT} OR NOT {HAS_ENTRIES})"
-            );
             let mut session = self.db.begin().await?;
-            session.execute(&delete_entries, values![CHORE_BATCH, 4 * CHORE_BATCH]).await?;
+            for deletion in &deletions {
+                session.execute(deletion, values![CHORE_BATCH, 4 * CHORE_BATCH]).await?;
+            }
             session.execute(&delete_done, values![CHORE_BATCH]).await?;
             session.commit().await?;
         }
@@ -136,9 +172,9 @@ impl Expired {
     }
 }
 
-pub async fn discard_journals(session: &mut Session, ids: Vec<&[u8]>) -> Result<(), SqlError> {
+pub async fn discard_journals(session: &mut Session, ids: Vec<&[u8]>, by: DiscardedBy) -> Result<(), SqlError> {
     // SQLite needs the `WHERE` to tell the `ON` of a conflict from that of a join.
     let sql = "INSERT INTO discarded_journals SELECT * FROM ({rows}) AS batch WHERE TRUE ON CONFLICT DO NOTHING";
-    session.execute_rows(sql, ids.into_iter().map(|id| values![id]).collect()).await?;
+    session.execute_rows(sql, ids.into_iter().map(|id| values![id, by == DiscardedBy::Run]).collect()).await?;
     Ok(())
 }

@@ -61,7 +61,7 @@ impl Ledger {
             CROSS JOIN journal_entries WHERE journal_entries.journal_id = wanted.journal_id";
         let wanted = journal_ids.iter().map(|id| values![*id]).collect();
         let mut journals = HashMap::<Vec<u8>, Vec<EntryRecord>>::new();
-        for row in self.db.reader().await?.fetch_rows(sql, wanted).await? {
+        for row in self.db.fetch_rows_by_index(sql, wanted).await? {
             let (journal_id, number) = entry_place(&row)?;
             let entries = journals.entry(journal_id).or_default();
             entries.resize_with(entries.len().max(number + 1), EntryRecord::default);
@@ -83,7 +83,7 @@ impl Ledger {
             AND journal_entries.number = wanted.number AND outcome IS NOT NULL";
         let wanted = places.iter().map(|(id, number)| values![*id, *number as i64]).collect();
         let outcome = |row: &Row| Ok((entry_place(row)?, row.message::<stored::EntryOutcome>(2)?.into_live()));
-        self.db.reader().await?.fetch_rows(sql, wanted).await?.iter().map(outcome).collect()
+        self.db.fetch_rows_by_index(sql, wanted).await?.iter().map(outcome).collect()
     }
 
     /// Up to `size` entries from number `first` on, without the messages among them.
@@ -95,7 +95,7 @@ impl Ledger {
         let mut next = None;
         let mut from = first as i64;
         'pages: loop {
-            let rows = self.db.fetch(sql, values![id, from, size as i64 + 1]).await?;
+            let rows = self.db.fetch_by_index(sql, values![id, from, size as i64 + 1]).await?;
             for row in &rows {
                 let number: i64 = row.get(0)?;
                 from = number + 1;

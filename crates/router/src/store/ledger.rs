@@ -2,6 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
+use reach_bus::Bus;
 use reach_clients::Withdrawals;
 use reach_proto::{ids::RouterId, names::Team};
 use reach_sql::{Alarm, Db, Row, SqlError, values};
@@ -21,14 +22,20 @@ pub struct Ledger {
     pub alarm: Alarm,
     /// Told of each ending that this process stores to be announced.
     pub has_endings: Arc<Notify>,
+    /// Told of each lingering turn that this process stores.
+    pub has_lingering_turns: Arc<Notify>,
+    /// Carries new events to the readers of streams.
+    pub bus: Bus,
 }
 
 impl Ledger {
-    pub fn new(db: Db) -> Self {
+    pub fn new(db: Db, bus: Bus) -> Self {
         Self {
             withdrawals: Withdrawals::new(db.clone(), "call_withdrawals"),
             alarm: Alarm::new(db.clone()),
             has_endings: Arc::default(),
+            has_lingering_turns: Arc::default(),
+            bus,
             db,
         }
     }
@@ -68,7 +75,7 @@ impl Ledger {
         let keys = keys.into_iter().map(|key| values![&key.team, key.text.as_bytes()]).collect();
         let call_row = |row: &Row| {
             let (key, record) = key_and_record(row)?;
-            Ok((key, Box::new(CallRow { version: row.get(3)?, record, body: row.text(4)?.into() })))
+            Ok((key, Box::new(CallRow { version: row.get(3)?, record, body: row.text(4)?.into(), usage: None })))
         };
         self.db.reader().await?.fetch_rows(sql, keys).await?.iter().map(call_row).collect()
     }

@@ -10,5 +10,8 @@ pub const SCHEMA: Schema = Schema {
         include_str!("../../migrations/3_skill_vectors.sql"),
         include_str!("../../migrations/4_unloaded_calls.sql"),
         include_str!("../../migrations/5_journals.sql"),
+        include_str!("../../migrations/6_output.sql"),
+        include_str!("../../migrations/7_turns.sql"),
+        include_str!("../../migrations/8_listed_calls.sql"),
     ],
 };

@@ -13,7 +13,7 @@ fn key(text: &str) -> CallKey {
 
 fn row(record: CallRecord) -> Box<CallRow> {
     let record = CallRecord { agent_id: "a".into(), trace_id: "1".into(), ..record };
-    Box::new(CallRow { version: 1, record, body: "\"\0\"".into() })
+    Box::new(CallRow { version: 1, record, body: "\"\0\"".into(), usage: None })
 }
 
 fn running(attempt_id: &str) -> Box<CallRow> {
@@ -23,21 +23,24 @@ fn running(attempt_id: &str) -> Box<CallRow> {
 #[tokio::test]
 async fn a_key_has_one_history_and_a_resent_write_knows_its_own_work() {
     on_each_database(&SCHEMA, async |db| {
-        let ledger = Ledger::new(db);
+        let ledger = Ledger::new(db, Default::default());
         let withdrawing = |owner: &str| SideWrites {
             withdrawals: vec![Withdrawal::new("t", owner.into(), Micros::ZERO)],
             ..SideWrites::default()
         };
         let first = [Access::Write(key("k\0"), running("mine"), withdrawing("winner")), Access::Read(key("none"))];
         for _ in 0..2 {
-            assert_eq!(ledger.run(&first).await.unwrap(), [Accessed::Written, Accessed::Found(None)]);
+            assert_eq!(ledger.run(&first).await.unwrap(), [Accessed::Written(None), Accessed::Found(None)]);
         }
         let expired = row(CallRecord { expires_at: Some(Micros(1)), ..CallRecord::default() });
         let rivals = [
             Access::Write(key("k\0"), running("theirs"), withdrawing("loser")),
             Access::Write(key("old"), expired, SideWrites::default()),
         ];
-        assert_eq!(ledger.run(&rivals).await.unwrap(), [Accessed::Found(Some(running("mine"))), Accessed::Written]);
+        assert_eq!(
+            ledger.run(&rivals).await.unwrap(),
+            [Accessed::Found(Some(running("mine"))), Accessed::Written(None)]
+        );
 
         let owed = ledger.db.fetch("SELECT owner FROM call_withdrawals", vec![]).await.unwrap();
         assert_eq!(owed.iter().map(|row| row.get::<&str>(0).unwrap()).collect::<Vec<_>>(), ["winner"]);
@@ -55,7 +58,7 @@ async fn a_key_has_one_history_and_a_resent_write_knows_its_own_work() {
 #[tokio::test]
 async fn an_unloaded_call_is_found_by_its_wake_time_and_by_nothing_else() {
     on_each_database(&SCHEMA, async |db| {
-        let ledger = Ledger::new(db);
+        let ledger = Ledger::new(db, Default::default());
         assert_eq!(ledger.next_wake_time().await.unwrap(), None);
         let unload = |text, wake_at| {
             Access::Write(
@@ -90,14 +93,14 @@ fn with_first_entry(text: &str, record: CallRecord) -> Access {
 #[tokio::test]
 async fn entries_are_stored_only_under_the_rows_version_and_a_late_write_changes_nothing() {
     on_each_database(&SCHEMA, async |db| {
-        let ledger = Ledger::new(db);
+        let ledger = Ledger::new(db, Default::default());
         let record = CallRecord { journal: journal(b"j"), ..CallRecord::default() };
         ledger.run(&[with_first_entry("k", record.clone())]).await.unwrap();
         let write = async |row_version, entry| {
-            let access = JournalAccess::Write { row_version, entries: vec![entry] };
+            let access = JournalAccess::Write { row_version, entries: vec![entry], tallies: None };
             ledger.run(&[Access::Journal(key("k"), b"j".into(), access)]).await.unwrap().remove(0)
         };
-        let written = Accessed::Journal(JournalAnswer::Written);
+        let written = Accessed::Journal(JournalAnswer::Written(None));
 
         assert_eq!(write(1, entry(1, 3, Some("3"))).await, written);
         assert_eq!(write(1, entry(1, 2, Some("2"))).await, written);
@@ -116,7 +119,7 @@ async fn entries_are_stored_only_under_the_rows_version_and_a_late_write_changes
 #[tokio::test]
 async fn a_failed_nodes_journal_and_nested_calls_stay_until_its_run_is_forgotten() {
     on_each_database(&SCHEMA, async |db| {
-        let ledger = Ledger::new(db);
+        let ledger = Ledger::new(db, Default::default());
         let expired = CallRecord { expires_at: Some(Micros(1)), state: CallState::Failed, ..CallRecord::default() };
         let node = CallRecord { from: "run:r".into(), journal: journal(b"node"), ..expired.clone() };
         let nested = CallRecord { journal: journal(b"nested"), parent_journal: b"node".into(), ..expired.clone() };
@@ -145,7 +148,7 @@ async fn a_failed_nodes_journal_and_nested_calls_stay_until_its_run_is_forgotten
 #[tokio::test]
 async fn each_backlog_is_listed_once_and_gives_its_oldest_calls_first() {
     on_each_database(&SCHEMA, async |db| {
-        let ledger = Ledger::new(db);
+        let ledger = Ledger::new(db, Default::default());
         let record = |skill: &str, created_at| CallRecord {
             skill: skill.into(),
             created_at: Micros(created_at),

@@ -3,13 +3,13 @@
 use reach_auth::Caller;
 use reach_host::{Answers, kept_alive};
 use reach_proto::{
-    Code, Error, paging,
+    Code, Error, labels, paging, time,
     v1::{self, scheduler_service_server::SchedulerService},
 };
 use tonic::{Request, Response, Status, Streaming};
 
 use super::batches;
-use crate::{runtime::Scheduler, tools, traces};
+use crate::{runtime::Scheduler, store::RunFilter, tools, traces};
 
 /// It sorts after every run's id.
 const AFTER_EVERY_ID: &str = "g";
@@ -29,9 +29,18 @@ impl SchedulerService for Scheduler {
             return Err(paging::bad_token().into());
         }
         let before = if token.is_empty() { AFTER_EVERY_ID } else { token };
-        let mut runs = self.store.list(&team, before, request.state, size + 1).await.map_err(Error::from)?;
+        let filter = RunFilter {
+            team: &team,
+            state: request.state,
+            graph_name: &request.graph_name,
+            labels: labels::parse(&request.label)?,
+            since: time::since(&request.since, self.store.db.now())?,
+            before,
+        };
+        let mut runs = self.store.list(&filter, size + 1).await.map_err(Error::from)?;
         let next_page_token = if runs.len() > size { runs[size - 1].run_id.clone() } else { String::new() };
         runs.truncate(size);
+        self.add_usage(&mut runs).await;
         Ok(Response::new(v1::ListRunsResponse { runs, next_page_token }))
     }
 
@@ -78,12 +87,12 @@ impl SchedulerService for Scheduler {
         let caller = Caller::of(&request)?;
         let request = request.into_inner();
         let how = reach_graph::Retry { force: request.force, fresh: request.fresh };
-        self.retry(&caller, &caller.name(&request.from)?, &request.run_id, how).await?;
+        self.retry(&caller, &caller.name(&request.from)?, &request.run_id, how, &request.budget).await?;
         Ok(Response::new(self.first_page(&caller.team, request.run_id).await?))
     }
 
     async fn get_trace(&self, request: Request<v1::GetTraceRequest>) -> Result<Response<v1::Trace>, Status> {
-        Ok(Response::new(traces::read(self, &Caller::of(&request)?, &request.get_ref().trace_id).await?))
+        Ok(Response::new(traces::read(self, &Caller::of(&request)?, request.get_ref()).await?))
     }
 
     async fn list_tools(&self, _: Request<v1::ListToolsRequest>) -> Result<Response<v1::ListToolsResponse>, Status> {

@@ -56,11 +56,26 @@ impl Chores {
         self.tasks.spawn_chore("withdrawing requests", Withdrawals::PAUSE, move || {
             withdrawals.clone().deliver(tracker.clone())
         });
+        self.tasks.spawn("listing earlier runs", add_terms_of_earlier_runs(self.store.clone()));
         let store = self.store.clone();
         let router = self.router.clone();
         self.tasks.spawn_chore("deleting expired runs", DELETING_PAUSE, move || {
             delete_expired_runs(store.clone(), router.clone())
         });
+    }
+}
+
+/// Ends once the runs of an earlier format can all be found by their graphs' names.
+async fn add_terms_of_earlier_runs(store: Store) -> anyhow::Result<()> {
+    loop {
+        match store.add_terms_of_earlier_runs().await {
+            Ok(true) => tokio::task::yield_now().await,
+            Ok(false) => return Ok(()),
+            Err(error) => {
+                tracing::warn!("listing earlier runs failed, and will be tried again: {error}");
+                tokio::time::sleep(DELETING_PAUSE).await;
+            }
+        }
     }
 }
 

@@ -4,9 +4,12 @@ use std::time::Duration;
 
 use reach_auth::Caller;
 use reach_graph::Retry;
+use reach_json::Faults;
 use reach_proto::{
-    Code, Error,
+    Code, Error, Json,
     names::Name,
+    options::Options,
+    usage::Amounts,
     v1::{self, RunState},
 };
 
@@ -27,7 +30,17 @@ impl Scheduler {
         Ok(())
     }
 
-    pub async fn retry(&self, caller: &Caller, by: &Name, run_id: &str, how: Retry) -> Result<(), Error> {
+    pub async fn retry(
+        &self,
+        caller: &Caller,
+        by: &Name,
+        run_id: &str,
+        how: Retry,
+        budget: &Option<Json>,
+    ) -> Result<(), Error> {
+        let mut faults = Faults::default();
+        (Options { place: "", faults: &mut faults }).budget(budget);
+        faults.or(()).map_err(|faults| Code::InvalidArgument.faults("the request", &faults))?;
         let summary = self.run_to_act_on(caller, by, run_id, "retry").await?;
         if matches!(summary.state(), RunState::Running | RunState::Succeeded) {
             return Ok(());
@@ -39,6 +52,9 @@ impl Scheduler {
         if let Some(mut owner) = self.read_back(owned).await?
             && owner.run.history().state == summary.state()
         {
+            let mut amounts = Amounts::of_field(&owner.summary.budget);
+            amounts.replace(Amounts::of_field(budget));
+            owner.summary.budget = amounts.field();
             owner.run.retry(how, self.now())?;
             self.launch(&caller.team, owner, None).await?;
         }

@@ -10,6 +10,7 @@ use reach_proto::{
     Code, Error, json, paging,
     time::timestamp,
     trace,
+    usage::Amounts,
     v1::{self, CreateRunRequest},
 };
 use reach_storage::{StoredForm, stored};
@@ -50,6 +51,8 @@ impl Scheduler {
             trace_id,
             from: from.to_string(),
             created_at: Some(timestamp(self.now())),
+            labels: request.labels.clone(),
+            budget: Amounts::of_field(&request.budget).field(),
             node_count: request.nodes.len() as i32,
             ..Default::default()
         };

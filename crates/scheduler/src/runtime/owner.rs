@@ -14,7 +14,7 @@ use reach_proto::{
     paging,
     time::{Micros, micros},
     trace,
-    v1::{self, NodeState, RunEvent, RunState},
+    v1::{self, NodeState, RunEvent, RunState, call_event},
 };
 use reach_telemetry::spans;
 use tokio::sync::watch;
@@ -115,6 +115,10 @@ impl Owner {
             }
             for event in &events {
                 self.requests.record_news(event);
+                if reports_usage(event) {
+                    // Only the router has the sums, so those who wait read the run as any other.
+                    self.waiters = None;
+                }
             }
             if !events.is_empty() {
                 self.last_event_at = self.scheduler.now();
@@ -268,7 +272,9 @@ impl Owner {
     /// Does what has waited for a commit.
     fn act(&mut self) {
         for order in self.orders.drain(..) {
-            let order = Order { team: self.owned.team.to_string(), ..order };
+            let mut order =
+                Order { team: self.owned.team.to_string(), run_budget: self.summary.budget.clone(), ..order };
+            order.call.get_or_insert_default().labels.clone_from(&self.summary.labels);
             self.scheduler.dispatch.send(self.owned.number, Box::new(order), &self.owned.inbox);
         }
         for (node, ask) in self.asks.drain(..) {
@@ -315,6 +321,11 @@ impl Owner {
             Ok(())
         });
     }
+}
+
+fn reports_usage(event: &Event) -> bool {
+    let Event::Call(_, event) = event else { return false };
+    matches!(&**event, call_event::Event::Response(response) if response.usage.is_some())
 }
 
 /// Lets the rules work for a while. Says whether they have done all that there is.

@@ -9,10 +9,12 @@ use reach_host::run_heavy;
 use reach_json::clip;
 use reach_proto::{
     Code, Error, Json,
+    internal::{GetRunUsageRequest, dispatch_service_client::DispatchServiceClient},
     names::Team,
     paging,
     time::micros,
     v1::{self, NodeState, RunEvent},
+    with_message_limits,
 };
 use tokio::time::Instant;
 use tonic::Status;
@@ -22,6 +24,8 @@ use crate::{
     rules::with_nodes,
     store::{StoredRun, topics},
 };
+
+const USAGE_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Scheduler {
     pub async fn summary(&self, team: &Team, run_id: &str) -> Result<v1::Run, Error> {
@@ -44,7 +48,8 @@ impl Scheduler {
         if waits_for_whole_run && let Some(run) = self.ending_in_memory(team, &request.run_id, wait).await {
             return Ok(run);
         }
-        let summary = self.wait_for_end(team, &request.run_id, wait.saturating_sub(began.elapsed())).await?;
+        let mut summary = self.wait_for_end(team, &request.run_id, wait.saturating_sub(began.elapsed())).await?;
+        self.add_usage(std::slice::from_mut(&mut summary)).await;
         let stored = self.stored_for_paging(&summary, size).await?;
         let node_count = stored.graph.nodes.len();
         let wanted = first.min(node_count)..first.saturating_add(size).min(node_count);
@@ -58,6 +63,16 @@ impl Scheduler {
             nodes.push(node);
         }
         Ok(with_nodes(summary, &stored.graph.nodes, page.nodes.start, nodes))
+    }
+
+    /// The router has the sums. While it is away, runs are shown without them.
+    pub async fn add_usage(&self, runs: &mut [v1::Run]) {
+        let request = GetRunUsageRequest { run_ids: runs.iter().map(|run| run.run_id.clone()).collect() };
+        let mut router = with_message_limits!(client DispatchServiceClient::new(self.upstreams.router.clone()));
+        if let Ok(Ok(answer)) = tokio::time::timeout(USAGE_TIMEOUT, router.get_run_usage(request)).await {
+            let mut usage = answer.into_inner().usage;
+            runs.iter_mut().for_each(|run| run.usage = usage.remove(&run.run_id));
+        }
     }
 
     pub async fn first_page(&self, team: &Team, run_id: String) -> Result<v1::Run, Error> {

@@ -38,13 +38,6 @@ impl Store {
         self.db.fetch(sql, values![run_id, team]).await?.first().map(summary_in).transpose()
     }
 
-    /// Runs before `before`, newest first. A `state` of 0 matches all.
-    pub async fn list(&self, team: &Team, before: &str, state: i32, limit: usize) -> Result<Vec<Run>, SqlError> {
-        let sql = "SELECT summary FROM runs WHERE team = $1 AND run_id < $2 AND ($3 = 0 OR state = $3)
-            ORDER BY run_id DESC LIMIT $4";
-        self.db.fetch(sql, values![team, before, state, limit as i64]).await?.iter().map(summary_in).collect()
-    }
-
     /// The span that began a run, or nothing.
     pub async fn parent_span_id(&self, run_id: &str) -> Result<String, SqlError> {
         let rows = self.db.fetch("SELECT parent_span_id FROM runs WHERE run_id = $1", values![run_id]).await?;

@@ -9,6 +9,7 @@ pub const SCHEMA: Schema = Schema {
         include_str!("../../migrations/1_runs.sql"),
         include_str!("../../migrations/2_withdrawals.sql"),
         include_str!("../../migrations/3_unloaded_runs.sql"),
+        include_str!("../../migrations/4_run_terms.sql"),
     ],
 };
 

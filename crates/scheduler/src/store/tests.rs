@@ -68,7 +68,9 @@ async fn a_run_has_one_log_and_one_owner_and_goes_when_its_time_has_passed() {
 
         let ended = Run { run_id: "a".into(), finished_at: Some(timestamp(Micros(1))), ..Default::default() };
         new.run(&[Commit { summary: Some(ended.clone()), ..commit("a", 3, "") }]).await.unwrap();
-        assert_eq!(store.list(&team, "z", 0, 10).await.unwrap(), [ended]);
+        let labels = Default::default();
+        let all = RunFilter { team: &team, state: 0, graph_name: "", labels, since: Micros::ZERO, before: "z" };
+        assert_eq!(store.list(&all, 10).await.unwrap(), [ended]);
         assert_eq!(store.summary(&Team::stored("another"), "a").await.unwrap(), None);
         store.wake_now(&["a"]).await.unwrap();
         assert_eq!(store.next_wake_time().await.unwrap(), None, "an ended run is never woken");

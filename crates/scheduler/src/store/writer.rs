@@ -10,7 +10,11 @@ use reach_proto::{
 use reach_sql::{Batch, Row, Session, SqlError, Value, values};
 use reach_storage::{StoredForm, stored};
 
-use super::{Commit, Committed, Creation, Store, runs::summary_in};
+use super::{
+    Commit, Committed, Creation, Store,
+    listing::{insert_terms, term_rows},
+    runs::summary_in,
+};
 
 /// In `run_values`, the `item` of a node as a whole, and the `node` of the graph.
 const NONE: i64 = -1;
@@ -54,6 +58,9 @@ impl Batch for Writer {
             }
         }
         insert_values(&mut session, &accepted).await?;
+        let new_runs = accepted.iter().filter_map(|commit| commit.creation.as_ref().zip(commit.summary.as_ref()));
+        insert_terms(&mut session, new_runs.flat_map(|(creation, run)| term_rows(&creation.team, run)).collect())
+            .await?;
         self.update_states(&mut session, &accepted).await?;
         self.unload(&mut session, &accepted).await?;
         let withdrawals: Vec<_> = accepted.iter().filter_map(|commit| commit.withdrawal.as_ref()).collect();

@@ -126,7 +126,10 @@ impl ToolUse<'_> {
     }
 
     async fn delegate(&self, intent: String, to: String, payload: Option<Json>) -> Outcome {
-        let call = v1::CallRequest { intent, to, payload, idempotency_key: self.key(), ..Default::default() };
+        // Inside a handler it is a nested call, so that its parent's budget and labels cover it.
+        let context = Some(self.request.parent_context.clone()).filter(|context| !context.is_empty());
+        let parent = context.map(|context| v1::Parent { context, ..Default::default() });
+        let call = v1::CallRequest { intent, to, payload, parent, idempotency_key: self.key(), ..Default::default() };
         let response = self.router().call(self.caller.request(call)).await?.into_inner();
         Ok(response.result.map_or_else(|| "null".to_owned(), |result| result.text))
     }

@@ -33,6 +33,14 @@ pub fn roots(mut spans: Vec<Span>) -> Vec<Span> {
     roots
 }
 
+/// Leaves the spans that have an error, and those above them.
+pub fn keep_failures(spans: &mut Vec<Span>) {
+    spans.retain_mut(|span| {
+        keep_failures(&mut span.children);
+        span.error.is_some() || !span.children.is_empty()
+    });
+}
+
 fn positions(spans: &[Span]) -> Vec<Position> {
     let mut indexes = HashMap::<&str, usize>::new();
     let mut positions = Vec::<Position>::new();

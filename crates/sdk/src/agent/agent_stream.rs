@@ -222,6 +222,9 @@ impl AgentStream {
         for attempt_id in &frame.acks {
             table.acknowledge(attempt_id);
         }
+        for ack in &frame.output_acks {
+            table.acknowledge_output(ack);
+        }
         for answer in frame.entries {
             table.add_answer(answer);
         }

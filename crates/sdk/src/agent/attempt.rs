@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, task::Waker};
 use reach_proto::v1;
 use tokio_util::sync::CancellationToken;
 
-use super::progress::ProgressBudget;
+use super::{output::HeldOutput, progress::ProgressBudget};
 
 /// How far an attempt has come.
 ///
@@ -47,6 +47,7 @@ pub struct Attempt {
     pub signals: Signals,
     pub progress_budget: ProgressBudget,
     pub state: AttemptState,
+    pub output: HeldOutput,
     /// What it has asked of its journal and has no last answer to, by request id.
     pub requests: BTreeMap<i64, v1::EntryRequest>,
     /// The answers that its task has yet to take, and that task's waker.
@@ -60,6 +61,7 @@ impl Attempt {
             signals,
             progress_budget: ProgressBudget::default(),
             state: AttemptState::Queued,
+            output: HeldOutput::default(),
             requests: BTreeMap::new(),
             answers: Vec::new(),
             waker: None,

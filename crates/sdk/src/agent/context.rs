@@ -2,13 +2,19 @@
 
 use std::sync::{Arc, OnceLock};
 
-use reach_proto::{Json, trace::TraceParent, v1};
+use reach_proto::{
+    Code, Error, Json,
+    trace::TraceParent,
+    usage::Amounts,
+    v1::{self, output::Content},
+};
+use serde::Serialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tokio_util::sync::CancellationToken;
 
 use super::journal::{EntryId, Journal};
-use crate::{client::Client, telemetry};
+use crate::{client::Client, request_fields::to_json, telemetry};
 
 const MAX_NOTE_BYTES: usize = 64 << 10;
 
@@ -116,6 +122,20 @@ impl Context {
         self.parts.journal.held.lock().report_progress(v1::AttemptProgress { attempt_id, note, data });
     }
 
+    /// Adds a chunk to the call's stream. It never waits. It fails for a chunk of over 1 MiB, and past the limits of a
+    /// stream.
+    pub fn emit(&self, data: &(impl Serialize + ?Sized)) -> Result<(), Error> {
+        self.send_output(Content::Chunk(to_json("the chunk", data)?))
+    }
+
+    /// Adds to the call's sums, as in `context.usage(&json!({"usd": 0.02, "input_tokens": 900}))`. It never waits. It
+    /// fails for an amount that is negative or not finite.
+    pub fn usage(&self, amounts: &impl Serialize) -> Result<(), Error> {
+        let amounts = to_json("the usage", amounts)?;
+        Amounts::parse(&amounts.text).map_err(|fault| Code::InvalidArgument.error(format!("the usage {fault}")))?;
+        self.send_output(Content::Usage(amounts))
+    }
+
     /// A client that acts in the agent's name. Its requests are withdrawn if this attempt ends without a result.
     pub fn client(&self) -> &Client {
         &self.parts.client
@@ -132,10 +152,29 @@ impl Context {
 
     /// Counts an entry, within the step that makes it.
     pub(crate) fn name_entry(&self, name: &str) -> EntryId {
+        self.journal().name_entry(self.present_step().as_ref().map(|step| step.id.as_str()), name)
+    }
+
+    pub(super) fn has_budget(&self) -> bool {
+        self.parts.delivery.has_budget
+    }
+
+    /// The step whose code runs, even if that uses an outer context.
+    fn present_step(&self) -> Option<Arc<Step>> {
         let of_this_attempt =
             |running: &Self| running.step.clone().filter(|_| Arc::ptr_eq(&running.parts, &self.parts));
-        let step = STEP_CONTEXT.try_with(of_this_attempt).ok().flatten().or_else(|| self.step.clone());
-        self.journal().name_entry(step.as_ref().map(|step| step.id.as_str()), name)
+        STEP_CONTEXT.try_with(of_this_attempt).ok().flatten().or_else(|| self.step.clone())
+    }
+
+    fn send_output(&self, content: Content) -> Result<(), Error> {
+        let journal = self.journal();
+        // An unloaded handler is dropped before its result is sent, and what it does then must not count.
+        if journal.lock().was_unloaded() {
+            return Ok(());
+        }
+        let step_id = self.present_step().map(|step| step.id.clone()).unwrap_or_default();
+        let output = v1::Output { attempt_id: journal.attempt_id.clone(), number: 0, step_id, content: Some(content) };
+        journal.held.lock().send_output(output)
     }
 
     /// Runs a step's code, with a context of its own.

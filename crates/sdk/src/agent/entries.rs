@@ -113,6 +113,9 @@ impl Context {
         if let Some(replayed) = journal.replay_or_wait_for_turn(id, WaitKind::Commit).await? {
             return Ok(replayed);
         }
+        if self.has_budget() {
+            journal.request(&id.text, WaitKind::Commit, Action::CheckBudget(true)).await?;
+        }
         let _running = journal.start_step(id);
         journal.held.wait_until_confirmed().await;
         if self.is_cancelled() {
@@ -131,6 +134,9 @@ impl Context {
         let written = returned.and_then(|value| self.written_result(&value));
         let (result, error) = match written {
             Ok(result) => (Some(result), None),
+            Err(failure) if failure.is_never_recorded() => {
+                return Ok(v1::JournalEntry { error: Some(failure.as_step_error()), ..Default::default() });
+            }
             Err(failure) => (None, Some(failure.as_step_error())),
         };
         let took_us = began.elapsed().as_micros().try_into().unwrap_or(i64::MAX);

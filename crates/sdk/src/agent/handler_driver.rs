@@ -16,7 +16,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::journal::{Journal, JournalState};
+use super::journal::{HANDLER_RETURNED, Journal, JournalState};
 
 pub struct HandlerDriver<'a> {
     journal: &'a Journal,
@@ -181,9 +181,6 @@ impl<'a> HandlerDriver<'a> {
         Poll::Ready(v1::Suspension { entry_ids: state.waits.entries().map(|(_, id, _)| id.to_owned()).collect() })
     }
 }
-
-/// The detail of an error by which a nested call knows that it has outlived its handler, and may go on by itself.
-pub const HANDLER_RETURNED: &str = "handler_returned";
 
 pub fn attempt_is_over(has_returned: bool) -> Error {
     let what = if has_returned { "has returned" } else { "has been unloaded" };

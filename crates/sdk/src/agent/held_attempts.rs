@@ -3,7 +3,10 @@
 use std::{collections::HashMap, sync::Arc, task::Waker};
 
 use parking_lot::{Mutex, MutexGuard};
-use reach_proto::v1::{self, entry_answer::Answer};
+use reach_proto::{
+    Error,
+    v1::{self, entry_answer::Answer},
+};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, mpsc::UnboundedSender};
 use tokio_util::sync::CancellationToken;
 
@@ -174,6 +177,22 @@ impl AttemptTable {
         std::mem::take(&mut attempt.answers)
     }
 
+    /// Sends a chunk or usage, and keeps it until the hub has stored it. After the attempt's result it is ignored.
+    pub fn send_output(&mut self, output: v1::Output) -> Result<(), Error> {
+        let Some(attempt) = self.attempts.get_mut(&output.attempt_id).filter(|attempt| !attempt.is_finished()) else {
+            return Ok(());
+        };
+        let numbered = attempt.output.add(output)?;
+        self.send(ToHub::Output(numbered));
+        Ok(())
+    }
+
+    pub fn acknowledge_output(&mut self, ack: &v1::OutputAck) {
+        if let Some(attempt) = self.attempts.get_mut(&ack.attempt_id) {
+            attempt.output.acknowledge(ack.number);
+        }
+    }
+
     /// Sends a progress report, unless too many of the attempt's reports wait already.
     pub fn report_progress(&self, progress: v1::AttemptProgress) {
         let Some(attempt) = self.attempts.get(&progress.attempt_id) else { return };
@@ -275,6 +294,9 @@ impl AttemptTable {
     fn send_state(&self, attempt_id: &str, attempt: &Attempt) {
         if matches!(attempt.state, AttemptState::Running | AttemptState::Waiting(_)) {
             self.send(ToHub::Started(attempt_id.to_owned()));
+        }
+        for output in attempt.output.unacknowledged() {
+            self.send(ToHub::Output(output.clone()));
         }
         for request in attempt.requests.values() {
             self.send(ToHub::Entry(Box::new(request.clone())));

@@ -22,6 +22,9 @@ use super::{
 /// The order of a turn, and of whatever else comes after every entry that has ended.
 const LAST: i64 = i64::MAX;
 
+/// The detail of an error by which a nested call knows that it has outlived its handler, and may go on by itself.
+pub const HANDLER_RETURNED: &str = "handler_returned";
+
 pub struct Journal {
     pub attempt_id: String,
     pub held: Arc<HeldAttempts>,
@@ -264,6 +267,10 @@ impl JournalState {
 
     pub fn is_over(&self) -> bool {
         self.ending.is_some()
+    }
+
+    pub fn was_unloaded(&self) -> bool {
+        self.ending.as_ref().is_some_and(|ending| ending.detail(HANDLER_RETURNED) == false)
     }
 
     /// Fails every entry from now on.

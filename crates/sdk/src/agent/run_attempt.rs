@@ -26,6 +26,18 @@ use crate::{
     telemetry,
 };
 
+struct Ending {
+    result: Result<String, Failure>,
+    /// The replayed entry that succeeded last, if the handler never asked for it.
+    skipped_entry_id: String,
+}
+
+impl From<Failure> for Ending {
+    fn from(failure: Failure) -> Self {
+        Self { result: Err(failure), skipped_entry_id: String::new() }
+    }
+}
+
 pub(super) async fn run_attempt(agent: Arc<SharedAgent>, mut delivery: v1::Attempt, signals: Signals) {
     let attempt_id = delivery.attempt_id.clone();
     let payload = delivery.payload.take().unwrap_or_default();
@@ -37,13 +49,12 @@ pub(super) async fn run_attempt(agent: Arc<SharedAgent>, mut delivery: v1::Attem
     };
 
     let handler = agent.skills.borrow().handler(&delivery.skill);
-    let mut skipped_entry_id = String::new();
-    let result = match (permit, handler) {
+    let Ending { result, skipped_entry_id } = match (permit, handler) {
         (Some(permit), Some(handler)) => {
-            run_handler(&agent, &handler, delivery, &payload.text, signals.cancel, permit, &mut skipped_entry_id).await
+            run_handler(&agent, &handler, delivery, &payload.text, signals.cancel, permit).await
         }
-        (_, None) => Err(Failure::decline("the agent has no such skill")),
-        (None, Some(_)) => Err(Failure::new("it was cancelled before it started")),
+        (_, None) => Failure::decline("the agent has no such skill").into(),
+        (None, Some(_)) => Failure::new("it was cancelled before it started").into(),
     };
     let outcome = match result {
         Ok(text) => Outcome::Result(Json::new(text)),
@@ -66,14 +77,11 @@ async fn run_handler(
     payload: &str,
     cancel: CancellationToken,
     permit: OwnedSemaphorePermit,
-    skipped_entry_id: &mut String,
-) -> Result<String, Failure> {
-    let mut replay = Replay::default();
-    if delivery.has_journal {
-        let reading = cancel.run_until_cancelled(Replay::read(&agent.client, &delivery.idempotency_key));
-        let read = reading.await.ok_or_else(|| Failure::new("it was cancelled before it started"))?;
-        replay = read.map_err(|error| Failure::new(format!("its journal cannot be read: {error}")))?;
-    }
+) -> Ending {
+    let replay = match read_journal(agent, &delivery, &cancel).await {
+        Ok(replay) => replay,
+        Err(failure) => return failure.into(),
+    };
     let skill = delivery.skill.clone();
     let began = Instant::now();
     let config = agent.client.config();
@@ -106,13 +114,26 @@ async fn run_handler(
         Ok(Err(panic)) => Err(Failure::new(format!("the handler {panic}"))),
     };
 
-    context.journal().lock().replay.skipped_entry_id().unwrap_or_default().clone_into(skipped_entry_id);
+    let skipped_entry_id = context.journal().lock().replay.skipped_entry_id().unwrap_or_default().to_owned();
 
     let label = outcome_label(&result, &context);
     let durations = agent.attempt_durations.with_label_values(&[skill.as_str(), label]);
     durations.observe(began.elapsed().as_secs_f64());
     telemetry::end_handler_span(&span, result.as_deref().map_err(|_| label));
-    result
+    Ending { result, skipped_entry_id }
+}
+
+async fn read_journal(
+    agent: &SharedAgent,
+    delivery: &v1::Attempt,
+    cancel: &CancellationToken,
+) -> Result<Replay, Failure> {
+    if !delivery.has_journal {
+        return Ok(Replay::default());
+    }
+    let reading = cancel.run_until_cancelled(Replay::read(&agent.client, &delivery.idempotency_key));
+    let read = reading.await.ok_or_else(|| Failure::new("it was cancelled before it started"))?;
+    read.map_err(|error| Failure::new(format!("its journal cannot be read: {error}")))
 }
 
 /// The word for a handler's outcome in metrics and spans.

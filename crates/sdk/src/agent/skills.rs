@@ -63,6 +63,17 @@ impl Skill {
         Self(v1::Skill { max_duration_ms: Some(ms), ..self.0 })
     }
 
+    /// How many calls may be under way at once, on all agents together. Unless `by` is empty, each value of that field of
+    /// the payload has the limit to itself.
+    pub fn concurrency(self, limit: i32, by: &str) -> Self {
+        Self(v1::Skill { concurrency: Some(v1::Concurrency { limit, by: by.to_owned() }), ..self.0 })
+    }
+
+    /// How many attempts may start in a span of time, on all agents together.
+    pub fn rate(self, rate: v1::Rate) -> Self {
+        Self(v1::Skill { rate: Some(rate), ..self.0 })
+    }
+
     /// How long a durable handler only waits before it is unloaded, in place of its agent's setting.
     pub fn suspend_after_ms(self, ms: i64) -> Self {
         Self(v1::Skill { suspend_after_ms: Some(ms), ..self.0 })

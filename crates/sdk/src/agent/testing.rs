@@ -3,8 +3,13 @@
 mod memory_attempt;
 mod memory_call;
 
-use reach_proto::{Code, Error, Json, v1};
+use reach_proto::{
+    Code, Error, Json,
+    usage::Amounts,
+    v1::{self, output::Content},
+};
 use serde::{Serialize, de::DeserializeOwned};
+use serde_json::Value;
 
 use self::{
     memory_attempt::{AttemptEnding, run_attempt},
@@ -35,6 +40,10 @@ pub struct HandlerRun<T> {
     pub result: T,
     /// Its entries, in the order in which they were stored.
     pub journal: Vec<v1::JournalEntry>,
+    /// What it emitted.
+    pub chunks: Vec<Value>,
+    /// The sums of its usage, as an object.
+    pub usage: Value,
 }
 
 impl TestCall {
@@ -102,7 +111,15 @@ impl TestCall {
                 self.check_crash_after(&payload, ended_entries).await;
             }
         }
-        Ok(HandlerRun { result, journal: call.into_journal() })
+        let mut chunks = Vec::new();
+        let mut usage = Amounts::default();
+        for content in &call.output {
+            match content {
+                Content::Chunk(data) => chunks.push(data.value()),
+                Content::Usage(amounts) => usage.add(&Amounts::stored(&amounts.text)),
+            }
+        }
+        Ok(HandlerRun { result, journal: call.into_journal(), chunks, usage: Json::new(usage.text()).value() })
     }
 
     async fn check_crash_after(&self, payload: &str, ended_entries: i64) {

@@ -11,6 +11,7 @@ pub enum ToHub {
     Started(String),
     /// The permit is the report's share of its attempt's budget. It goes back once the report is in a frame.
     Progress(v1::AttemptProgress, OwnedSemaphorePermit),
+    Output(v1::Output),
     Entry(Box<v1::EntryRequest>),
     Lending(v1::Lending),
     Result(v1::AttemptResult),
@@ -27,6 +28,7 @@ impl ToHub {
         match self {
             Self::Started(id) => frame.started.push_mut(id).len(),
             Self::Progress(progress, _permit) => frame.progress.push_mut(progress).encoded_len(),
+            Self::Output(output) => frame.output.push_mut(output).encoded_len(),
             Self::Entry(request) => frame.entries.push_mut(*request).encoded_len(),
             Self::Lending(lending) => frame.lending.push_mut(lending).encoded_len(),
             Self::Result(result) => frame.results.push_mut(result).encoded_len(),

@@ -54,16 +54,15 @@ impl Http {
         let response = self.request(request, RpcKind::Streaming).await?;
         let bytes = response.bytes_stream().map_err(std::io::Error::other);
         let mut lines = StreamReader::new(bytes).lines();
+        let cursor_field = &route::<M>(RpcKind::Streaming).options.cursor_field;
         Ok(Box::pin(async_stream::try_stream! {
-            let mut is_error_event = false;
+            let mut event = EventFields::default();
             while let Some(line) = lines.next_line().await.map_err(connection_error)? {
-                if line == "event: error" {
-                    is_error_event = true;
-                }
-                match line.strip_prefix("data:") {
-                    Some(data) if is_error_event => Err(error_in_body(StatusCode::BAD_GATEWAY, data))?,
-                    Some(data) => yield read_answer(data)?,
-                    None => {}
+                match line.split_once(": ") {
+                    Some(("id", id)) => event.id = id.to_owned(),
+                    Some(("event", name)) => event.name = name.to_owned(),
+                    Some(("data", data)) => yield std::mem::take(&mut event).read(data, cursor_field)?,
+                    _ => {}
                 }
             }
         }))
@@ -122,11 +121,30 @@ impl Http {
             Err(error) => return Err(connection_error(error)),
         };
         let status = response.status();
-        if status == StatusCode::OK {
+        if matches!(status, StatusCode::OK | StatusCode::NO_CONTENT) {
             return Ok(response);
         }
         let body = response.text().await.map_err(connection_error)?;
         Err(error_in_body(status, &body))
+    }
+}
+
+/// The lines of a server-sent event that come before its data.
+#[derive(Default)]
+struct EventFields {
+    id: String,
+    name: String,
+}
+
+impl EventFields {
+    /// A named event holds one field of the message, and any other the whole message.
+    fn read<A: Name + Default>(self, data: &str, cursor_field: &str) -> Result<A, Error> {
+        let id = if self.id.is_empty() { "0" } else { &self.id };
+        match self.name.as_str() {
+            "" => read_answer(data),
+            "error" => Err(error_in_body(StatusCode::BAD_GATEWAY, data)),
+            name => read_answer(&reach_json::object([(cursor_field, id), (name, data)])),
+        }
     }
 }
 

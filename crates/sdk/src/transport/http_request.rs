@@ -2,7 +2,7 @@
 
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use prost::Name;
-use reach_json::Tree;
+use reach_json::{Kind, Tree};
 use reach_proto::{json, routes::Route};
 
 pub struct HttpRequest {
@@ -35,7 +35,8 @@ impl HttpRequest {
             if path.contains(&placeholder) {
                 path = path.replace(&placeholder, &percent_encoded(value));
             } else if !matches!(body, Body::WholeMessage) {
-                query.push(format!("{name}={}", percent_encoded(value)));
+                let items = if value.kind() == Kind::Array { value.items() } else { std::slice::from_ref(value) };
+                query.extend(items.iter().map(|item| format!("{name}={}", percent_encoded(item))));
             }
         }
 

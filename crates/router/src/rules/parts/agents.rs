@@ -162,9 +162,19 @@ impl Agents {
         for (attempt, report) in frame.reports {
             let Some(Slot { call: Some(call), state, .. }) = agent.slots.get(&attempt).cloned() else {
                 // No call wants this attempt any more, so its result only frees the slot.
-                if matches!(report, Report::Returned(_)) {
-                    agent.slots.free(&attempt);
-                    agent.send(ToAgent::Acknowledge(attempt), out);
+                let former_call = agent.slots.get(&attempt).and_then(|slot| slot.former_call.clone());
+                match (report, former_call) {
+                    (Report::Returned(_), _) => {
+                        agent.slots.free(&attempt);
+                        agent.send(ToAgent::Acknowledge(attempt), out);
+                    }
+                    (report @ Report::Output(_), Some(call)) => {
+                        out.queue_input(
+                            call,
+                            Input::Attempt(frame.agent.clone(), attempt, AttemptNews::Reported(report)),
+                        );
+                    }
+                    _ => {}
                 }
                 continue;
             };
@@ -175,7 +185,7 @@ impl Agents {
                 Report::Returned(_) => agent.slots.set(&attempt, Some(call.clone()), SlotState::Returned),
                 Report::Lending(Lending::None) => agent.slots.set(&attempt, Some(call.clone()), SlotState::Working),
                 Report::Lending(_) => agent.slots.set(&attempt, Some(call.clone()), SlotState::Lent),
-                Report::Started | Report::Progress(_) | Report::Entry(_) | Report::Skipped(_) => {}
+                _ => {}
             }
             out.queue_input(call, Input::Attempt(frame.agent.clone(), attempt, AttemptNews::Reported(report)));
         }
@@ -206,15 +216,10 @@ impl Agents {
         true
     }
 
-    pub fn send_answer(&self, id: &AgentId, answer: v1::EntryAnswer, out: &mut Output) {
+    /// The message is dropped if the agent has no stream here.
+    pub fn send(&self, id: &AgentId, message: ToAgent, out: &mut Output) {
         if let Some(agent) = self.by_id.get(id) {
-            agent.send(ToAgent::Answer(Box::new(answer)), out);
-        }
-    }
-
-    pub fn send_offer(&self, id: &AgentId, offer: v1::Offer, out: &mut Output) {
-        if let Some(agent) = self.by_id.get(id) {
-            agent.send(ToAgent::Offer(offer), out);
+            agent.send(message, out);
         }
     }
 }
@@ -226,13 +231,19 @@ impl Agents {
         let agent = self.by_id.entry(id.clone()).or_insert_with(|| Agent { epoch, ..Agent::default() });
         if agent.slots.get(attempt).is_none() {
             agent.slots.set(attempt, Some(call.key.clone()), SlotState::Working);
-            if !call.record.parent_agent.is_empty() {
-                agent.slots.mark_nested(attempt);
-            }
+            agent.slots.mark(attempt, &call.record);
             self.claims += 1;
             agent.last_claim = self.claims;
         }
         self.with_changed_slots.insert(id.clone());
+    }
+
+    /// Whether an attempt's handler is known to have returned, or never to have been given it.
+    pub fn is_out_of_work(&self, id: &AgentId, attempt: &AttemptId, claimed_on: ConnectionId) -> bool {
+        let Some(agent) = self.by_id.get(id).filter(|agent| agent.connection() >= Some(claimed_on)) else {
+            return false;
+        };
+        agent.slots.get(attempt).is_none_or(|slot| slot.state == SlotState::Returned)
     }
 
     /// Says whether a lent slot is free for any call, or only for nested ones.

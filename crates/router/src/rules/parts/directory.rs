@@ -11,9 +11,10 @@ use reach_proto::{
     ids::{ConnectionId, Epoch, RouterId},
     internal::Presence,
     names::{Name, Team},
+    v1::CallState,
 };
 
-use crate::rules::AgentId;
+use crate::rules::{AgentId, CallRecord};
 
 #[derive(Default)]
 pub struct Directory {
@@ -92,6 +93,15 @@ impl Directory {
 
     pub fn skill_of(&self, agent: &AgentId, skill: &str) -> Option<&Arc<Skill>> {
         self.catalogue(&agent.team).skill_of(&agent.name, skill)
+    }
+
+    /// Why an open call cannot go on, if no card has its skill.
+    pub fn why_unserved(&self, team: &Team, record: &CallRecord) -> Option<String> {
+        let skill = &record.skill;
+        let needs_an_agent =
+            record.is_open() && record.state != CallState::Running && record.pending_approval.is_none();
+        (needs_an_agent && self.catalogue(team).pool(skill).is_none())
+            .then(|| format!("no agent offers `{skill}` any more; start one that does, or cancel the call"))
     }
 
     /// Whether the registration of a stream is among the changes that have been applied.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use reach_proto::{ids::AttemptId, internal::SlotUse};
 
-use crate::rules::{AgentId, CallKey};
+use crate::rules::{AgentId, CallKey, CallRecord};
 
 #[derive(Default)]
 pub struct Slots {
@@ -13,6 +13,8 @@ pub struct Slots {
     counts: [usize; 5],
     /// How many of those in use are nested calls, and so may be in a lent slot.
     nested: usize,
+    /// How many have returned, and are not free until what they have used is stored.
+    being_charged: usize,
 }
 
 #[derive(Clone)]
@@ -22,7 +24,11 @@ pub struct Slot {
     pub state: SlotState,
     /// The agent brought the attempt to its latest stream here, or was sent it since.
     pub was_given: bool,
+    /// For a stuck one: the call that it had, which still gets its usage.
+    pub former_call: Option<CallKey>,
     is_nested: bool,
+    /// A budget covers its call, so the next call's start depends on its usage.
+    has_budget: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,7 +62,7 @@ impl Slots {
     }
 
     pub fn in_use(&self) -> usize {
-        self.by_attempt.len() - self.count(SlotState::Returned) - self.count(SlotState::Idle)
+        self.by_attempt.len() - self.count(SlotState::Returned) - self.count(SlotState::Idle) + self.being_charged
     }
 
     /// The slots that a call which is not nested cannot have. A lent slot is kept for nested calls, and a nested call
@@ -70,19 +76,27 @@ impl Slots {
     }
 
     pub fn set(&mut self, attempt: &AttemptId, call: Option<CallKey>, state: SlotState) {
-        let (was_given, is_nested) = self.get(attempt).map(|slot| (slot.was_given, slot.is_nested)).unwrap_or_default();
-        self.put(attempt, Slot { call, state, was_given, is_nested });
+        let slot = match self.get(attempt).cloned() {
+            Some(old) if call.is_none() => Slot { call, state, former_call: old.call.or(old.former_call), ..old },
+            Some(old) => Slot { call, state, ..old },
+            None => Slot { call, state, was_given: false, former_call: None, is_nested: false, has_budget: false },
+        };
+        self.put(attempt, slot);
     }
 
-    pub fn mark_nested(&mut self, attempt: &AttemptId) {
-        if let Some(slot) = self.get(attempt).cloned() {
-            self.put(attempt, Slot { is_nested: true, ..slot });
+    /// Notes what kind of call a slot has.
+    pub fn mark(&mut self, attempt: &AttemptId, record: &CallRecord) {
+        let is_nested = !record.parent_agent.is_empty();
+        let has_budget = record.has_budget();
+        if let Some(slot) = self.get(attempt).filter(|_| is_nested || has_budget).cloned() {
+            self.put(attempt, Slot { is_nested, has_budget, ..slot });
         }
     }
 
     fn put(&mut self, attempt: &AttemptId, slot: Slot) {
         self.counts[slot.state as usize] += 1;
         self.nested += usize::from(slot.is_nested_call_in_use());
+        self.being_charged += usize::from(slot.is_being_charged());
         if let Some(old) = self.by_attempt.insert(attempt.clone(), slot) {
             self.uncount(&old);
         }
@@ -91,6 +105,7 @@ impl Slots {
     fn uncount(&mut self, slot: &Slot) {
         self.counts[slot.state as usize] -= 1;
         self.nested -= usize::from(slot.is_nested_call_in_use());
+        self.being_charged -= usize::from(slot.is_being_charged());
     }
 
     pub fn set_given(&mut self, attempt: &AttemptId, was_given: bool) {
@@ -109,6 +124,10 @@ impl Slots {
 impl Slot {
     pub fn is_lent(&self) -> bool {
         matches!(self.state, SlotState::Lent | SlotState::Idle)
+    }
+
+    fn is_being_charged(&self) -> bool {
+        self.has_budget && self.state == SlotState::Returned
     }
 
     fn is_nested_call_in_use(&self) -> bool {

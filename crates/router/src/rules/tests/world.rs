@@ -224,7 +224,7 @@ impl World {
             }
             (CallerKind::User, call_event::Event::Response(response)) => {
                 let is_told = |(key, row): &(CallKey, CallRow)| {
-                    let stored = row.record.response(key, &row.body, false);
+                    let stored = row.record.response(key, &row.body, &None);
                     *key == caller.key && (stored.state, &stored.result) == (response.state, &response.result)
                 };
                 assert!(self.endings.iter().any(is_told), "an outcome was told that was not stored");
@@ -265,7 +265,7 @@ impl World {
     fn owe_news_of_end(&mut self, key: &CallKey, row: &CallRow) {
         let record = &row.record;
         for Subscriber { parent_key, entry_key, try_id } in record.subscribers.clone() {
-            let response = Some(record.response(key, &row.body, false));
+            let response = Some(record.response(key, &row.body, &None));
             let news = CallNews::NestedEnded(NestedEnding { entry_key, try_id: try_id.to_string(), response });
             self.owed_news.push((CallKey::new(&team(), &parent_key), Interest::Tell(Arc::new(news))));
         }
@@ -307,7 +307,7 @@ impl World {
             }
             JournalAccess::Write { entries, .. } => {
                 self.store_entries(id, &self.ledger[&key].record.attempt_id.clone(), entries);
-                JournalAnswer::Written
+                JournalAnswer::Written(None)
             }
             JournalAccess::ReadEntries => {
                 JournalAnswer::Entries(entries.into_values().map(|entry| entry.record).collect())
@@ -361,7 +361,7 @@ impl World {
                 }
                 self.tracker.owed.extend(side.withdrawals.into_iter().map(|withdrawal| withdrawal.owner));
                 self.ledger.insert(key.clone(), *row);
-                Event::RowWritten(key)
+                Event::RowWritten(key, None)
             }
             Effect::Read(key) | Effect::Write(key, ..) => {
                 let row = self.ledger.get(&key).cloned().map(Box::new);

@@ -6,10 +6,10 @@ use reach_proto::{
     ids::AttemptId,
     internal::Declined,
     time::Micros,
-    v1::{CallState, Delivery, Failure, call_event::Event},
+    v1::{CallState, Delivery, Failure},
 };
 
-use super::{delivery, ending, entry_requests, receiving, replies, retries, rows, suspending};
+use super::{delivery, emitting, ending, entry_requests, receiving, replies, retries, rows, suspending, turns};
 use crate::rules::{
     AgentId, Lending, Outcome, Report,
     call::{Attempt, AttemptNews, AttemptStage, Call, Departure, Phase},
@@ -26,12 +26,15 @@ pub fn take_news(context: &mut Context, call: &mut Call, agent: &AgentId, id: &A
         let is_same_process = context.directory.entry(agent).is_some_and(|entry| entry.epoch == call.record.epoch);
         let runs_on_another_router =
             call.record.state == CallState::Running && call.record.attempt_id == *id && is_same_process;
-        if runs_on_another_router && matches!(news, AttemptNews::Reported(Report::Entry(_))) {
-            context.agents.ask_to_reconnect(agent, &mut context.out);
-        } else if runs_on_another_router {
-            context.agents.ask_for_result_again(agent, id, &mut context.out);
-        } else {
-            context.agents.release(agent, id, &mut context.out);
+        match news {
+            AttemptNews::Reported(Report::Entry(_) | Report::Output(_)) if runs_on_another_router => {
+                context.agents.ask_to_reconnect(agent, &mut context.out);
+            }
+            _ if runs_on_another_router => context.agents.ask_for_result_again(agent, id, &mut context.out),
+            AttemptNews::Reported(Report::Output(items)) => {
+                emitting::take_late_usage(context, call, id, items);
+            }
+            _ => context.agents.release(agent, id, &mut context.out),
         }
         return;
     };
@@ -53,11 +56,14 @@ pub fn take_news(context: &mut Context, call: &mut Call, agent: &AgentId, id: &A
             if !is_decline && attempt.stage != AttemptStage::Started {
                 attempt.stage = AttemptStage::Started;
                 replies::announce(context, call, || replies::started_event(call));
+                turns::attempt_started(context, call);
             }
             match report {
                 Report::Started | Report::Lending(_) => {}
                 Report::Entry(request) => entry_requests::take_request(context, call, request),
-                Report::Progress(progress) => replies::announce(context, call, || Event::Progress(progress.clone())),
+                Report::Progress(progress) => emitting::take_progress(context, call, &progress),
+                Report::Output(items) => emitting::take_output(call, id, items),
+                Report::BadOutput(error) => ending::fail(context, call, error),
                 Report::Skipped(entry_id) => entry_was_skipped(context, call, &entry_id),
                 Report::Returned(outcome) => handler_returned(context, call, agent, outcome),
             }
@@ -96,10 +102,13 @@ fn move_to_present_stream(context: &mut Context, call: &mut Call) {
         return;
     };
     let agent_has_it = agent.slots.get(&attempt.id).is_some_and(|slot| slot.was_given);
-    if !agent_has_it && agent.is_overbooked() {
-        // If the agent does not number its streams, this `hello` may be an old one that does not list its newer work.
-        let may_have_started = attempt.stage != AttemptStage::Claimed && !agent.numbers_its_streams;
-        if may_have_started && call.record.delivery == Delivery::AtMostOnce {
+    // If the agent does not number its streams, this `hello` may be an old one that does not list its newer work.
+    let may_have_started = attempt.stage != AttemptStage::Claimed && !agent.numbers_its_streams;
+    let may_have_acted_once = may_have_started && call.record.delivery == Delivery::AtMostOnce;
+    // A rate has allowed the start for then, and not for now.
+    let is_late_for_rate = || !may_have_acted_once && matches!(turns::rate_turn(context, call), Ok(Some(_)));
+    if !agent_has_it && (agent.is_overbooked() || is_late_for_rate()) {
+        if may_have_acted_once {
             retries::agent_lost(context, call, Departure::Sudden);
         } else {
             retries::undo_attempt(context, call);
@@ -139,10 +148,16 @@ fn handler_returned(context: &mut Context, call: &mut Call, agent: &AgentId, out
             retries::undo_attempt(context, call);
         }
         Outcome::Failed(failure) => {
-            let error = handler_error(skill, &agent.name, &failure);
+            let error = match failure.cause_code.as_str() {
+                // This one is passed on unwrapped, so that every caller above knows not to fall back.
+                "BUDGET_EXCEEDED" => budget_error(call, &failure),
+                _ => handler_error(skill, &agent.name, &failure),
+            };
             // A cause is the failure of a nested call, which has had its own retries.
             if failure.permanent || !failure.cause_code.is_empty() {
                 ending::fail(context, call, error);
+            } else if let Some(ms) = failure.retry_after_ms {
+                retries::put_off(context, call, ms, error);
             } else {
                 retries::handler_failed(context, call, error);
             }
@@ -158,6 +173,11 @@ fn check_result(context: &Context, agent: &AgentId, skill: &str, result: &str) -
         let message = format!("the result of `{skill}` on `{}` does not fit its schema: {violation}", agent.name);
         Code::InvalidResult.error(message).with("field", violation.field)
     })
+}
+
+fn budget_error(call: &Call, failure: &Failure) -> Error {
+    let refusal = call.output.over_budget.as_ref().or(call.output.last_budget_refusal.as_ref()).cloned();
+    refusal.unwrap_or_else(|| Code::BudgetExceeded.error(clip(&failure.message, MAX_MESSAGE_BYTES)))
 }
 
 fn handler_error(skill: &str, agent: &str, failure: &Failure) -> Error {

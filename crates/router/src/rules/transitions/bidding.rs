@@ -12,6 +12,7 @@ use super::{
     ending, placing,
 };
 use crate::rules::{
+    ToAgent,
     call::{Bidder, Call, Input, Phase},
     context::Context,
 };
@@ -99,7 +100,7 @@ fn make_offer(context: &mut Context, call: &mut Call, choice: &Choice, candidate
                 RelayedOffer { team: agent.team.to_string(), agent_id: agent.name.to_string(), offer: Some(offer) };
             context.out.send_to_peer(&entry.router_id, Notice::Offer(relayed));
         }
-        None => context.agents.send_offer(agent, offer, &mut context.out),
+        None => context.agents.send(agent, ToAgent::Offer(offer), &mut context.out),
     }
     Bidder { offer_id, choice: Choice { agent: agent.name.to_string(), ..choice.clone() }, bid: None }
 }

@@ -53,12 +53,22 @@ fn admission(call: &Call, submission: &Submission, now: Micros) -> Admission {
     if submission.key_origin == KeyOrigin::Parent && has_failed && stored.parent_attempt != sent.parent_attempt {
         return Admission::StartAgain;
     }
+    // A key of the user's own would otherwise keep this failure after the budget has been raised.
+    if has_new_budget(stored, sent) && stored.fingerprint == sent.fingerprint {
+        return Admission::StartAgain;
+    }
     let is_same_call = match submission.key_origin {
         KeyOrigin::Node => stored.from == sent.from,
         KeyOrigin::Caller | KeyOrigin::Parent => stored.fingerprint == sent.fingerprint,
     };
     let was_cancelled_in_advance = stored.fingerprint.is_empty();
     if is_same_call || was_cancelled_in_advance { Admission::Join } else { Admission::Conflict }
+}
+
+/// Whether a call that a budget has stopped is sent again under other budgets.
+fn has_new_budget(stored: &CallRecord, sent: &CallRecord) -> bool {
+    let amounts = |record: &CallRecord| Vec::from_iter(record.budgets().into_iter().map(|(_, amounts)| amounts));
+    stored.error.as_ref().is_some_and(|error| error.kind() == Code::BudgetExceeded) && amounts(stored) != amounts(sent)
 }
 
 /// Whether an open nested call is sent by the successor of the call that made it, as in the retry of a run.
@@ -83,12 +93,12 @@ pub fn submitted(context: &mut Context, call: &mut Call, submission: &Submission
 }
 
 /// Makes a submission the key's call.
-pub fn take_submission(context: &Context, call: &mut Call, submission: &Submission, waiter: &Waiter, round: i32) {
+pub fn take_submission(context: &mut Context, call: &mut Call, submission: &Submission, waiter: &Waiter, round: i32) {
     let placement = &submission.placement;
     let has_waited_elsewhere = placement.created_at > 0;
     call.record = CallRecord {
         round,
-        created_at: if has_waited_elsewhere { Micros(placement.created_at) } else { context.now },
+        created_at: if has_waited_elsewhere { Micros(placement.created_at) } else { context.acceptance_time() },
         approvals: placement.approvals.clone(),
         state: CallState::Waiting,
         keeping: keeping_for(waiter),
@@ -100,6 +110,8 @@ pub fn take_submission(context: &Context, call: &mut Call, submission: &Submissi
         approved => Payload::new(approved),
     };
     call.was_sent_here = waiter.was_redirected;
+    call.output = Default::default();
+    call.usage = None;
     call.set_placement(placement.clone());
 }
 
@@ -128,7 +140,10 @@ pub fn asked(context: &mut Context, call: &mut Call, waiter: Waiter) {
         (_, Phase::Remote(router)) => replies::redirect(context, &waiter, router, None),
         (Interest::Tell(news), _) => entry_requests::take_news(context, call, &news.clone(), waiter),
         (_, Phase::Ended) => replies::answer(context, call, &waiter),
-        _ => call.waiters.add(waiter),
+        _ => {
+            tell_latest_event(context, call, &waiter);
+            call.waiters.add(waiter);
+        }
     }
 }
 
@@ -168,8 +183,12 @@ fn start(context: &mut Context, call: &mut Call, submission: &Submission, waiter
     rows::stop_waiting(context, call);
     let is_same_work =
         submission.key_origin == KeyOrigin::Parent && call.record.parent_journal == submission.record.parent_journal;
-    let inherited = call.record.journal.take_if(|_| is_same_work).map(JournalSummary::for_next_call);
-    journal_rows::discard(context, call);
+    let goes_on = has_new_budget(&call.record, &submission.record) && !call.record.has_expired(context.now);
+    let inherited = call.record.journal.take_if(|_| is_same_work || goes_on).map(JournalSummary::for_next_call);
+    match inherited {
+        Some(_) => journal_rows::close(context, call),
+        None => journal_rows::discard(context, call),
+    }
     take_submission(context, call, submission, &waiter, round);
     call.record.journal = call.record.journal.take().or(inherited);
     call.waiters.add_caller(waiter, submission, None);
@@ -199,16 +218,14 @@ fn join(context: &mut Context, call: &mut Call, submission: &Submission, waiter:
             }
         }
     }
-    if waiter.wants_events()
-        && let Some(event) = latest_event(context, call)
-    {
-        replies::reply(context, &waiter, event);
-    }
+    tell_latest_event(context, call, &waiter);
     let waits_for_its_run = matches!(call.phase, Phase::Unloaded) && call.record.keeping == Keeping::WhileWanted;
     call.keep_at_least(keeping_for(&waiter));
     if has_new_parent(call, submission) {
         call.record.parent_key.clone_from(&submission.record.parent_key);
         call.record.parent_owner.clone_from(&submission.record.parent_owner);
+        call.record.ancestors.clone_from(&submission.record.ancestors);
+        call.output.over_budget = None;
         call.is_row_changed = true;
     }
     if waiter.interest == Interest::Parent && submission.key_origin == KeyOrigin::Parent {
@@ -218,6 +235,14 @@ fn join(context: &mut Context, call: &mut Call, submission: &Submission, waiter:
     call.waiters.add_caller(waiter, submission, reservation);
     if waits_for_its_run {
         rows::store(context, call);
+    }
+}
+
+fn tell_latest_event(context: &mut Context, call: &Call, waiter: &Waiter) {
+    if waiter.wants_events()
+        && let Some(event) = latest_event(context, call)
+    {
+        replies::reply(context, waiter, event);
     }
 }
 

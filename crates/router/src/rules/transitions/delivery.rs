@@ -42,6 +42,7 @@ pub fn deliver(context: &mut Context, call: &mut Call) {
             context: record.attempt_context(&call.key).to_text(),
             has_journal: record.has_entries(),
             lineage: format!("{}/{}", call.key.team, record.lineage_or_key(&call.key)),
+            has_budget: record.has_budget(),
             at_most_once: record.delivery == Delivery::AtMostOnce,
         };
         if attempt.stage == AttemptStage::Claimed {

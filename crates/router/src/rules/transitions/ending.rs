@@ -9,10 +9,10 @@ use reach_proto::{
     v1::{CallState, Delivery},
 };
 
-use super::{delivery, journal_rows, replies, rows};
+use super::{delivery, journal_rows, replies, rows, tallies, turns};
 use crate::rules::{
     CallKey, CallRecord, Cancel, Effect, EntryEffect, Follower, Keeping, PendingApproval,
-    call::{Call, Gate, Phase},
+    call::{Call, Gate, Input, Phase},
     context::Context,
     derived_keys::call_owner,
 };
@@ -110,7 +110,12 @@ pub fn enter_stored_state(context: &mut Context, call: &mut Call) {
             }
             call.phase = Phase::BackingOff;
             let due = call.record.back_off_due_at();
-            context.timers.set(call, due);
+            if due <= context.now && !call.stored_turns.is_empty() {
+                // Timers that are due together run in the order of their keys, and these calls must keep theirs.
+                call.inputs.push_back(Input::Timer);
+            } else {
+                context.timers.set(call, due);
+            }
         }
         CallState::Unspecified => {
             call.phase = Phase::Free;
@@ -179,6 +184,8 @@ fn mark_ended(context: &Context, call: &mut Call, state: CallState) {
         Delivery::AtMostOnce => context.policy.at_most_once_retention,
         _ => context.policy.key_retention,
     };
+    turns::leave_queues(context, call);
+    tallies::note_ending(call);
     call.record.state = state;
     call.record.pending_approval = None;
     call.record.finished_at = Some(context.now);

@@ -16,7 +16,7 @@ use reach_proto::{Error, v1::CallState};
 
 use super::entry_answers;
 use crate::rules::{
-    EntryEffect, EntryKind, EntryNumber, EntryOutcome, EntryRecord, EntryState, Follower, JournalSummary,
+    EntryEffect, EntryKind, EntryNumber, EntryOutcome, EntryRecord, EntryState, Follower,
     call::Call,
     context::Context,
     journal::Following,
@@ -79,9 +79,8 @@ pub fn begin(context: &Context, call: &mut Call, found: Found, entry: EntryRecor
 
 /// Keeps the row's summary of the journal true for a new entry or message.
 pub fn note_in_row(call: &mut Call, entry: &EntryRecord) {
-    let record = &mut call.record;
-    let new_id = || [record.created_at.0.to_be_bytes(), record.submission_id.to_be_bytes()].concat();
-    let summary = record.journal.get_or_insert_with(|| JournalSummary { id: new_id(), ..JournalSummary::default() });
+    let skill = (!call.record.has_entries()).then(|| call.record.skill.clone());
+    let summary = call.record.journal_summary();
     let is_message = entry.kind == EntryKind::Message;
     let may_ask = entry.kind == EntryKind::Ask || entry.call.as_ref().is_some_and(|call| call.is_guarded);
     for (flag, is_true_now) in [
@@ -92,8 +91,8 @@ pub fn note_in_row(call: &mut Call, entry: &EntryRecord) {
         call.is_row_changed |= is_true_now && !*flag;
         *flag |= is_true_now;
     }
-    if !is_message && summary.skill.is_empty() {
-        summary.skill.clone_from(&record.skill);
+    if !is_message && let Some(skill) = skill {
+        summary.skill = skill;
         call.is_row_changed = true;
     }
 }

@@ -9,7 +9,7 @@ use reach_proto::{
 
 use super::{journal_rows, replies};
 use crate::rules::{
-    EntryKind, EntryNumber, EntryOutcome, EntryRecord, JournalAccess,
+    EntryKind, EntryNumber, EntryOutcome, EntryRecord, JournalAccess, ToAgent,
     call::Call,
     context::Context,
     open_requests::{Answer, AnswerKind, Requester},
@@ -47,7 +47,7 @@ pub fn send_stored(context: &mut Context, call: &mut Call, read: Option<HashMap<
     let mut answers = std::mem::take(&mut requests.answers);
     answers.sort_by_key(|answer| match answer.kind {
         AnswerKind::Ended(number, _) => journal.get(number).order,
-        AnswerKind::Done | AnswerKind::Wait(..) => 0,
+        AnswerKind::Done | AnswerKind::Budget | AnswerKind::Wait(..) => 0,
     });
     // The handler could not work while it waited for the database.
     attempt.silent_since = attempt.silent_since.max(context.now);
@@ -67,6 +67,10 @@ pub fn send(
     let Some(journal) = &call.journal else { return };
     let message = match kind {
         AnswerKind::Done => entry_answer::Answer::Done(true),
+        AnswerKind::Budget => match &call.output.over_budget {
+            Some(refusal) => entry_answer::Answer::Refusal(refusal.clone()),
+            None => entry_answer::Answer::Done(true),
+        },
         AnswerKind::Wait(number, only_waits) => {
             let entry = journal.get(number);
             let sleeps_until = entry.due_at.filter(|_| entry.kind == EntryKind::Sleep);
@@ -118,5 +122,5 @@ fn replayed_call(parent: &Call, entry: v1::JournalEntry) -> Event {
 fn tell_agent(context: &mut Context, call: &Call, request_id: i64, answer: entry_answer::Answer) {
     let Some(attempt) = call.attempt.as_ref().filter(|_| request_id != 0) else { return };
     let answer = v1::EntryAnswer { attempt_id: attempt.id.to_string(), request_id, answer: Some(answer) };
-    context.agents.send_answer(&attempt.agent, answer, &mut context.out);
+    context.agents.send(&attempt.agent, ToAgent::Answer(Box::new(answer)), &mut context.out);
 }

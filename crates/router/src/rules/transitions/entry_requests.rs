@@ -5,10 +5,10 @@ use reach_proto::{Code, Error, internal::call_news::Kind as CallNews};
 use super::{
     asks, entries, entry_answers, gate_answers, nested, nested_outcomes,
     receiving::{self, Sent},
-    replies, steps,
+    replies, steps, tallies,
 };
 use crate::rules::{
-    EntryAction, EntryKind, EntryNews, EntryRecord, EntryRequest, EntryState, Follower, Waiter,
+    EntryAction, EntryKind, EntryNews, EntryRecord, EntryRequest, EntryState, Follower, OutputChange, Waiter,
     call::Call,
     context::Context,
     open_requests::{AnswerKind, NestedRequest, Requester},
@@ -44,6 +44,11 @@ fn carry_out(context: &mut Context, call: &mut Call, request: EntryRequest) -> R
             nested::request(context, call, NestedRequest { entry_id: id, key, submission, requester });
             return Ok(());
         }
+        EntryAction::CheckBudget => {
+            call.output.needs_budget_check = true;
+            entry_answers::answer_later(call, requester, AnswerKind::Budget);
+            return Ok(());
+        }
         EntryAction::Keep => keep(call, &id),
         EntryAction::Repeat => {
             if let Some(number) = call.journal().find(&id) {
@@ -64,7 +69,7 @@ fn check_kind(call: &Call, id: &str, action: &EntryAction) -> Result<(), Error> 
         EntryAction::Ask(_) => EntryKind::Ask,
         EntryAction::Receive { .. } => EntryKind::Receive,
         EntryAction::Call(..) => EntryKind::Call,
-        EntryAction::Keep | EntryAction::Repeat | EntryAction::Abandon => return Ok(()),
+        EntryAction::Keep | EntryAction::Repeat | EntryAction::Abandon | EntryAction::CheckBudget => return Ok(()),
     };
     let journal = call.journal();
     match journal.find(id) {
@@ -79,6 +84,7 @@ fn keep(call: &mut Call, id: &str) {
     let journal = call.journal_mut();
     if let Some(number) = journal.find(id).filter(|number| journal.get(*number).state != EntryState::Open) {
         journal.change(number, |entry| entry.is_kept = true);
+        tallies::note(call, |_| OutputChange::StepSettled(id.to_owned()));
     }
 }
 

@@ -5,7 +5,7 @@
 
 use reach_proto::v1::CallState;
 
-use super::rows;
+use super::{rows, tallies};
 use crate::rules::{
     Effect, EntryEffect, JournalAccess,
     call::{Call, Phase},
@@ -46,12 +46,18 @@ pub fn store_changes(context: &mut Context, call: &mut Call) -> bool {
     if let Some(wake_at) = call.record.wake_at {
         rows::unload(context, call, wake_at);
     } else if may_leave_row {
-        let entries = call.journal_mut().take_unwritten();
-        access(context, call, JournalAccess::Write { row_version: call.version, entries });
+        store_without_row(context, call);
     } else {
         rows::store(context, call);
     }
     true
+}
+
+/// Stores entries and output, under the version of the call's row.
+pub fn store_without_row(context: &mut Context, call: &mut Call) {
+    let entries = call.journal.as_mut().map(|journal| journal.take_unwritten()).unwrap_or_default();
+    let tallies = tallies::take_access(call);
+    access(context, call, JournalAccess::Write { row_version: call.version, entries, tallies });
 }
 
 pub fn access(context: &mut Context, call: &mut Call, access: JournalAccess) {
@@ -70,5 +76,6 @@ pub fn close(context: &mut Context, call: &mut Call) {
 /// Parts a call from its journal, which is deleted unless a run keeps it.
 pub fn discard(context: &mut Context, call: &mut Call) {
     close(context, call);
-    call.discarded_journals.extend(call.record.journal.take().map(|journal| journal.id));
+    call.discarded_journals.extend(call.record.may_have_tally().then(|| call.record.tally_id()));
+    call.record.journal = None;
 }

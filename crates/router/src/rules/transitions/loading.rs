@@ -7,16 +7,20 @@ use reach_proto::{
     v1::CallState,
 };
 
-use super::{attempts, callers, delivery, ending, handover, journal_rows, placing, replies, rows, settling};
+use super::{
+    attempts, callers, delivery, ending, handover, journal_rows, placing, receipts, replies, rows, settling, turns,
+};
 use crate::rules::{
-    CallRecord, CallRow, Keeping, Lending,
+    CallRecord, CallRow, Keeping, Lending, Receipt,
     call::{Call, Input},
     context::Context,
 };
 
-/// The first input of a key. A call that can start at once is claimed unread, and the claim fails if the key is taken.
+/// The first input of a key. A call that can start at once, or that joins a queue of turns, is written unread. That write
+/// fails if the key is taken.
 pub fn first_input(context: &mut Context, call: &mut Call, input: Input) {
     let mut free = None;
+    let mut joins_queue = false;
     if let Input::Submitted(submission, waiter) = &input
         && submission.refusal.is_none()
         && !submission.needs_bids
@@ -24,16 +28,26 @@ pub fn first_input(context: &mut Context, call: &mut Call, input: Input) {
         callers::take_submission(context, call, submission, waiter, 0);
         // One that was sent here may have a row that says so, and must not be sent on unread.
         free = placing::free_candidate(context, call).filter(|free| !(free.is_remote && waiter.was_redirected));
+        match turns::review_turn(context, call).and_then(|joins| turns::rate_turn(context, call).map(|_| joins)) {
+            Ok(joins) => joins_queue = joins,
+            Err(_) => free = None,
+        }
     }
     call.inputs.push_front(input);
     match free {
+        _ if joins_queue => rows::store(context, call),
         Some(candidate) => placing::give_to(context, call, &candidate),
         None => rows::read(context, call),
     }
 }
 
-pub fn row_written(context: &mut Context, call: &mut Call) {
+pub fn row_written(context: &mut Context, call: &mut Call, receipt: Option<Box<Receipt>>) {
     call.version += 1;
+    if let Some(error) = receipts::take(context, call, receipt) {
+        call.record.placement = None;
+        receipts::fail(context, call, error);
+        return;
+    }
     let must_tell_peers = std::mem::take(&mut call.must_tell_peers);
     let placement = call.record.placement.take();
     let was_handed_over = placement.is_some() && call.record.wake_at.is_none();
@@ -58,14 +72,14 @@ pub fn row_written(context: &mut Context, call: &mut Call) {
 pub fn row_found(context: &mut Context, call: &mut Call, row: Option<Box<CallRow>>) {
     let row = row.map_or_else(CallRow::default, |row| *row);
     let is_still_unloaded = row.record.wake_at.is_some() && row.version == call.version && !call.has_unstored_changes();
-    let had_journal = call.journal.is_some();
+    let had_requests = call.journal.is_some() || call.output.unacknowledged.is_some();
     journal_rows::close(context, call);
     take_row(context, call, row);
     let is_running = call.record.state == CallState::Running;
     match call.attempt.take_if(|attempt| is_running && attempt.id == call.record.attempt_id) {
         Some(attempt) => {
             context.agents.ask_for_result_again(&attempt.agent, &attempt.id, &mut context.out);
-            if had_journal || attempt.lending != Lending::None {
+            if had_requests || attempt.lending != Lending::None {
                 context.agents.ask_to_reconnect(&attempt.agent, &mut context.out);
             }
             delivery::send_clients_back(context, attempt);
@@ -105,12 +119,17 @@ pub fn database_failed(context: &mut Context, call: &mut Call, error: &Error) {
     }
 }
 
-fn take_row(context: &Context, call: &mut Call, CallRow { version, mut record, body }: CallRow) {
+fn take_row(context: &Context, call: &mut Call, CallRow { version, mut record, body, usage }: CallRow) {
     call.is_using_journal_table = false;
     call.is_row_changed = false;
     call.discarded_journals.clear();
+    call.turn_changes.clear();
+    call.output = Default::default();
+    call.record_if_refused = None;
+    call.stored_turns = rows::turns_of(&record);
+    call.usage = usage;
     if record.has_expired(context.now) && record.parent_journal.is_empty() {
-        call.discarded_journals.extend(record.journal.map(|journal| journal.id));
+        call.discarded_journals.extend(record.may_have_tally().then(|| record.tally_id()));
         record = CallRecord::default();
     }
     // Each step starts a default deadline again, and the row is not written for that.

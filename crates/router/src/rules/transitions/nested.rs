@@ -51,7 +51,12 @@ pub fn admit_child(context: &mut Context, parent: &mut Call, mut child: Box<Chil
         return;
     }
     match check_late_child(parent, &child.submission) {
-        Ok(()) => context.out.queue_input(child.key, Input::Submitted(child.submission, child.waiter)),
+        Ok(()) => {
+            let record = &mut Arc::make_mut(&mut child.submission).record;
+            record.inherit(&parent.record);
+            record.ancestors.iter_mut().for_each(|ancestor| ancestor.gets_chunks = false);
+            context.out.queue_input(child.key, Input::Submitted(child.submission, child.waiter));
+        }
         Err(refusal) => replies::refuse(context, &child.waiter, refusal),
     }
 }
@@ -168,6 +173,7 @@ fn send(context: &mut Context, parent: &mut Call, number: EntryNumber, request: 
     let mut submission = Arc::unwrap_or_clone(request.submission);
     submission.parent = None;
     submission.record.parent_attempt = parent.record.try_id.clone();
+    submission.record.inherit(&parent.record);
     if submission.key_origin == KeyOrigin::Parent {
         submission.record.parent_journal = parent.record.journal_id().to_vec();
     }

@@ -22,7 +22,7 @@ pub fn take_event(context: &mut Context, parent: &mut Call, number: EntryNumber,
         Event::OnlyWaits(only_waits) => entries::set_only_waits(parent, number, only_waits),
         Event::Response(response) => call_ended(context, parent, number, response),
         Event::Error(refusal) => call_refused(context, parent, number, refusal),
-        Event::Keepalive(_) => {}
+        Event::Keepalive(_) | Event::Chunk(_) | Event::Reset(_) => {}
         Event::Started(_) | Event::Progress(_) | Event::Waiting(_) => {
             let Some(requests) = parent.requests_mut() else { return };
             let clients = requests.of(number).iter().filter_map(Requester::client);
@@ -70,6 +70,15 @@ fn call_ended(context: &mut Context, parent: &mut Call, number: EntryNumber, res
     });
     let outcome = match response.into_result() {
         Ok(response) => EntryOutcome::of_result(response.result),
+        Err(error) if error.kind() == Code::BudgetExceeded => {
+            // It is not recorded, so the call is made again once the budget has been raised.
+            for agent in &agents {
+                entry_answers::refuse(context, parent, agent, error.clone());
+            }
+            parent.output.last_budget_refusal = Some(error);
+            entries::end(context, parent, number, EntryState::Cancelled, None);
+            return;
+        }
         Err(error) => EntryOutcome::of_error(error),
     };
     record(context, parent, number, outcome, agents);

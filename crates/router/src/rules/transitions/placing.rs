@@ -11,7 +11,7 @@ use reach_proto::{
 use super::{
     approvals,
     candidates::{self, Candidate},
-    ending, handover, journal_rows, replies, rows,
+    ending, handover, journal_rows, replies, rows, tallies, turns,
 };
 use crate::rules::{
     AgentId, CallRecord, JournalSummary, Keeping,
@@ -26,7 +26,7 @@ const LONGEST_REVIEW_MS: i64 = 3000;
 /// How long a stored call that fits no agent makes way for the rest of its backlog.
 const UNSERVED_CALL_PAUSE: Micros = Micros::from_millis(30_000);
 
-/// Moves a call on that has no slot: to an agent, to another router, to its approver, or into the queue or a backlog.
+/// Moves a call on that has no slot: to an agent, to another router, to its approver, or into a queue or a backlog.
 pub fn place(context: &mut Context, call: &mut Call) {
     rows::stop_waiting(context, call);
     while is_first_choice_declined(context, call) {
@@ -36,12 +36,28 @@ pub fn place(context: &mut Context, call: &mut Call) {
         ending::give_up(context, call, declined_by_all(call));
         return;
     }
-    if let Some(candidate) = free_candidate(context, call) {
+    let free = free_candidate(context, call);
+    match turns::review_turn(context, call) {
+        // It is placed again once its row is written.
+        Ok(true) => return rows::store(context, call),
+        Ok(false) => {}
+        Err(error) => return ending::give_up(context, call, error),
+    }
+    let missing_approver = approvals::missing_approver(context, call);
+    if missing_approver.is_none() && turns::waits_for_turn(&call.record) {
+        turns::wait_for_turn(context, call);
+        return;
+    }
+    if let Some(candidate) = free {
         give_to(context, call, &candidate);
         return;
     }
+    if call.record.rate_wait.take().is_some() {
+        // It must not hold up the others in the rate's queue while it waits for a slot.
+        rows::store(context, call);
+        return;
+    }
     let candidates = candidates::for_call(context, call);
-    let missing_approver = approvals::missing_approver(context, call);
     if missing_approver.is_none()
         && let Some(remote) = candidates::best_if_all_remote(&candidates)
     {
@@ -131,7 +147,9 @@ pub fn give_to(context: &mut Context, call: &mut Call, candidate: &Candidate) {
 /// A slot has come free for a queued call.
 pub fn take_from_queue(context: &mut Context, call: &mut Call, candidate: &Candidate) {
     let has_become_gated = approvals::missing_approver(context, call).is_some();
-    if has_become_gated {
+    let has_become_limited =
+        call.record.turn.is_none() && candidates::terms(context, call).is_some_and(|terms| terms.concurrency.is_some());
+    if has_become_gated || has_become_limited {
         place(context, call);
     } else {
         give_to(context, call, candidate);
@@ -217,6 +235,11 @@ fn claim(context: &mut Context, call: &mut Call, agent: &AgentId) {
         // Its steps may have the same names, and mean something else.
         journal_rows::discard(context, call);
     }
+    let rate_turn = match turns::rate_turn(context, call) {
+        Ok(rate_turn) => rate_turn,
+        Err(error) => return ending::give_up(context, call, error),
+    };
+    call.record_if_refused = rate_turn.as_ref().map(|turn| Box::new(turns::waiting_for_rate(context, call, turn)));
     let attempt_id: AttemptId = context.new_id();
     let terms = candidates::terms(context, call);
     let declared = context.directory.skill_of(agent, &call.record.skill).map(|skill| &skill.declared);
@@ -233,6 +256,7 @@ fn claim(context: &mut Context, call: &mut Call, agent: &AgentId) {
     record.attempt_id = attempt_id.clone();
     record.agent_id = agent.name.to_string();
     record.attempts += 1;
+    record.rate_wait = None;
     if record.try_id.is_empty() {
         record.try_id = attempt_id.clone();
     }
@@ -240,7 +264,10 @@ fn claim(context: &mut Context, call: &mut Call, agent: &AgentId) {
     context.agents.occupy(agent, &attempt_id, call, &context.directory);
     call.avoided = None;
     call.is_from_backlog = false;
-    call.attempt = Some(Attempt::new(agent.clone(), &call.record, AttemptStage::Claimed, context.now));
+    let rate_start = rate_turn.map(|turn| Box::new((turn, context.now)));
+    call.attempt =
+        Some(Attempt { rate_start, ..Attempt::new(agent.clone(), &call.record, AttemptStage::Claimed, context.now) });
+    tallies::note_claim(call);
     rows::store(context, call);
 }
 

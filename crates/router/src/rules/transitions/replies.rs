@@ -4,7 +4,7 @@ use reach_json::clip;
 use reach_proto::{
     Code, Error,
     internal::{Placement, Redirect},
-    v1::{CallResponse, CallState, Request, Started, call_event::Event},
+    v1::{CallResponse, CallState, Started, call_event::Event},
 };
 
 use crate::rules::{
@@ -24,7 +24,8 @@ pub fn refuse(context: &mut Context, waiter: &Waiter, error: Error) {
 /// Tells a waiter where the call stands.
 pub fn answer(context: &mut Context, call: &Call, waiter: &Waiter) {
     let deduplicated = waiter.is_caller() && waiter.submission_id != call.record.submission_id;
-    let mut response = call.record.response(&call.key, &call.result, deduplicated);
+    let mut response = call.record.response(&call.key, &call.result, &call.usage);
+    response.deduplicated = deduplicated;
     response.reason = waiting_reason(context, call).unwrap_or_default();
     reply(context, waiter, Event::Response(response));
 }
@@ -40,23 +41,16 @@ pub fn waiting_reason(context: &Context, call: &Call) -> Option<String> {
     if !matches!(record.state, CallState::Waiting | CallState::Suspended) {
         return None;
     }
-    if let Some(approval) = &record.pending_approval {
-        return Some(Request::waiting_reason(&approval.approver, &approval.req_id));
-    }
     let skill = &record.skill;
     match &call.phase {
+        _ if record.pending_approval.is_some() => record.waiting_reason(context.now),
         Phase::Gated(gate) => gate.reason(),
-        _ if context.directory.catalogue(&call.key.team).pool(skill).is_none() => {
-            Some(format!("no agent offers `{skill}` any more; start one that does, or cancel the call"))
-        }
+        _ if let Some(reason) = context.directory.why_unserved(&call.key.team, record) => Some(reason),
         _ if let Some(fault) = schema_fault(context, call) => Some(format!(
             "its payload no longer fits the schema of `{skill}`: {fault}; start an agent that takes it, or cancel the call"
         )),
         Phase::Queued(place) => Some(place.reason()),
-        _ if record.state == CallState::Suspended => Some(record.suspension_reason.clone()),
-        _ if record.is_in_backlog => Some(format!("older calls of `{skill}` are waiting for a slot")),
-        _ if record.not_before > context.now => Some(format!("attempt {} will be retried", record.attempts)),
-        _ => None,
+        _ => record.waiting_reason(context.now),
     }
 }
 

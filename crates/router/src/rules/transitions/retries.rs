@@ -4,12 +4,14 @@
 //! |-----------------------------|-----------------|-----------------|-------------------|
 //! | failed                      | retry           | retry           | fail              |
 //! | failed for good             | fail            | fail            | fail              |
+//! | asked to be tried later     | start again     | start again     | fail              |
 //! | lost its agent              | retry           | retry           | `OUTCOME_UNKNOWN` |
 //! | lost its agent to a stop    | start again     | start again     | `OUTCOME_UNKNOWN` |
 //! | was silent for `timeout_ms` | keep waiting    | retry elsewhere | keep waiting      |
 //! | was declined, or never sent | undo            | undo            | undo              |
 //!
 //! To retry, and to keep waiting, each spends one of the call's retries. To start again, and to undo, spend nothing.
+//! A call that holds a turn keeps waiting after a silence whatever its skill, since two handlers would pass the limit.
 
 use reach_json::clip;
 use reach_proto::{
@@ -20,7 +22,7 @@ use reach_proto::{
     v1::{Backoff, CallState, Delivery, call_event::Event},
 };
 
-use super::{delivery, ending, placing, replies, rows};
+use super::{delivery, ending, placing, replies, rows, tallies, turns};
 use crate::rules::{
     CallRecord, Keeping,
     call::{AttemptStage, Call, Departure},
@@ -33,6 +35,10 @@ const MAX_BACK_OFF_MS: f64 = 60_000.0;
 /// A stored call spends a longer back-off as a row, since no limit on waiting calls covers it.
 const LONGEST_BACK_OFF_IN_MEMORY: Micros = Micros::from_millis(100);
 
+const LONGEST_PUT_OFF_MS: i64 = 86_400_000;
+/// How long a handler may do nothing but ask to be tried again later.
+const PUT_OFF_LIMIT: Micros = Micros::from_millis(3_600_000);
+
 /// A handler has failed in a way that is not permanent.
 pub fn handler_failed(context: &mut Context, call: &mut Call, error: Error) {
     if call.record.delivery == Delivery::AtMostOnce {
@@ -40,6 +46,30 @@ pub fn handler_failed(context: &mut Context, call: &mut Call, error: Error) {
     } else {
         retry(context, call, error);
     }
+}
+
+/// A handler has asked to be tried again after `ms`, as when its provider is overloaded.
+pub fn put_off(context: &mut Context, call: &mut Call, ms: i64, mut error: Error) {
+    let wait = Micros::from_millis(ms.clamp(0, LONGEST_PUT_OFF_MS));
+    turns::hold_back_rate(context, call, context.now + wait);
+    if call.record.delivery == Delivery::AtMostOnce {
+        ending::fail(context, call, error);
+        return;
+    }
+    if context.now - *call.record.put_off_since.get_or_insert(context.now) >= PUT_OFF_LIMIT {
+        error.message = format!("{}; it has asked to be tried again later for an hour", error.message);
+        ending::fail(context, call, error);
+        return;
+    }
+    let reason = format!("it will be tried again in {} ms: {}", wait.as_millis(), clip(&error.message, 300));
+    end_try(context, call, wait, &reason);
+    call.record.restart_default_duration(context.now);
+    if call.record.max_duration_ms.is_none() {
+        call.record.pause_clock(context.now);
+    }
+    // As a row, it tells its parent that it only waits.
+    call.record.keeping = call.record.keeping.max(Keeping::WithoutCaller);
+    store_back_off(context, call, wait > LONGEST_BACK_OFF_IN_MEMORY);
 }
 
 pub fn agent_lost(context: &mut Context, call: &mut Call, departure: Departure) {
@@ -105,7 +135,7 @@ fn attempt_was_silent(context: &mut Context, call: &mut Call) {
     let ms = call.record.timeout_ms();
     let message = format!("`{skill}` on `{agent_id}` was silent for {ms} ms; report progress, or raise `timeout_ms`");
     let error = Code::TimedOut.error(message).with("timeout_ms", ms);
-    if call.record.delivery == Delivery::Idempotent {
+    if call.record.delivery == Delivery::Idempotent && call.record.turn.is_none() {
         call.avoided = Some(Name::stored(agent_id));
         retry(context, call, error);
         return;
@@ -130,15 +160,26 @@ fn retry(context: &mut Context, call: &mut Call, error: Error) {
     start_again(context, call, back_off, &reason);
 }
 
-/// Ends the present try. The next one begins after `back_off`.
 fn start_again(context: &mut Context, call: &mut Call, back_off: Micros, reason: &str) {
+    end_try(context, call, back_off, reason);
+    call.record.put_off_since = None;
+    store_back_off(context, call, call.record.keeping == Keeping::Always && back_off > LONGEST_BACK_OFF_IN_MEMORY);
+}
+
+/// Ends the present try. The next one begins after `back_off`.
+fn end_try(context: &mut Context, call: &mut Call, back_off: Micros, reason: &str) {
     replies::announce(context, call, || Event::Waiting(reason.to_owned()));
     ending::withdraw_requests_of_attempt(context, call);
     call.record.try_id = AttemptId::default();
     call.record.resume_clock(context.now);
     call.record.not_before = context.now + back_off;
     call.record.state = CallState::Waiting;
-    if call.record.keeping == Keeping::Always && back_off > LONGEST_BACK_OFF_IN_MEMORY {
+    // The calls of a lost agent all come here together, so they share one reset in their parent's stream.
+    tallies::note_rerun(call);
+}
+
+fn store_back_off(context: &mut Context, call: &mut Call, is_spent_as_row: bool) {
+    if is_spent_as_row {
         rows::unload(context, call, call.record.back_off_due_at());
     } else {
         rows::store(context, call);

@@ -2,8 +2,9 @@
 
 use reach_proto::{ids::RouterId, time::Micros};
 
+use super::tallies;
 use crate::rules::{
-    CallRow, Effect, SideWrites,
+    CallRecord, CallRow, Effect, RatedClaim, SideWrites, Turn, TurnChange,
     call::{Call, Phase},
     context::Context,
 };
@@ -67,20 +68,52 @@ fn write(context: &mut Context, call: &mut Call, router: RouterId) {
     call.phase = Phase::Writing;
     call.record.router_id = router;
     let body = if call.record.is_open() { call.payload.shared() } else { call.result.clone() };
-    let row = CallRow { version: call.version + 1, record: call.record.clone(), body };
+    let row = CallRow { version: call.version + 1, record: call.record.clone(), body, usage: None };
+    let rated_claim = call.record_if_refused.as_deref().and_then(|waiting| {
+        let row_if_refused =
+            CallRow { version: row.version, record: waiting.clone(), body: row.body.clone(), usage: None };
+        Some(Box::new(RatedClaim { turn: waiting.rate_wait.clone()?, row_if_refused }))
+    });
     let side_writes = SideWrites {
         withdrawals: std::mem::take(&mut call.withdrawals),
         entries: call.journal.as_mut().map(|journal| journal.take_unwritten()).unwrap_or_default(),
         discarded_journals: std::mem::take(&mut call.discarded_journals),
         announces_end: call.record.state.has_ended() && has_others_to_tell(call),
+        tallies: tallies::take_access(call),
+        turn_changes: take_turn_changes(call, rated_claim.as_ref().map(|claim| &claim.turn)),
+        rated_claim,
     };
     context.out.effects.push(Effect::Write(call.key.clone(), Box::new(row), side_writes));
 }
 
+pub fn turns_of(record: &CallRecord) -> Vec<Turn> {
+    record.turn.iter().chain(&record.rate_wait).cloned().collect()
+}
+
+/// Keeps the queues in step with the row. The store itself moves the call in the queue of a `claimed_rate`.
+fn take_turn_changes(call: &mut Call, claimed_rate: Option<&Turn>) -> Vec<TurnChange> {
+    let mut changes = std::mem::take(&mut call.turn_changes);
+    let record = &call.record;
+    let earlier = std::mem::replace(&mut call.stored_turns, turns_of(record));
+    let is_among = |turn: &Turn, others: &[Turn]| others.iter().any(|other| other.id() == turn.id());
+    for turn in &earlier {
+        if !is_among(turn, &call.stored_turns) && claimed_rate.is_none_or(|claimed| claimed.id() != turn.id()) {
+            changes.push(TurnChange::Leave(turn.clone()));
+        }
+    }
+    changes.extend(record.rate_wait.clone().map(TurnChange::Wait));
+    match record.turn.clone().filter(|turn| !turn.is_held) {
+        Some(turn) if record.wake_at.is_some() => changes.push(TurnChange::Wait(turn)),
+        Some(turn) => {
+            let ancestors = if is_among(&turn, &earlier) { &[] } else { &record.ancestors[..] };
+            let turn_ids = ancestors.iter().map(|ancestor| ancestor.turn_id.clone());
+            changes.push(TurnChange::Take { turn, holders_above: turn_ids.filter(|id| !id.is_empty()).collect() });
+        }
+        None => {}
+    }
+    changes
+}
+
 fn has_others_to_tell(call: &Call) -> bool {
-    let may_have_open_calls = match &call.journal {
-        Some(journal) => journal.open_calls().next().is_some(),
-        None => call.record.has_entries(),
-    };
-    may_have_open_calls || !call.record.subscribers.is_empty()
+    call.may_have_open_calls() || !call.record.subscribers.is_empty()
 }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 
 use reach_proto::v1::call_event::Event;
 
-use super::{entry_answers, journal_rows, replies, suspending};
+use super::{emitting, entry_answers, journal_rows, receipts, replies, suspending};
 use crate::rules::{
     Effect, EntryNumber, EntryOutcome, JournalAnswer,
     call::{Call, Phase},
@@ -29,7 +29,10 @@ pub fn settle(context: &mut Context, call: &mut Call) {
 pub fn journal_answered(context: &mut Context, call: &mut Call, answer: JournalAnswer) {
     call.is_using_journal_table = false;
     match answer {
-        JournalAnswer::Written => after_commit(context, call, None),
+        JournalAnswer::Written(receipt) => match receipts::take(context, call, receipt) {
+            Some(error) => receipts::fail(context, call, error),
+            None => after_commit(context, call, None),
+        },
         JournalAnswer::Entries(entries) => call.journal = Some(Box::new(Journal::from_stored(entries))),
         JournalAnswer::Outcomes(outcomes) => after_commit(context, call, Some(outcomes)),
     }
@@ -43,6 +46,7 @@ pub fn after_commit(context: &mut Context, call: &mut Call, read: Option<HashMap
     for waiter in call.waiters.take_awaiting_commit(call.record.was_stored()) {
         replies::answer(context, call, &waiter);
     }
+    emitting::acknowledge(context, call);
     entry_answers::send_stored(context, call, read);
 }
 

@@ -6,10 +6,10 @@ use reach_proto::{Error, time::Micros};
 
 use super::{
     entries::{self, Found},
-    entry_answers,
+    entry_answers, tallies,
 };
 use crate::rules::{
-    EntryKind, EntryOutcome, EntryRecord, EntryState,
+    EntryKind, EntryOutcome, EntryRecord, EntryState, OutputChange,
     call::Call,
     context::Context,
     open_requests::{Activity, AnswerKind, Requester},
@@ -45,6 +45,13 @@ pub fn step_ended(
     let number = entries::begin(context, call, found, step)?;
     call.journal_mut().change(number, |entry| entry.started_at = context.now - took);
     let error = outcome.error.clone();
+    tallies::note(call, |call| {
+        let id = call.journal().get(number).id.clone();
+        match error {
+            Some(_) => OutputChange::StepFailed(id, call.record.try_id.clone()),
+            None => OutputChange::StepSettled(id),
+        }
+    });
     entries::end_with(context, call, number, outcome);
     let told = Arc::new(EntryOutcome { error, ..EntryOutcome::default() });
     entry_answers::answer_later(call, Requester::Agent(request_id), AnswerKind::Ended(number, Some(told)));

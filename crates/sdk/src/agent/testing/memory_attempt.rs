@@ -65,12 +65,19 @@ pub async fn run_attempt(
             biased;
             ending = &mut driving => {
                 let result = ending.expect("it is never unloaded");
+                while let Ok(message) = sent.try_recv() {
+                    if let ToHub::Output(output) = message {
+                        call.output.extend(output.content);
+                    }
+                }
                 let never_replayed = expected_ids.into_iter().find(|id| journal.lock().replay.is_untaken(id));
                 return Some(AttemptEnding { result, never_replayed });
             }
             Some(message) = sent.recv() => {
-                if let ToHub::Entry(request) = message {
-                    call.take_request(*request);
+                match message {
+                    ToHub::Entry(request) => call.take_request(*request),
+                    ToHub::Output(output) => call.output.extend(output.content),
+                    _ => {}
                 }
             }
             () = idle => assert!(

@@ -28,6 +28,8 @@ pub struct MemoryCall<'a> {
     pub last_ended_id: String,
     /// What the present attempt has yet to be told.
     pub answers: Vec<v1::EntryAnswer>,
+    /// What its handlers have emitted and used, in all attempts.
+    pub output: Vec<v1::output::Content>,
     surroundings: &'a Surroundings,
     messages: VecDeque<Json>,
     entries: Vec<v1::JournalEntry>,
@@ -55,6 +57,7 @@ impl<'a> MemoryCall<'a> {
             ended_entries: 0,
             last_ended_id: String::new(),
             answers: Vec::new(),
+            output: Vec::new(),
             surroundings,
             messages: surroundings.messages.clone(),
             entries: Vec::new(),
@@ -92,7 +95,7 @@ impl<'a> MemoryCall<'a> {
                 self.answer(request.request_id, Answer::Done(true));
             }
             Some(Action::Abandon(_)) => self.abandon(&id),
-            Some(Action::StepBegan(_) | Action::Repeat(_)) | None => {}
+            Some(Action::StepBegan(_) | Action::Repeat(_) | Action::CheckBudget(_)) | None => {}
             Some(action) => {
                 self.request_ids.insert(id.clone(), request.request_id);
                 // One that the crashed attempt began goes on as it is.
@@ -146,7 +149,11 @@ impl<'a> MemoryCall<'a> {
             Action::Receive(receive) => self.receive(id, receive.timeout_ms),
             Action::Ask(ask) => self.ask(id, ask),
             Action::Call(call) => self.call(id, &call),
-            Action::Keep(_) | Action::Abandon(_) | Action::StepBegan(_) | Action::Repeat(_) => {}
+            Action::Keep(_)
+            | Action::Abandon(_)
+            | Action::StepBegan(_)
+            | Action::Repeat(_)
+            | Action::CheckBudget(_) => {}
         }
     }
 
