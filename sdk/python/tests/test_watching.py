@@ -19,7 +19,8 @@ from agent_reach import (
     SyncOrchestrator,
 )
 from agent_reach import client as client_module
-from agent_reach._transport import grpc
+from agent_reach._transport import base, grpc
+from agent_reach._transport.base import is_outcome
 from agent_reach._transport.server_events import ServerEvent, ServerEventParser
 from harness import Proxy, stays, wait_for
 
@@ -133,6 +134,21 @@ def test_a_stream_that_is_silent_for_want_of_room_keeps_its_connection(env, own,
     next(stream)
     stays(lambda: proxy.accepted, 1, seconds=1.5)
     assert (len(list(stream)), proxy.accepted) == (40, 1)
+
+
+def test_a_plain_call_is_sent_no_chunks(agent, client, transport, monkeypatch):
+    kinds = []
+
+    def note_kind(event):
+        kinds.append(event.WhichOneof("event"))
+        return is_outcome(event)
+
+    monkeypatch.setattr(base, "is_outcome", note_kind)
+    agent(count)
+    # Over gRPC, only a large call has a stream of its own.
+    assert client.call("count", {"to": 3, "padding": "x" * base.MAX_BATCH_BYTES}) == "done"
+    assert "response" in kinds
+    assert "chunk" not in kinds
 
 
 def test_calls_are_listed_by_each_filter_and_their_usage_is_summed(agent, client, transport, monkeypatch):

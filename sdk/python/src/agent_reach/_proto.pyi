@@ -416,7 +416,8 @@ class CallRequest(_Message):
     budget: Json
     after_id: int
     nested: bool
-    def __init__(self, *, reach: CallHeader | None = ..., to: str | bytes | None = ..., intent: str | bytes | None = ..., payload: Json | None = ..., idempotency_key: str | bytes | None = ..., priority: int | None = ..., strategy: int | None = ..., routing: Routing | None = ..., parent: Parent | None = ..., wait: bool | None = ..., labels: Mapping[str, Any] | None = ..., budget: Json | None = ..., after_id: int | None = ..., nested: bool | None = ...) -> None: ...
+    skip_chunks: bool
+    def __init__(self, *, reach: CallHeader | None = ..., to: str | bytes | None = ..., intent: str | bytes | None = ..., payload: Json | None = ..., idempotency_key: str | bytes | None = ..., priority: int | None = ..., strategy: int | None = ..., routing: Routing | None = ..., parent: Parent | None = ..., wait: bool | None = ..., labels: Mapping[str, Any] | None = ..., budget: Json | None = ..., after_id: int | None = ..., nested: bool | None = ..., skip_chunks: bool | None = ...) -> None: ...
 
 class CallHeader(_Message):
     version: str

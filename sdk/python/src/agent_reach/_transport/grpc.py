@@ -60,6 +60,7 @@ class GrpcTransport:
         if request_bytes > MAX_BATCH_BYTES:
             # A large call gets its own stream. In the shared one it would hold up the calls behind it, or end their
             # stream if it is more than the hub reads.
+            request.skip_chunks = True
             return await read_outcome(_answers(self._connections, pb.STREAM_CALL, request))
         if self._call_batch is None or self._call_batch.has_ended:
             connection = await self._connections.get()

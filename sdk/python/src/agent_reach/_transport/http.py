@@ -40,6 +40,7 @@ class HttpTransport:
 
     async def call(self, request: pb.CallRequest) -> pb.CallResponse:
         # Only a streamed call has keepalives, without which a long call looks like a dead connection.
+        request.skip_chunks = True
         return await read_outcome(self.stream(pb.STREAM_CALL, request))
 
     async def stream(self, rpc: "pb.Rpc[Req, Res]", request: Req) -> AsyncGenerator[Res, None]:
