@@ -152,7 +152,7 @@ OUTPUT = [
     piece(3, "p", "attempt 2", 0, 0, 2),
     *readings("p", PARENT_STREAM, nested=True),
     *(event(90, "used", name, via="audit", usage=sums(counts)) for name, counts in COUNTS.items()),
-    event(90, "summed", groups={name: sums(counts) for name, counts in COUNTS.items()}),
+    event(90, "summed", since=89, groups={name: sums(counts) for name, counts in COUNTS.items()}),
 ]
 
 

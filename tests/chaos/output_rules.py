@@ -63,11 +63,13 @@ def sums_are_what_was_reported(history):
     for each in history["used"]:
         if each.via == "audit":
             yield from (f"{each.name}: {fault}" for fault in faults_of_sums(each.usage, each.name, pieces))
-    done = history.by_name("done").keys()
     if history["finished"] and not history["summed"]:
         yield "usage was not summed by label"
     for summed in history["summed"]:
-        for name in sorted(done | summed.groups.keys()):
+        # Work that was still open has no final sums, and another rule reports it.
+        done = {each.name for each in history["done"] if each.t < summed.since}
+        strays = {name for name in summed.groups if not pieces.beneath(name)}
+        for name in sorted(done | strays):
             faults = faults_of_sums(summed.groups.get(name, {}), name, pieces)
             yield from (f"the label {name!r}: {fault}" for fault in faults)
 

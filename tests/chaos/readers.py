@@ -35,8 +35,9 @@ class Readers:
         self.note_usage(name, via, (await client.get_call(name)).usage)
 
     async def sum_by_label(self):
+        since = time.monotonic()
         groups = (await self._clients[0].get_usage(by=LABEL)).groups
-        self._log("summed", groups={name: as_text(usage) for name, usage in groups.items()})
+        self._log("summed", since=since, groups={name: as_text(usage) for name, usage in groups.items()})
 
     def note_usage(self, name, via, usage):
         self._log("used", name=name, via=via, usage=as_text(usage or {}))

@@ -29,6 +29,21 @@ SABOTAGE = {
         "RETURN CASE WHEN NEW.req_id IS NULL AND NEW.id % 2 = 0 THEN NULL ELSE NEW END;",
         {"nothing_acknowledged_is_lost"},
     ),
+    "some chunks are stored with other data": (
+        "BEFORE INSERT ON stream_events",
+        "NEW.event := decode(replace(encode(NEW.event, 'escape'), 'outside', 'altered'), 'escape'); RETURN NEW;",
+        {"what_stands_is_what_was_recorded"},
+    ),
+    "some usage is not recorded": (
+        "BEFORE INSERT ON usage_records",
+        "RETURN CASE WHEN NEW.serial % 2 = 0 THEN NULL ELSE NEW END;",
+        {"sums_are_what_was_reported"},
+    ),
+    "turns and starts are not stored": (
+        "BEFORE INSERT ON turns",
+        "RETURN NULL;",
+        {"no_key_is_over_its_limit", "turns_are_taken_in_order", "no_rate_is_exceeded"},
+    ),
 }
 # What the durable handlers must have done, for their rules to mean anything.
 PUT_TO_THE_TEST = {"steps", "sleeps", "asks", "receives", "calls", "replays", "seen suspended"}

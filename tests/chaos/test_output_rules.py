@@ -44,7 +44,7 @@ def cancelled_loop(*tail, counts=None):
     counts = sums({"/ 0 1": 1} | (counts or {}))
     return [
         *(line for line in SOUND if line["event"] != "summed"),
-        event(90, "summed", groups={name: sums(each) for name, each in COUNTS.items()} | {"x": counts}),
+        event(90, "summed", since=89, groups={name: sums(each) for name, each in COUNTS.items()} | {"x": counts}),
         piece(2, "x", "recorded", 0, 0, 1),
         event(2.1, "given", "x", index=0, attempt=1, op="step", value="recorded"),
         piece(3, "x", OUTSIDE, 1, 0, OUTSIDE),
