@@ -29,6 +29,8 @@ class Replayed:
 
         run = testing.run(handler, crash_everywhere=True, **options)
         self.result = run.result
+        self.chunks = run.chunks
+        self.usage = run.usage
         self.entries = run.journal.entries
         self.notes = next(iter(notes.values()))
         assert len(results) > 1

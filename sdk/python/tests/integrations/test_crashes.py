@@ -87,6 +87,9 @@ def test_nothing_that_has_finished_runs_again(framework, env, lead, join, own, t
         assert [turn["turn"] for turn in turns] == [0, 1, 2, 3]
         assert sorted(each["order"] for each in look_ups) == ["quick", "slow", "unknown"]
         assert call["result"] == f"All done: {turns[3]['nonce']}"
+        with lead.raw_events(f"/v1/calls/{conversation}/events") as stream:
+            chunks = [data["data"] for _, name, data in stream if name == "chunk"]
+        assert "".join(chunks) == call["result"]
 
         approved = {"tool": "refund", "arguments": {"conversation": conversation, "nonce": turns[1]["nonce"]}}
         assert approved in [request["payload"] for request in requests]

@@ -28,9 +28,8 @@ from agents.testing import ModelStep, ScriptedModel, assistant_message, function
 from agent_reach import Context, PermanentError, StepError, testing
 from agent_reach.integrations.openai_agents import DurableRunner
 
+from .frameworks import both_ways
 from .replaying import Replayed, approve, line_of_the_manual, reject
-
-both_ways = pytest.mark.parametrize("streamed", [False, True], ids=["whole", "streamed"])
 
 
 def model_of(respond):

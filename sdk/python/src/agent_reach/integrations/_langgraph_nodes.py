@@ -19,7 +19,9 @@ from langgraph.types import Command, RetryPolicy, interrupt
 
 from ..context import Context
 from ..errors import PermanentError, StepError
+from ._langgraph_callbacks import listening
 from ._langgraph_records import Records
+from ._langgraph_signals import LeavingGraph, unwrapping_signals, wrapping_signals
 from ._steps import step_name
 
 Graph = Pregel[Any, Any, Any, Any]
@@ -87,7 +89,9 @@ class _NodeWithSteps(_AsyncOnly):
             nonlocal is_live, live_interrupt, live_failure
             is_live = True
             try:
-                return {"update": self._records.dump(await self._node.ainvoke(input, config))}
+                with listening(self._ctx), unwrapping_signals():
+                    update = await self._node.ainvoke(input, config)
+                return {"update": self._records.dump(update)}
             except ParentCommand as command:
                 return {"parent_command": self._records.dump(command.args[0])}
             except GraphInterrupt as raised:
@@ -98,7 +102,8 @@ class _NodeWithSteps(_AsyncOnly):
                 raise
 
         try:
-            record = await self._ctx.step(step_name(*_outer_nodes.get(), name), run)
+            with wrapping_signals():
+                record = await self._ctx.step(step_name(*_outer_nodes.get(), name), run)
         except StepError as error:
             if live_failure is not None:
                 _live_failures[error] = live_failure
@@ -164,6 +169,9 @@ class _ToolNodeWithSteps(_NodeWithSteps):
         runs = [self._run_call(index, state, input, config) for index, state in enumerate(states)]
         # Every call is awaited before an error is raised, so that none is still running when the task starts again.
         errors = await asyncio.gather(*runs, return_exceptions=True)
+        for error in errors:
+            if isinstance(error, LeavingGraph):
+                raise error
         for state, error in zip(states, errors, strict=True):
             if isinstance(error, GraphInterrupt):
                 state.answers += 1

@@ -14,14 +14,17 @@ from agents import (
     ModelResponse,
     ModelRetryAdvice,
     ModelRetryAdviceRequest,
+    ModelRetryNormalizedError,
     ModelSettings,
     Usage,
 )
 from openai.types.responses import ResponseOutputItem, ResponseStreamEvent
 from pydantic import TypeAdapter
 
+from .._attempt_result import find_unrecorded_error
 from ..context import Context
 from ..errors import StepError
+from ._openai_output import note_usage_of_step, report_event, report_response, usage_of_event
 from ._steps import open_step
 
 _USAGE = TypeAdapter(Usage)
@@ -47,13 +50,16 @@ class _WithSteps(Model):
         while True:
             with _Try(model_settings) as this_try:
                 async with open_step(self.reach_context, "model") as step:
-                    if not step.is_replayed:
+                    if step.output is not None:
                         with this_try.live():
                             response = await self.reach_model.get_response(
                                 system_instructions, input, model_settings, *args, **kwargs
                             )
+                            report_response(step.output, response)
                             step.result = _record_of_response(response)
-                return _response_of_record(step.result)
+                response = _response_of_record(step.result)
+                note_usage_of_step(response.usage)
+                return response
 
     async def stream_response(
         self, system_instructions: str | None, input: Any, model_settings: ModelSettings, *args: Any, **kwargs: Any
@@ -62,9 +68,11 @@ class _WithSteps(Model):
         while True:
             with _Try(model_settings) as this_try:
                 async with open_step(self.reach_context, "model") as step:
-                    if step.is_replayed:
+                    if step.output is None:
                         for record in step.result:
-                            yield _event_of_record(record)
+                            event = _event_of_record(record)
+                            note_usage_of_step(usage_of_event(event))
+                            yield event
                         return
                     with this_try.live():
                         step.result = []
@@ -74,12 +82,17 @@ class _WithSteps(Model):
                         async with _closing(events):
                             async for event in events:
                                 step.result.append(_record_of_event(event))
+                                report_event(step.output, event)
+                                note_usage_of_step(usage_of_event(event))
                                 yield event
                         _require_response(step.result)
                 return
 
     def get_retry_advice(self, request: ModelRetryAdviceRequest) -> ModelRetryAdvice | None:
         """The model knows its provider's errors, and not the `StepError` around them."""
+        if find_unrecorded_error(request.error) is not None:
+            # An abort is the one kind of error that no retry policy can overrule.
+            return ModelRetryAdvice(suggested=False, normalized=ModelRetryNormalizedError(is_abort=True))
         cause = request.error.__cause__
         if isinstance(request.error, StepError) and isinstance(cause, Exception):
             request = copy.copy(request)

@@ -1,17 +1,26 @@
 """Makes the calls of a function tool of the OpenAI Agents SDK steps."""
 
+import contextlib
 import copy
 import json
 from typing import Any
 
-from agents import FunctionTool, ItemHelpers, RunContextWrapper, ToolOriginType
-from agents.tool import get_function_tool_origin, invoke_function_tool
+from agents import FunctionTool, ItemHelpers, RunContextWrapper, ToolOriginType, UserError
+from agents.tool import (
+    get_function_tool_origin,
+    invoke_function_tool,
+    maybe_invoke_function_tool_failure_error_function,
+    resolve_function_tool_failure_error_function,
+    set_function_tool_failure_error_function,
+)
 from agents.tool_context import ToolContext
 from openai.types.responses import ResponseFunctionToolCall
 from pydantic_core import to_jsonable_python
 
+from .._attempt_result import find_unrecorded_error
 from ..context import Context
 from ..errors import PermanentError
+from ._openai_output import reporting_inner_usage
 from ._steps import step_name
 
 
@@ -20,7 +29,9 @@ def tool_with_steps(ctx: Context, tool: FunctionTool) -> FunctionTool:
 
     async def invoke(context: ToolContext[Any], arguments: str) -> Any:
         async def call() -> Any:
-            output = await invoke_function_tool(function_tool=tool, context=context, arguments=arguments)
+            passing = _passing_signals(tool)
+            with reporting_inner_usage(ctx, context) if _is_agent(tool) else contextlib.nullcontext():
+                output = await invoke_function_tool(function_tool=passing, context=context, arguments=arguments)
             _refuse_paused_agent(tool, output)
             return _as_json(tool, output)
 
@@ -35,6 +46,28 @@ def tool_with_steps(ctx: Context, tool: FunctionTool) -> FunctionTool:
     return durable
 
 
+def _passing_signals(tool: FunctionTool) -> FunctionTool:
+    """A copy of the tool for one call, which raises `RetryAfter` and `BUDGET_EXCEEDED` rather than tell the model."""
+    passing = copy.copy(tool)
+
+    async def on_failure(context: RunContextWrapper[Any], error: Exception) -> Any:
+        # The run of an agent that is used as a tool wraps the errors of its own tools.
+        cause = error.__cause__ if isinstance(error, UserError) else None
+        signal = find_unrecorded_error(cause or error)
+        if signal is not None:
+            raise signal
+        # The runner keeps an error's text out of its traces only if it then finds the default function on the tool.
+        set_function_tool_failure_error_function(passing, resolve_function_tool_failure_error_function(tool, context))
+        return await maybe_invoke_function_tool_failure_error_function(function_tool=tool, context=context, error=error)
+
+    return set_function_tool_failure_error_function(passing, on_failure)
+
+
+def _is_agent(tool: FunctionTool) -> bool:
+    origin = get_function_tool_origin(tool)
+    return origin is not None and origin.type is ToolOriginType.AGENT_AS_TOOL
+
+
 def _as_json(tool: FunctionTool, output: Any) -> Any:
     """The runner shows the model `str(output)`, which a trip through JSON would change for an object of a class."""
     as_json = to_jsonable_python(output, by_alias=True, fallback=str)
@@ -47,9 +80,7 @@ def _as_json(tool: FunctionTool, output: Any) -> Any:
 
 def _refuse_paused_agent(tool: FunctionTool, output: Any) -> None:
     """The runner keeps a paused inner run in memory, where no step can record it. A replay would skip its approval."""
-    origin = get_function_tool_origin(tool)
-    is_agent = origin is not None and origin.type is ToolOriginType.AGENT_AS_TOOL
-    if is_agent and output is None:
+    if _is_agent(tool) and output is None:
         raise PermanentError(
             f"the agent behind the tool `{tool.name}` paused for an approval, which cannot be replayed; "
             "hand off to that agent, or run it with a `DurableRunner` inside a function tool"

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from typing import Any
 
 from ..context import Context
+from ._model_output import ModelOutput
 
 _MAX_NAME_BYTES = 256
 _DIGEST_CHARS = 32
@@ -24,10 +25,10 @@ def step_name(*parts: str | None) -> str:
 
 
 class OpenStep:
-    """If `is_replayed`, `result` is what the journal holds. Otherwise the block does the work, and sets `result`."""
+    """A replayed step has the journal's `result`, and no `output`. Otherwise the block works, and sets `result`."""
 
-    def __init__(self, is_replayed: bool, result: Any = None) -> None:
-        self.is_replayed = is_replayed
+    def __init__(self, output: ModelOutput | None, result: Any = None) -> None:
+        self.output = output
         self.result = result
 
 
@@ -35,20 +36,20 @@ class OpenStep:
 async def open_step(ctx: Context, name: str) -> AsyncIterator[OpenStep]:
     """A step whose work is the `async with` block, which may yield to its own caller. Leaving the block commits it."""
     loop = asyncio.get_running_loop()
-    started: asyncio.Future[None] = loop.create_future()
+    started: asyncio.Future[ModelOutput] = loop.create_future()
     outcome: asyncio.Future[Any] = loop.create_future()
 
     async def wait_for_block() -> Any:
-        started.set_result(None)
+        started.set_result(ModelOutput(ctx))
         return await outcome
 
     entry = asyncio.ensure_future(ctx.step(name, wait_for_block))
     try:
         await asyncio.wait([started, entry], return_when=asyncio.FIRST_COMPLETED)
         if entry.done():
-            yield OpenStep(is_replayed=True, result=entry.result())
+            yield OpenStep(output=None, result=entry.result())
             return
-        step = OpenStep(is_replayed=False)
+        step = OpenStep(started.result())
         try:
             yield step
         except Exception as error:

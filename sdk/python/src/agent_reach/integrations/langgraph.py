@@ -20,6 +20,7 @@ from ..errors import PermanentError
 from ..models import Request
 from ._approvals import Approver, refusal_text
 from ._langgraph_nodes import Graph, graph_with_steps
+from ._langgraph_signals import unwrapping_signals
 from ._skills import TeamSkill, find_skills
 
 __all__ = ["DurableGraph", "resume_value", "skill_tools"]
@@ -73,19 +74,21 @@ class DurableGraph:
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         """Takes the arguments of the graph's own. It returns once the graph has ended, and never at an interrupt."""
         first, latest = await self._configs(config or {})
-        output = await self._graph.ainvoke(input, first, **options)
-        while answers := await self._answers(latest):
-            output = await self._graph.ainvoke(answers, latest, **options)
+        with unwrapping_signals():
+            output = await self._graph.ainvoke(input, first, **options)
+            while answers := await self._answers(latest):
+                output = await self._graph.ainvoke(answers, latest, **options)
         return output
 
     async def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> AsyncIterator[Any]:
         """Takes the arguments of the graph's own. A replayed model call gives its message whole, with no tokens."""
         first, latest = await self._configs(config or {})
-        async for chunk in self._graph.astream(input, first, **options):
-            yield chunk
-        while answers := await self._answers(latest):
-            async for chunk in self._graph.astream(answers, latest, **options):
+        with unwrapping_signals():
+            async for chunk in self._graph.astream(input, first, **options):
                 yield chunk
+            while answers := await self._answers(latest):
+                async for chunk in self._graph.astream(answers, latest, **options):
+                    yield chunk
 
     async def _configs(self, config: RunnableConfig) -> tuple[RunnableConfig, RunnableConfig]:
         """The config of the run's start, and that of its latest checkpoint."""

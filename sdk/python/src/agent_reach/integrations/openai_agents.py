@@ -29,7 +29,7 @@ from agents.tool_context import ToolContext
 
 from ..client import Orchestrator
 from ..context import Context
-from ..errors import PermanentError, ReachError
+from ..errors import PermanentError, ReachError, RetryAfter
 from ._approvals import Approver, refusal_text
 from ._openai_models import ProviderWithSteps, with_steps
 from ._openai_session import SessionWithSteps
@@ -164,12 +164,12 @@ def _arguments_of(call: ToolApprovalItem) -> Any:
 
 @contextlib.contextmanager
 def _unwrapping_step_errors() -> Iterator[None]:
-    """The runner wraps a tool's error in a `UserError`, which would hide from the hub that it is permanent."""
+    """The runner wraps a tool's error in a `UserError`, which would hide from the hub whether and when to retry."""
     try:
         yield
     except UserError as error:
         cause = error.__cause__
-        if isinstance(cause, PermanentError | ReachError):
+        if isinstance(cause, PermanentError | ReachError | RetryAfter):
             raise cause from cause.__cause__
         raise
 

@@ -1,12 +1,16 @@
 """Makes a Pydantic AI agent's run durable: `await agent.run(text, capabilities=[Durable(ctx)])`."""
 
 import asyncio
+import copy
+from collections.abc import AsyncIterable, AsyncIterator
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import TypeAdapter
 from pydantic_ai import (
     AbstractToolset,
+    AgentRunResult,
+    AgentStreamEvent,
     ApprovalRequired,
     CallDeferred,
     DeferredToolRequests,
@@ -24,11 +28,13 @@ from pydantic_ai import (
     WrapperToolset,
 )
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, ModelFallback, WrapModelRequestHandler
-from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.models import Model, ModelRequestContext
 
 from ..client import Orchestrator
 from ..context import Context
 from ._approvals import Approver, refusal_text
+from ._model_output import ModelOutput
+from ._pydantic_ai_models import ModelWithUsage, RunState, report_usage, text_of_event
 from ._skills import TeamSkill, find_skills
 from ._steps import step_name
 
@@ -44,6 +50,13 @@ class Durable(AbstractCapability[Any]):
     def __init__(self, ctx: Context, *, approver: str = "lead", expires_in_ms: int | None = None) -> None:
         self._ctx = ctx
         self._approver = Approver(ctx, approver, expires_in_ms)
+        self._run = RunState()
+
+    async def for_run(self, ctx: RunContext[Any]) -> "Durable":
+        """A handler may give one `Durable` to several runs."""
+        for_one_run = copy.copy(self)
+        for_one_run._run = RunState()
+        return for_one_run
 
     @classmethod
     def get_serialization_name(cls) -> str | None:
@@ -60,20 +73,52 @@ class Durable(AbstractCapability[Any]):
         """The framework streams a live response from inside `handler`, and makes a stream of a replayed one."""
 
         async def request() -> dict[str, Any]:
+            output = ModelOutput(self._ctx)
+            self._run.output = output
             try:
-                response = await handler(request_context)
+                with self._run.keeping_signal():
+                    response = await handler(request_context)
             except ModelRetry as retry:
                 return {"retry": retry.message}
+            finally:
+                self._run.output = None
+            # A wrapper that sends the request by itself, as a batch does, goes round `ModelWithUsage`.
+            if not output.has_usage:
+                report_usage(output, response)
+            output.add_whole_text(response.text or "")
             return {"response": _RESPONSE.dump_python(response, mode="json")}
 
         agent_name = ctx.agent.name if ctx.agent else None
-        record = await self._ctx.step(step_name("model", agent_name), request)
+        with self._run.keeping_signal():
+            record = await self._ctx.step(step_name("model", agent_name), request)
         if "retry" in record:
             raise ModelRetry(record["retry"])
         return _RESPONSE.validate_python(record["response"])
 
+    def get_wrapper_model(self, model: Model) -> Model | None:
+        if self._run.output is None:
+            return None
+        return ModelWithUsage(model, self._run, self._run.output)
+
+    @property
+    def has_wrap_run_event_stream(self) -> bool:
+        """The framework would otherwise make every run a streamed one, which not every model can serve."""
+        return False
+
+    async def wrap_run_event_stream(
+        self, ctx: RunContext[Any], *, stream: AsyncIterable[AgentStreamEvent]
+    ) -> AsyncIterator[AgentStreamEvent]:
+        async for event in stream:
+            if self._run.output is not None:
+                self._run.output.add_text(text_of_event(event))
+            yield event
+
     def get_wrapper_toolset(self, toolset: AbstractToolset[Any]) -> AbstractToolset[Any]:
-        return _ToolsetWithSteps(toolset, self._ctx)
+        return _ToolsetWithSteps(toolset, self._ctx, self._run)
+
+    async def after_run(self, ctx: RunContext[Any], *, result: AgentRunResult[Any]) -> AgentRunResult[Any]:
+        self._run.raise_kept_signal()
+        return result
 
     async def handle_deferred_tool_calls(
         self, ctx: RunContext[Any], *, requests: DeferredToolRequests
@@ -97,6 +142,7 @@ class Durable(AbstractCapability[Any]):
 @dataclass
 class _ToolsetWithSteps(WrapperToolset[Any]):
     handler_context: Context
+    run: RunState
 
     async def call_tool(
         self, name: str, tool_args: dict[str, Any], ctx: RunContext[Any], tool: ToolsetTool[Any]
@@ -107,7 +153,8 @@ class _ToolsetWithSteps(WrapperToolset[Any]):
             except (ModelRetry, ToolFailed, ApprovalRequired, CallDeferred) as signal:
                 return _record_of_signal(signal)
 
-        record = await self.handler_context.step(step_name("tool", name, ctx.tool_call_id), call)
+        with self.run.keeping_signal():
+            record = await self.handler_context.step(step_name("tool", name, ctx.tool_call_id), call)
         return _return_or_raise(record)
 
 
