@@ -21,9 +21,12 @@ import pytest
 from harness import ROOT, Client, Embedded, Process, binary, environment, wait_for
 from system.support import echo, outcome, pluck
 
-NAMES = ["a2a", "calls", "cards", "gate", "graphs", "mcp", "performance", "protocols", "routing", "running", "security"]
+NAMES = [
+    *["a2a", "agent-loops", "calls", "cards", "gate", "graphs", "limits", "mcp", "performance", "protocols"],
+    *["routing", "running", "security", "streams", "usage"],
+]
 EXAMPLES = ["examples/framework/README.md", "examples/support/README.md"]
-PAGES = ["README.md", "docs/agent-loops.md", *(f"docs/{name}.md" for name in NAMES), *EXAMPLES]
+PAGES = ["README.md", *(f"docs/{name}.md" for name in NAMES), *EXAMPLES]
 PLACEHOLDER = re.compile("[A-Z]+_ID")
 DOWNLOAD_SECONDS = 840
 
