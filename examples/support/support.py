@@ -1,4 +1,4 @@
-"""A support agent whose loop survives crashes and deploys, and waits for finance at no cost."""
+"""A support agent whose loop streams its answers, survives crashes and deploys, and waits for finance at no cost."""
 
 from typing import Any
 
@@ -9,12 +9,12 @@ from agent_reach import AgentNode, Context
 node = AgentNode(agent_id="support")
 
 
-@node.skill
-async def support(text: str, ctx: Context) -> str:
+@node.skill(concurrency={"limit": 1, "by": "conversation"})
+async def support(conversation: str, text: str, ctx: Context) -> str:
     """Answers a customer, and refunds an order if finance agrees."""
     messages: list[dict[str, Any]] = [{"role": "user", "content": text}]
     while True:
-        reply = await ctx.step("model", lambda: ask_model(messages))
+        reply = await ctx.step("model", lambda: ask_model(messages, on_token=ctx.emit, on_cost=ctx.usage))
         if not reply["refund"]:
             return str(reply["text"])
         refund = reply["refund"]

@@ -1,24 +1,17 @@
 """examples/support keeps its promise when things are killed. tests/docs runs the commands of its README."""
 
 import re
-import sys
 
-from harness import ROOT, Embedded, Process, wait_for
+from examples.support_agents import FOLDER, start_agent
 
-FOLDER = ROOT / "examples/support"
-
-
-def start_agent(own, hub, folder, name):
-    agent = own(Process(sys.executable, FOLDER / f"{name}.py", env={"REACH_URL": hub.url}, cwd=folder))
-    agent.wait_for_output("has registered")
-    return agent
+from harness import ROOT, Embedded, wait_for
 
 
 def complain(hub):
     """Returns the lead, finance, and the request that waits for finance."""
     lead, finance = hub.client(), hub.client("finance")
     finance.inbox()
-    lead.post("/v1/calls", intent="support", payload={"text": "Order 17 broke"}, idempotency_key="case", wait=False)
+    lead.start_call("support", {"conversation": "ana", "text": "Order 17 broke"}, key="case")
     [request] = wait_for(finance.pending)
     return lead, finance, request
 
@@ -36,6 +29,7 @@ def test_one_refund_is_paid_through_crashes_of_the_agent_and_the_hub_and_a_deplo
     payments = start_agent(own, hub, tmp_path, "payments")
     support = start_agent(own, hub, tmp_path, "support")
     lead, finance, request = complain(hub)
+    lead.start_call("support", {"conversation": "ana", "text": "Hello?"}, key="next")
 
     support.kill()
     hub.restart()
@@ -58,7 +52,11 @@ def test_one_refund_is_paid_through_crashes_of_the_agent_and_the_hub_and_a_deplo
 
     assert result(lead) == "We have refunded 25 euros for order 17."
     assert (tmp_path / "refunds.txt").read_text() == "25 euros for order 17\n"
-    assert len((tmp_path / "model-calls.txt").read_text().splitlines()) == 2
+    assert lead.get("/v1/calls/case")["usage"] == {"output_tokens": 23, "usd": 0.0023}
+    assert lead.call_ended("next")["state"] == "succeeded"
+    # The next message had its one model call after both of the first one's.
+    bill = (tmp_path / "model-calls.txt").read_text().splitlines()
+    assert ["Which order" in line for line in bill] == [False, False, True]
     assert len(lead.get("/v1/requests", to="finance")["requests"]) == 1
 
 
