@@ -1,4 +1,4 @@
-"""Runs the examples of docs/python.md. One whose first line names a file is written to it, and a program is served."""
+"""Runs the examples of docs/python.md. One whose first line names a file is written to it, and is served if needed."""
 
 import re
 import sys
@@ -34,7 +34,8 @@ EXAMPLES = [
 def test_an_example_prints_what_the_manual_says(env, own, tmp_path, program, following):
     for name, text in FILES.items():
         (tmp_path / name).write_text(text)
-        if name.endswith(".py"):
+        skill_names = re.findall(r"^def (\w+)", text, re.MULTILINE)
+        if any(skill_name in program for skill_name in skill_names):
             own(Process(sys.executable, name, env=env, cwd=tmp_path)).wait_for_output("has registered")
     process = own(Process(sys.executable, "-c", program, env=env, cwd=tmp_path))
     assert (process.wait(), ("text", process.stdout)) == (0, following)
