@@ -60,6 +60,19 @@ def test_a_whole_envelope_makes_a_call_that_can_be_got_by_its_key(lead, join):
     has(lead.post("/v1/calls/order%2F17%20%3F%25/cancel"), **outcome, state="succeeded")
 
 
+def test_a_call_is_listed_summed_and_linked_to(lead, join):
+    join("worker", {"spend": Skill(lambda attempt: attempt.usage(usd=0.5).payload, concurrency={"limit": 2})})
+    has(lead.get("/v1/agents/worker")["skills"][0], concurrency={"limit": 2, "by": ""}, rate=None)
+    fields = {"labels": {"customer": "acme"}, "budget": {"usd": 5}}
+    has(lead.call("spend", key="k", **fields), **fields, usage={"usd": 0.5})
+    [call] = lead.get("/v1/calls", label="customer=acme", since="1h")["calls"]
+    has(call, **fields, idempotency_key="k", usage={"usd": 0.5}, progress=None, **{"from": "lead"})
+    assert all(map(TIME.fullmatch, [call["created_at"], call["finished_at"]]))
+    assert lead.get("/v1/usage") == {"groups": [{"name": "spend", "usage": {"usd": 0.5}}], "total": {"usd": 0.5}}
+    assert TIME.fullmatch(lead.post("/v1/calls/k/watch-link")["expires_at"])
+    has(lead.run([node("a", intent="spend")], **fields), **fields, usage={"usd": 0.5})
+
+
 def test_a_run_is_made_cancelled_retried_listed_and_traced(lead, join):
     agent = join("worker", {"slow": first_then(lambda attempt: attempt.hold(), echo)})
     made = lead.post("/v1/runs", graph_name="daily", nodes=[node("a", intent="slow", payload={"n": 1})])

@@ -29,6 +29,19 @@ def test_a_call_streams_its_start_its_reports_and_its_outcome(lead, join):
         assert list(events)[-1]["error"]["code"] == "HANDLER_FAILED"
 
 
+def test_a_calls_stored_events_each_have_an_id_a_name_and_data(lead, join):
+    join("worker", {"talk": lambda attempt: attempt.emit("a\n\nb").payload})
+    lead.call("talk", key="k")
+    # `curl` sends no `Accept` that asks for events.
+    raw = lead.http.get("/v1/calls/k/events")
+    assert (raw.headers["content-type"], raw.headers["cache-control"]) == ("text/event-stream", "no-cache")
+    assert "access-control-allow-origin" not in raw.headers
+    blocks = [block for block in raw.text.split("\n\n") if block and not block.startswith(":")]
+    chunk, end = (dict(line.split(": ", 1) for line in block.splitlines()) for block in blocks)
+    assert (chunk["id"], chunk["event"], json.loads(chunk["data"])["data"]) == ("1", "chunk", "a\n\nb")
+    assert (end["id"], end["event"], json.loads(end["data"])["state"]) == ("2", "end", "succeeded")
+
+
 def test_line_breaks_in_a_users_json_do_not_break_an_event(lead):
     lead.named("coder").post("/v1/requests", '{"type": "t", "to": "lead", "payload": {\r\n\r\n"a":\r1,\n\n"b": 2}}')
     with lead.http.stream("GET", "/v1/requests", headers=SSE) as response:

@@ -18,12 +18,15 @@ REFUSALS = {"UNAUTHENTICATED", "PERMISSION_DENIED"}
 # Who may do what, apart from the hub's own table. An RPC that is not named here fails the test.
 ROLES = {
     "viewer agent operator": "ListAgents GetAgent WatchAgents ListMembers Route GetCall ListRuns GetRun WatchRun "
-    "GetJournal RunBatch GetRunNode GetTrace ListTools ListRequests WatchRequests GetRequest GetPending ReadInbox",
+    "GetJournal RunBatch GetRunNode GetTrace ListTools ListRequests WatchRequests GetRequest GetPending ReadInbox "
+    "WatchCall CreateWatchLink ListCalls GetUsage",
     "agent operator": "Call StreamCall CallBatch CancelCall CreateRun CancelRun RetryRun CallTool CreateRequest "
     "SendToCall Respond CancelRequest SendMessage AckMessages",
     "operator": "AddMember RemoveAgent",
     "agent": "Connect",
 }
+# A signed link takes the place of the token here. tests/system/streams/test_links.py shows what one allows.
+BY_LINK = "WatchByLink"
 ALLOWED = {rpc: roles.split() for roles, rpcs in ROLES.items() for rpc in rpcs.split()}
 
 
@@ -80,7 +83,7 @@ def rpcs():
 
 @pytest.fixture(scope="module")
 def public(rpcs):
-    found = [rpc for rpc in rpcs if rpc.path.startswith("/reach.v1.")]
+    found = [rpc for rpc in rpcs if rpc.path.startswith("/reach.v1.") and rpc.method.name != BY_LINK]
     assert sorted(rpc.method.name for rpc in found) == sorted(ALLOWED)
     assert {rpc.method.name for rpc in found if not rpc.verb} == {"Connect", "CallBatch", "RunBatch"}
     return found
@@ -119,6 +122,13 @@ def test_no_token_and_no_bad_token_gets_in(hub, public):
     for each in bad:
         with pytest.raises(InvalidStatus, match="401"):
             hub.client(token=each).websocket()
+
+
+def test_no_token_takes_the_place_of_a_link(hub, rpcs):
+    [rpc] = [rpc for rpc in rpcs if rpc.method.name == BY_LINK]
+    for each in [None, token("ana", "operator")]:
+        assert {rpc.by_grpc(url, each, link="x") for url in [hub.url, *owner(hub, rpc)]} == {"PERMISSION_DENIED"}
+        assert rpc.by_http(hub.client(token=each))[0] == "PERMISSION_DENIED"
 
 
 @pytest.mark.parametrize("role", ["viewer", "agent", "operator"])

@@ -7,7 +7,7 @@ import pytest
 from stored.archives import EXACT, KEPT, unpack
 from stored.tables import layout
 
-from harness import RawAgent, Skill, refused, wait_for
+from harness import RawAgent, Skill, read_stream, refused, wait_for
 from system.support import STORES, asked, echo, get_call, pluck, states
 
 FOLDERS = sorted(Path(__file__).parent.glob("[0-9]*"))
@@ -25,6 +25,26 @@ def cut(answer, stored):
 def come_back(lead, hello):
     """The worker's process, which has lived through the upgrade. Now each of its handlers returns at once."""
     return RawAgent(lead, "worker", dict.fromkeys(pluck(hello["card"]["skills"], "name"), echo), hello=hello)
+
+
+def check_lists(lead, runs):
+    """The hub indexes the calls of an earlier format in the background, just after it has started."""
+
+    def listed(**query):
+        return pluck(lead.calls(**query), "idempotency_key")
+
+    named = {"succeeded", "once", "failed", "kept", "lost", "unknown"}
+    calls = wait_for(lead.calls, lambda calls: named <= set(pluck(calls, "idempotency_key")))
+    # Some of these were made in the same microsecond, and a page may end between them.
+    assert listed(page_size=1) == pluck(calls, "idempotency_key")
+    assert pluck(calls, "created_at") == sorted(pluck(calls, "created_at"), reverse=True)
+    assert sorted(listed(state="running", agent_id="doomed")) == ["lost", "unknown"]
+    assert (listed(skill="once"), listed(skill="give_up", **{"from": "lead"})) == (["once"], ["failed"])
+    wait_for(lambda: listed(**{"from": f"run:{runs['failed']}"}) == [f"{runs['failed']}.{node}" for node in "ba"])
+    assert (listed(since="30d"), lead.usage()) == ([], {})
+    assert pluck(lead.get("/v1/runs", graph_name="every kind")["runs"], "run_id") == [runs["succeeded"]]
+    [end] = read_stream(lead, "succeeded")
+    assert json.dumps(end.data["result"]) == json.dumps(EXACT)
 
 
 def check_keys(lead):
@@ -47,6 +67,7 @@ def finish_calls(lead):
     ended = [get_call(lead, key, wait_ms=25_000) for key in ["kept", "lost", "unknown"]]
     assert [(call["result"], call["attempts"]) for call in ended] == [("kept", 1), ("lost", 2), (None, 1)]
     assert ended[2]["error"]["code"] == "OUTCOME_UNKNOWN"
+    assert "kept" in pluck(lead.calls(state="succeeded", skill="hold"), "idempotency_key")
     assert lead.call("gated", 4, key="approved")["result"] == 4
     assert lead.call("shout", {"text": "hi"})["result"] == {"text": "hi", "times": 2}
 
@@ -86,6 +107,7 @@ def test_everything_is_there_and_unfinished_work_finishes(start_hub, own, folder
         assert cut(hub.client(name, team).get(path), stored) == stored, path
 
     lead = hub.client()
+    check_lists(lead, notes["runs"])
     worker = own(come_back(lead, notes["hello"]))
     own(RawAgent(lead, "doomed", {"work": echo, "work_once": Skill(echo, delivery="at_most_once")}))
     check_keys(lead)

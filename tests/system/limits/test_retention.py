@@ -2,23 +2,40 @@
 
 from stored.tables import sql, tables
 
-from harness import Skill, background, refused, wait_for
+from harness import RetryAfter, Skill, Watcher, background, refused, wait_for
 from system.support import (
     BASICS,
     approval,
     asked,
+    at_once,
+    call_state,
     cancel,
     echo,
     get_request,
+    hold,
     node,
     on_both_stores,
+    own_hub,
     pluck,
     relay,
 )
 
-BRIEF = {f"{what}_retention_ms": 2000 for what in ["card", "request", "message_key", "key", "at_most_once", "run"]}
+KINDS = ["card", "request", "message_key", "key", "at_most_once", "run", "usage"]
+BRIEF = {f"{kind}_retention_ms": 2000 for kind in KINDS}
 HOUR_IN_MICROSECONDS = 3_600_000_000
+ACCOUNTED = {"labels": {"customer": "acme"}, "budget": {"usd": 100}}
+
+
+def talk(attempt):
+    """Has its chunks taken back once, with those of a nested call between them."""
+    attempt.emit("a").usage(usd=1).nest("spend", attempt.payload).ended()
+    if attempt.number == 1:
+        raise RetryAfter(1)
+
+
 SKILLS = BASICS | {
+    "talk": Skill(talk, concurrency={"limit": 1, "by": "to"}, rate={"limit": 100, "per_ms": 10}),
+    "spend": Skill(lambda attempt: attempt.emit("b").usage(usd=1).payload, rate={"limit": 1, "per_ms": 50, "by": "to"}),
     "relay": relay,
     "once": Skill(echo, delivery="at_most_once"),
     "gated": Skill(echo, requires_approval="lead"),
@@ -61,6 +78,16 @@ def runs(lead):
     assert get_request(lead, request, wait_ms=25_000)["status"] == "cancelled"
 
 
+def output(lead):
+    at_once(lambda n: lead.call("talk", {"to": n % 2}, **ACCOUNTED), range(3))
+    assert lead.run([node("a", intent="talk", payload={"to": 1})], **ACCOUNTED)["usage"] == {"usd": 3}
+    run_id = lead.run([node("a", intent="talk", payload={"to": 1})], budget={"usd": 1})["run_id"]
+    lead.post(f"/v1/runs/{run_id}/retry", fresh=True, budget={"usd": 100})
+    assert lead.ended(run_id)["state"] == "SUCCEEDED"
+    refused("BUDGET_EXCEEDED", lead.call, "talk", {"to": 1}, budget={"usd": 0})
+    assert lead.usage(by="customer")["acme"] == {"usd": 12}
+
+
 def requests(lead, ana):
     lead.respond(ana.ask("plan", "lead", "a plan", idempotency_key="k"), "approve")
     assert get_request(ana, ana.ask("review", "lead", expires_in_ms=1), wait_ms=25_000)["status"] == "expired"
@@ -78,6 +105,7 @@ def test_every_table_goes_back_to_its_empty_size(hub, lead, join):
     lead.delete("/v1/agents/removed")
     calls(lead)
     runs(lead)
+    output(lead)
     requests(lead, ana)
     # `lead` has never read its inbox. The messages of the requests to it have gone with their endings.
     acknowledge(lead, "broadcast")
@@ -113,3 +141,28 @@ def test_what_has_not_ended_outlives_every_retention(lead, join):
     lead.respond(request, "approve")
     assert (call.result()["result"], lead.ended(run_id)["nodes"]["b"]["output"]) == (1, {"n": 2})
     assert pluck(worker.client.inbox(), "content") == ["unread"]
+
+
+@on_both_stores(**BRIEF | {"key_retention_ms": 200, "usage_retention_ms": 200})
+def test_an_open_call_keeps_its_stream_its_sums_and_its_turn_beyond_every_retention(lead, join):
+    worker = join("w", SKILLS | {"alone": Skill(hold, concurrency={"limit": 1})})
+    lead.start_call("alone", key="open", budget={"usd": 3})
+    attempt = worker.started()
+    attempt.emit("a").usage(usd=2).nest("spend", {"to": 1}).ended()
+    lead.start_call("alone", key="waiting")
+    lead.call("spend", {"to": 1}, key="ended")
+    wait_for(lambda: (call_state(lead, "ended"), lead.usage()) == (None, {}))
+
+    assert (len(worker.ran("alone")), "ended" in pluck(lead.calls(), "idempotency_key")) == (1, False)
+    assert refused("BUDGET_EXCEEDED", attempt.check_budget, "next").details["used"] == 3
+    with Watcher(lead, "open", nested="true") as watcher:
+        watcher.sees("a", "b")
+
+
+@own_hub(key_retention_ms=200)
+def test_the_teams_usage_outlives_its_calls_and_a_key_that_is_used_again_starts_from_nothing(lead, join):
+    join("w", SKILLS)
+    for _ in range(2):
+        assert lead.call("spend", {"to": 1}, key="k", labels={"customer": "acme"})["usage"] == {"usd": 1}
+        wait_for(lambda: call_state(lead, "k") is None)
+    assert (lead.calls(), lead.usage(by="customer")) == ([], {"acme": {"usd": 2}})

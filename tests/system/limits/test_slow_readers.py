@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pytest
 
 from agent_reach import _proto as pb
-from harness import Cluster, Embedded, Skill, background, wait_for
+from harness import Cluster, Embedded, Skill, background, events_path, open_stream, wait_for
 from system.measuring import PROMPT_FREEING, grows_by_less_than
 from system.rpc import Connection, batch, outcomes
 from system.support import MIB, node, pluck
@@ -112,6 +112,23 @@ def test_each_of_many_callers_that_do_not_read_the_reports_costs_little(hub, lea
     attempt.release()
     last = list(readers[0])[-1]
     assert (last.response.attempts if transport == "grpc" else last["response"]["attempts"]) == 1
+
+
+@in_two_sizes()
+def test_readers_of_a_calls_chunks_that_do_not_read(hub, lead, worker, own, size):
+    lead.start_call("loop", key="k")
+    attempt, path = worker.started(), events_path("k")
+    watcher, keen = own(open_stream(lead, path)), own(open_stream(lead, path))
+    caller = own(lead.events("/v1/calls", {"intent": "loop", "idempotency_key": "k"}))
+    numbers = list(range(size.pieces))
+    with grows_by_less_than(hub, size.allowed_mib):
+        for n in numbers:
+            # A chunk may have 1 MiB, with its quotes and its number.
+            attempt.emit([n, size.piece[16:]])
+            assert next(keen).data["data"][0] == n
+        attempt.release()
+        assert [event.data["data"][0] for event in watcher if event.name == "chunk"] == numbers
+        assert [event["chunk"]["data"][0] for event in caller if "chunk" in event] == numbers
 
 
 def ask_and_withdraw(asker, to, size):
