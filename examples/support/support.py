@@ -19,7 +19,7 @@ async def support(conversation: str, text: str, ctx: Context) -> str:
             return str(reply["text"])
         refund = reply["refund"]
         answer = await ctx.ask("refund", "finance", refund, answer_schema={"amount": {"type": "number"}})
-        amount = (answer.response_payload or {}).get("amount", refund["amount"])
+        amount = answer.response_payload.get("amount", refund["amount"])
         done = answer.approved and await ctx.call("refund", refund | {"amount": amount})
         messages.extend([reply, {"role": "tool", "content": done}])
 

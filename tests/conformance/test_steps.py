@@ -66,6 +66,7 @@ def test_asks_and_calls_are_known_by_their_values_and_counted(agent, lead):
     script = Script(lead, *asks, *calls, step("s", calls[0]), call("echo", {"a": 3}, key="mine"))
     values = script.values()
     assert [(value["status"], value["approved"]) for value in values[:3]] == [("expired", False)] * 3
+    assert [value["response_payload"] for value in values[:3]] == [{}] * 3
     journal = script.journal()
     for kind in ["ask", "call"]:
         first, equal, changed = [each for each in journal if re.fullmatch(rf"{kind}:\w+#\d", each)]

@@ -93,10 +93,11 @@ def test_an_answer_is_a_hook_and_a_request_with_none_expires():
         raise Reject(f"{request.to_agent} says no")
 
     async def impatient(ctx):
-        return (await ctx.ask("refund", "finance", expires_in_ms=60_000)).status
+        answer = await ctx.ask("refund", "finance", expires_in_ms=60_000)
+        return [answer.status, answer.response_payload]
 
     assert run_support(support, refuse, crash_everywhere=True).result == {"reason": "finance says no"}
-    assert testing.run(impatient).result == "expired"
+    assert testing.run(impatient).result == ["expired", {}]
     with pytest.raises(ZeroDivisionError):
         run_support(support, lambda request: 1 / 0)
 

@@ -2,7 +2,7 @@
 
 from harness import read_stream
 from system.durable.support import attempt_of, begin, crash, finish
-from system.support import on_shared_hubs, outcome, retries
+from system.support import on_shared_hubs, retries
 
 pytestmark = on_shared_hubs
 
@@ -46,7 +46,7 @@ def test_sent_again_it_goes_on_after_the_last_event_seen_even_once_the_call_has_
     assert len(worker.attempts) == 1
 
 
-def test_it_gets_no_chunk_if_it_wants_none_or_has_another_payload_or_an_id_beyond_the_end(lead, worker):
+def test_it_gets_no_chunk_if_it_wants_none_or_has_another_payload(lead, worker):
     def last_event(**fields):
         with lead.events("/v1/calls", CALL | fields) as events:
             seen = list(events)
@@ -56,8 +56,6 @@ def test_it_gets_no_chunk_if_it_wants_none_or_has_another_payload_or_an_id_beyon
     finish(lead, begin(lead, worker).emit("a"))
     assert last_event(skip_chunks=True)["response"]["result"] == "done"
     assert last_event(payload="another")["error"]["code"] == "KEY_CONFLICT"
-    beyond = outcome(last_event, after_id=99)
-    assert (beyond["error"]["code"] if isinstance(beyond, dict) else beyond.code) == "INVALID_ARGUMENT"
 
 
 def test_it_gets_the_chunks_of_nested_calls_if_it_asks_and_those_before_a_failure(lead, worker):

@@ -137,7 +137,9 @@ pub enum Keeping {
     WhileWanted,
     /// It is stored, and needs no caller. A nested call is kept so.
     WithoutCaller,
-    /// It also waits for an agent without a limit, and keeps any outcome. A started or suspended call is kept so.
+    /// It also waits for an agent without a limit, and keeps any outcome. A call under a `concurrency` is kept so.
+    WithoutTimeLimit,
+    /// It is not dropped with its parent either. A started or suspended call is kept so.
     Always,
 }
 
@@ -239,6 +241,10 @@ impl CallRecord {
             CallState::Waiting if self.is_in_backlog => {
                 Some(format!("older calls of `{}` are waiting for a slot", self.skill))
             }
+            CallState::Waiting if self.not_before > now && self.put_off_since.is_some() => {
+                let ms = (self.not_before - now).as_millis();
+                Some(format!("its handler asked to be tried again later, which is in {ms} ms"))
+            }
             CallState::Waiting if self.not_before > now => Some(format!("attempt {} will be retried", self.attempts)),
             _ => None,
         }
@@ -307,7 +313,7 @@ impl CallRecord {
 
     /// How long it waits while no agent could take it, if that has a limit.
     pub fn queue_timeout_ms(&self) -> Option<i64> {
-        self.queue_timeout_ms.or((self.keeping != Keeping::Always).then_some(30_000))
+        self.queue_timeout_ms.or((self.keeping < Keeping::WithoutTimeLimit).then_some(30_000))
     }
 
     /// Whether the call was stopped from outside, which also stops its nested calls.

@@ -2,8 +2,9 @@
 
 use reach_matching::Payload;
 use reach_proto::{
-    Error,
+    Code, Error,
     internal::{AttemptContext, Placement},
+    labels,
     names::Team,
 };
 
@@ -40,6 +41,15 @@ impl Submission {
     /// The parent that has to admit it first, if any.
     pub fn parent_to_ask(&self, team: &Team) -> Option<CallKey> {
         self.parent.as_ref().map(|parent| CallKey::new(team, &parent.key))
+    }
+
+    /// Places a nested call beneath its parent. It is refused if their labels together are too many.
+    pub fn place_beneath(&mut self, parent: &CallRecord) {
+        self.record.inherit(parent);
+        if let Err(fault) = labels::check(&self.record.labels) {
+            let message = format!("`labels`, with those that the call inherits, {fault}");
+            self.refusal = Some(Code::InvalidArgument.error(message));
+        }
     }
 
     /// The skill that it is most likely to get. Without one, it is the start of its intent.

@@ -274,3 +274,42 @@ impl OutputWrite {
 fn is_within(step_id: &str, outer: &str) -> bool {
     step_id.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || rest.starts_with('/'))
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+
+    use super::*;
+
+    const CHUNKS: i64 = 8;
+
+    /// An attempt's chunks from `first` to `last`. Each one's data is its number.
+    fn frame(attempt: usize, step_id: &str, first: i64, last: i64) -> Vec<OutputChange> {
+        let item =
+            |number: i64| OutputItem { number, step_id: step_id.into(), content: Content::Chunk(number.to_string()) };
+        (first..=last).map(|number| OutputChange::Item(attempt.to_string().as_str().into(), item(number))).collect()
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+        /// Each attempt but the last is cut off after some chunks, and each sends its chunks again from some point.
+        #[test]
+        fn what_stands_after_any_reruns_and_resends_is_one_whole_run(
+            cuts in vec((0..=CHUNKS, 1..=CHUNKS), 0..6), is_durable: bool, is_in_step: bool
+        ) {
+            let step_id = if is_in_step { "model" } else { "" };
+            let mut tally = Tally::default();
+            let mut standing = Vec::new();
+            for (attempt, (last, resent_from)) in cuts.into_iter().chain([(CHUNKS, 1)]).enumerate() {
+                let rerun = [OutputChange::Rerun { try_id: AttemptId::default(), is_durable }];
+                let voided: i64 = tally.apply(&rerun).voided.values().sum();
+                standing.truncate(standing.len() - voided as usize);
+                for changes in [frame(attempt, step_id, 1, last), frame(attempt, step_id, resent_from, last)] {
+                    standing.extend(tally.apply(&changes).chunks.iter().map(|(_, data)| data.parse::<i64>().unwrap()));
+                }
+            }
+            prop_assert_eq!(standing, Vec::from_iter(1..=CHUNKS));
+        }
+    }
+}

@@ -1,10 +1,11 @@
 //! Drives two routers through random orders of submissions, approvals, bids, nested calls, steps, suspensions,
-//! messages, results, timeouts, losses, cancels, late news and crashes.
+//! messages, turns, results, timeouts, losses, cancels, late news and crashes.
 
 mod agents;
 mod calls;
 mod durable;
 mod tracker;
+mod turns;
 mod world;
 
 use std::sync::Arc;
@@ -80,7 +81,7 @@ fn moves() -> impl Strategy<Value = Move> {
     let two = || 0..2usize;
     let verdicts = vec![Verdict::Approve, Verdict::ApproveWithEdit, Verdict::Reject];
     prop_oneof![
-        8 => (0..TOP_LEVEL_CALLS, two()).prop_map(|(key, router)| Move::Submit(key, router)),
+        12 => (0..TOP_LEVEL_CALLS, two()).prop_map(|(key, router)| Move::Submit(key, router)),
         6 => (two(), two(), two(), prop::bool::weighted(0.2))
             .prop_map(|(agent, which, router, forged)| Move::Nest { agent, which, router, forged }),
         2 => two().prop_map(|router| Move::Submit(durable::DURABLE_CALL, router)),
@@ -130,6 +131,7 @@ proptest! {
         world.heal();
         prop_assert!((0..TOP_LEVEL_CALLS).all(|number| world.has_ended(number)), "a call never ended");
         prop_assert!((0..2).all(|agent| world.held(agent).next().is_none()), "a result was never acknowledged");
+        prop_assert!(!world.turns.has_holders_or_waiters(), "a turn leaked");
         world.assert_attempts_without_a_result_were_withdrawn();
         for rules in &mut world.routers {
             let context = &rules.context;

@@ -64,7 +64,7 @@ macro_rules! stored_as_number {
     };
 }
 
-stored_as_number!(Keeping { WhileWanted => Unspecified, WithoutCaller => WithoutCaller, Always => Always });
+stored_as_number!(Keeping { WhileWanted => Unspecified, WithoutCaller => WithoutCaller, WithoutTimeLimit => WithoutTimeLimit, Always => Always });
 stored_as_number!(EntryKind { Step => Step, Sleep => Sleep, Ask => Ask, Receive => Receive, Call => Call, Message => Message });
 stored_as_number!(EntryState { Open => Open, Succeeded => Succeeded, Failed => Failed, Cancelled => Cancelled });
 

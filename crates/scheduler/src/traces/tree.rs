@@ -58,8 +58,9 @@ fn positions(spans: &[Span]) -> Vec<Position> {
     positions
 }
 
+/// Spans that started together go by their ids, so that every reading gives one order.
 fn sort_by_start(spans: &mut [Span]) {
-    spans.sort_by_key(|span| span.started_at.map(micros));
+    spans.sort_by_cached_key(|span| (span.started_at.map(micros), span.id.clone()));
 }
 
 #[cfg(test)]

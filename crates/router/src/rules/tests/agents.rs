@@ -133,6 +133,9 @@ impl World {
             ),
             _ => {}
         }
+        let mut at_work = (0..2).flat_map(|agent| self.running(agent));
+        let shares_a_turn = CALLS[key].takes_turns && at_work.any(|id| CALLS[self.work[&id].key].takes_turns);
+        assert!(!shares_a_turn, "a skill had more at work than its concurrency");
         // A durable handler frees its slot while it waits, and takes it back without asking the hub.
         let plain_handlers = self.running(agent).iter().filter(|id| self.work[id].script.is_none()).count();
         let script = CALLS[key].is_durable.then(|| self.replay(attempt));

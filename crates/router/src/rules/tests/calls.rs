@@ -26,6 +26,9 @@ pub struct ModelCall {
     pub is_durable: bool,
     /// Its callers do not wait.
     pub is_started: bool,
+    /// One handler of its skill may work at a time.
+    pub takes_turns: bool,
+    has_rate: bool,
 }
 
 const fn plain(delivery: Delivery) -> ModelCall {
@@ -37,23 +40,30 @@ const fn plain(delivery: Delivery) -> ModelCall {
         child: None,
         is_durable: false,
         is_started: false,
+        takes_turns: false,
+        has_rate: false,
     }
 }
 
 /// The first ones are made by callers, and the rest by handlers.
-pub const TOP_LEVEL_CALLS: usize = 9;
-pub const CALLS: [ModelCall; 13] = [
-    ModelCall { child: Some(9), ..plain(AtLeastOnce) },
-    ModelCall { child: Some(10), ..plain(Idempotent) },
-    ModelCall { child: Some(11), ..plain(AtMostOnce) },
+pub const TOP_LEVEL_CALLS: usize = 14;
+pub const CALLS: [ModelCall; 18] = [
+    ModelCall { child: Some(14), ..plain(AtLeastOnce) },
+    ModelCall { child: Some(15), ..plain(Idempotent) },
+    ModelCall { child: Some(16), ..plain(AtMostOnce) },
     ModelCall { is_gated: true, key_origin: KeyOrigin::Node, ..plain(AtLeastOnce) },
     ModelCall { is_gated: true, ..plain(AtMostOnce) },
     ModelCall { is_pool: true, ..plain(AtMostOnce) },
     ModelCall { is_pool: true, is_gated: true, ..plain(Idempotent) },
-    ModelCall { is_durable: true, is_started: true, child: Some(12), ..plain(AtLeastOnce) },
+    ModelCall { is_durable: true, is_started: true, child: Some(17), ..plain(AtLeastOnce) },
     ModelCall { is_started: true, is_gated: true, ..plain(AtLeastOnce) },
+    ModelCall { takes_turns: true, ..plain(Idempotent) },
+    ModelCall { takes_turns: true, is_started: true, ..plain(Idempotent) },
+    ModelCall { takes_turns: true, is_pool: true, ..plain(Idempotent) },
+    ModelCall { has_rate: true, ..plain(AtLeastOnce) },
+    ModelCall { has_rate: true, is_started: true, ..plain(AtLeastOnce) },
     ModelCall { is_gated: true, ..plain(AtMostOnce) },
-    plain(AtLeastOnce),
+    ModelCall { takes_turns: true, ..plain(Idempotent) },
     ModelCall { is_gated: true, ..plain(Idempotent) },
     ModelCall { is_gated: true, ..plain(AtMostOnce) },
 ];
@@ -68,8 +78,11 @@ pub fn key(number: usize) -> CallKey {
 
 impl ModelCall {
     pub fn skill(&self) -> v1::Skill {
+        let traits = [self.is_gated, self.takes_turns, self.has_rate].map(|has| if has { '1' } else { '0' });
         v1::Skill {
-            name: format!("{:?}{}", self.delivery, if self.is_gated { "Gated" } else { "" }),
+            name: format!("{:?}{}", self.delivery, String::from_iter(traits)),
+            concurrency: self.takes_turns.then(|| v1::Concurrency { limit: 1, ..Default::default() }),
+            rate: self.has_rate.then(|| v1::Rate { limit: 1, per_ms: Some(1000), ..Default::default() }),
             delivery: self.delivery.into(),
             requires_approval: self.is_gated.then(|| "lead".to_owned()),
             ..Default::default()

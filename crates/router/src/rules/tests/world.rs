@@ -20,6 +20,7 @@ use super::{
     calls::{key, team},
     durable::DURABLE_CALL,
     tracker::Tracker,
+    turns::Turns,
     *,
 };
 
@@ -49,7 +50,7 @@ pub struct World {
     /// For each router: whether its stream to the other is open, and the notices that are on their way to it.
     linked: [bool; 2],
     notices: [Vec<Notice>; 2],
-    now: Micros,
+    pub now: Micros,
     pub serial: i64,
     pub revision: i64,
     pub ledger: BTreeMap<CallKey, CallRow>,
@@ -67,6 +68,7 @@ pub struct World {
     /// Every row with an outcome that has been stored. A nested call has one for each round.
     pub endings: Vec<(CallKey, CallRow)>,
     pub tracker: Tracker,
+    pub turns: Turns,
     /// A durable handler is unloaded as soon as it hears that it only waits.
     pub unloads_waiting_handlers: bool,
 }
@@ -102,6 +104,7 @@ impl World {
             later: VecDeque::new(),
             endings: Vec::new(),
             tracker: Tracker::default(),
+            turns: Turns::default(),
             unloads_waiting_handlers: false,
         };
         (0..2).for_each(|agent| world.connect(agent, agent));
@@ -360,8 +363,8 @@ impl World {
                     self.owe_news_of_end(&key, &row);
                 }
                 self.tracker.owed.extend(side.withdrawals.into_iter().map(|withdrawal| withdrawal.owner));
-                self.ledger.insert(key.clone(), *row);
-                Event::RowWritten(key, None)
+                let receipt = self.store_row(&key, *row, side.turn_changes, side.rated_claim);
+                Event::RowWritten(key, Some(Box::new(receipt)))
             }
             Effect::Read(key) | Effect::Write(key, ..) => {
                 let row = self.ledger.get(&key).cloned().map(Box::new);
@@ -428,6 +431,7 @@ impl World {
     }
 
     fn sweep(&mut self, router: usize) {
+        self.free_lingering_turns(router);
         let mut loaded = Vec::new();
         let mut due = Vec::new();
         for (key, CallRow { record, .. }) in &self.ledger {

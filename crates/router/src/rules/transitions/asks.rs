@@ -130,7 +130,9 @@ fn follow_request(context: &mut Context, call: &mut Call, number: EntryNumber) {
 
 fn end(context: &Context, call: &mut Call, number: EntryNumber, ended: Result<Request, Error>) {
     let outcome = match ended {
-        Ok(request) => {
+        Ok(mut request) => {
+            // A handler can read the answer's fields without first checking that anybody answered.
+            request.response_payload.get_or_insert_with(|| Json::new("{}"));
             call.journal_mut().change(number, |entry| {
                 entry.req_id.clone_from(&request.req_id);
                 entry.is_unapproved = request.status() != RequestStatus::Approved;

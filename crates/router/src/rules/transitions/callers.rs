@@ -128,12 +128,8 @@ pub fn asked(context: &mut Context, call: &mut Call, waiter: Waiter) {
         (_, Phase::Free) if waiter.is_searching => replies::redirect(context, &waiter, "", None),
         (Interest::Cancel(cancel), _) => cancelling::cancel(context, call, &cancel.clone(), waiter),
         (_, Phase::Free) => replies::refuse(context, &waiter, no_call(&call.key)),
-        // Only the router that has a waiting call knows why it waits.
-        (Interest::State, Phase::Remote(router))
-            if call.record.state == CallState::Waiting
-                && context.peers.is_connected(router)
-                && !waiter.was_redirected =>
-        {
+        // Only the router that has a call knows why it waits, and what its handler last reported.
+        (Interest::State, Phase::Remote(router)) if context.peers.is_connected(router) && !waiter.was_redirected => {
             replies::redirect(context, &waiter, router, None);
         }
         (Interest::State, _) => replies::answer(context, call, &waiter),

@@ -56,7 +56,7 @@ pub fn give_up(context: &mut Context, call: &mut Call, error: Error) {
     let is_counted_on = match record.keeping {
         Keeping::WhileWanted => false,
         Keeping::WithoutCaller => holds_messages || !record.subscribers.is_empty(),
-        Keeping::Always => true,
+        Keeping::WithoutTimeLimit | Keeping::Always => true,
     };
     if record.attempts > 0 || is_counted_on {
         fail(context, call, error);
@@ -101,7 +101,7 @@ pub fn enter_stored_state(context: &mut Context, call: &mut Call) {
             }
         }
         CallState::Waiting | CallState::Suspended => {
-            if call.record.keeping != Keeping::Always {
+            if call.record.keeping < Keeping::WithoutTimeLimit {
                 call.reservation = Some(context.waiting_limits.count(&call.key.team, &call.record.skill, call.bytes()));
             }
             if let Some(approval) = call.record.pending_approval.take() {

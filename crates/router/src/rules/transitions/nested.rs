@@ -52,9 +52,9 @@ pub fn admit_child(context: &mut Context, parent: &mut Call, mut child: Box<Chil
     }
     match check_late_child(parent, &child.submission) {
         Ok(()) => {
-            let record = &mut Arc::make_mut(&mut child.submission).record;
-            record.inherit(&parent.record);
-            record.ancestors.iter_mut().for_each(|ancestor| ancestor.gets_chunks = false);
+            let submission = Arc::make_mut(&mut child.submission);
+            submission.place_beneath(&parent.record);
+            submission.record.ancestors.iter_mut().for_each(|ancestor| ancestor.gets_chunks = false);
             context.out.queue_input(child.key, Input::Submitted(child.submission, child.waiter));
         }
         Err(refusal) => replies::refuse(context, &child.waiter, refusal),
@@ -173,7 +173,7 @@ fn send(context: &mut Context, parent: &mut Call, number: EntryNumber, request: 
     let mut submission = Arc::unwrap_or_clone(request.submission);
     submission.parent = None;
     submission.record.parent_attempt = parent.record.try_id.clone();
-    submission.record.inherit(&parent.record);
+    submission.place_beneath(&parent.record);
     if submission.key_origin == KeyOrigin::Parent {
         submission.record.parent_journal = parent.record.journal_id().to_vec();
     }

@@ -68,7 +68,7 @@ pub fn place(context: &mut Context, call: &mut Call) {
         ending::give_up(context, call, overloaded);
         return;
     }
-    let backlog = (call.record.keeping == Keeping::Always).then(|| call.record.backlog(&call.key.team));
+    let backlog = (call.record.keeping >= Keeping::WithoutTimeLimit).then(|| call.record.backlog(&call.key.team));
     let is_behind =
         !call.is_from_backlog && backlog.as_ref().is_some_and(|backlog| context.backlogs.is_behind(backlog));
     if is_behind && missing_approver.is_none() {
@@ -113,7 +113,7 @@ pub fn count_as_waiting(context: &Context, call: &mut Call) -> Result<(), Error>
     let is_accepted = record.attempts > 0 || (record.keeping == Keeping::WithoutCaller && record.was_stored());
     let reservation = match record.keeping {
         // The backlogs bound how many of these are in memory.
-        Keeping::Always => return Ok(()),
+        Keeping::WithoutTimeLimit | Keeping::Always => return Ok(()),
         _ if is_accepted => limits.count(&call.key.team, &record.skill, call.bytes()),
         _ => limits.reserve(&call.key.team, &record.skill, call.bytes())?,
     };

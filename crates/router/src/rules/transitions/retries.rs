@@ -163,7 +163,8 @@ fn retry(context: &mut Context, call: &mut Call, error: Error) {
 fn start_again(context: &mut Context, call: &mut Call, back_off: Micros, reason: &str) {
     end_try(context, call, back_off, reason);
     call.record.put_off_since = None;
-    store_back_off(context, call, call.record.keeping == Keeping::Always && back_off > LONGEST_BACK_OFF_IN_MEMORY);
+    let may_be_unloaded = call.record.keeping >= Keeping::WithoutTimeLimit;
+    store_back_off(context, call, may_be_unloaded && back_off > LONGEST_BACK_OFF_IN_MEMORY);
 }
 
 /// Ends the present try. The next one begins after `back_off`.

@@ -27,10 +27,14 @@ pub fn review_turn(context: &Context, call: &mut Call) -> Result<bool, Error> {
         && present.queue == wanted.queue
     {
         let has_new_limit = std::mem::replace(&mut present.limit, wanted.limit) != wanted.limit;
-        return Ok(has_new_limit && !present.is_held);
+        if has_new_limit && present.is_held {
+            // Asking again under the new limit wakes those behind it whom that lets in.
+            call.turn_changes.push(TurnChange::Take { turn: present.clone(), holders_above: Vec::new() });
+        }
+        return Ok(has_new_limit);
     }
     if wanted.is_some() {
-        call.record.keeping = Keeping::Always;
+        call.record.keeping = call.record.keeping.max(Keeping::WithoutTimeLimit);
     }
     Ok(std::mem::replace(&mut call.record.turn, wanted).is_some() || call.record.turn.is_some())
 }

@@ -181,6 +181,7 @@ impl<'a> MemoryCall<'a> {
         let Some(hook) = self.surroundings.answers.get(&request.r#type) else {
             if let Some(length_ms) = ask.expires_in_ms {
                 request.set_status(RequestStatus::Expired);
+                request.response_payload = Some(Json::new("{}"));
                 self.end_after(length_ms, id, v1::JournalEntry { request: Some(request), ..Default::default() });
             }
             return;

@@ -31,6 +31,7 @@ def pending_request(ask: pb.CreateRequestRequest, skill_name: str) -> pb.Request
 def expired(request: pb.Request) -> pb.Request:
     request.status = _STATUS_NUMBERS["expired"]
     request.reason = "nobody answered in time"
+    request.response_payload.text = "{}"
     return request
 
 
