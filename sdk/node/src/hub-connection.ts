@@ -97,7 +97,7 @@ export class HubConnection {
         },
       };
       if (isBatched) return this.#openBatch().add(request, listener);
-      return this.#transport.open("StreamCall", request, listener);
+      return this.#transport.open("StreamCall", { ...request, skipChunks: true }, listener);
     });
   }
 

@@ -17,11 +17,11 @@ async function startAgent(t, options, script) {
 }
 
 onEachTransport((team, transport) => {
-  test("a handler that spins past the heartbeat timeout keeps its agent online", async (t) => {
+  test("a handler that blocks its thread past the heartbeat timeout keeps its agent online", async (t) => {
     const { lead, options } = team(t);
-    const script = `node.skill("spin", (ms) => { for (const end = Date.now() + ms; Date.now() < end; ); return "done" })`;
+    const script = `node.skill("spin", (ms) => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms))`;
     await startAgent(t, { ...options, heartbeatIntervalMs: 200, heartbeatTimeoutMs: 2000 }, script);
-    assert.equal(await lead.call("spin", 5000, { idempotencyKey: "k", retryPolicy: { maxRetries: 0 } }), "done");
+    assert.equal(await lead.call("spin", 5000, { idempotencyKey: "k", retryPolicy: { maxRetries: 0 } }), "timed-out");
     assert.equal((await lead.getCall("k")).attempts, 1);
   });
 

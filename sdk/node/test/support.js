@@ -37,6 +37,22 @@ export function gate() {
   return Object.assign(promise, { open });
 }
 
+export async function readAll(stream) {
+  const events = [];
+  for await (const event of stream) events.push(event);
+  return events;
+}
+
+/** The data of the chunks that no reset has taken back. */
+export function standing(events) {
+  let chunks = [];
+  for (const event of events) {
+    if (event.type === "chunk") chunks.push(event);
+    if (event.type === "reset") chunks = chunks.filter(({ id }) => id <= event.after);
+  }
+  return chunks.map(({ data }) => data);
+}
+
 // A test's hooks run in the order that they were added, which would remove a folder before its process has ended.
 const FOLDERS = mkdtempSync(join(tmpdir(), "reach-node-"));
 process.on("exit", () => rmSync(FOLDERS, { recursive: true, force: true }));
@@ -102,14 +118,19 @@ export function teamOn(t, hub, transport) {
   };
 }
 
-/** Defines the same tests for each transport, on one hub. `team(t)` is `teamOn` that hub. */
-export function onEachTransport(define) {
+/** A hub for all the tests of a file. It is there once the first of them starts. */
+export function sharedHub() {
   const hub = {};
   const cleanUps = [];
   before(async () => Object.assign(hub, await startHub({ after: (cleanUp) => cleanUps.unshift(cleanUp) })));
   after(async () => {
     for (const cleanUp of cleanUps) await cleanUp();
   });
+  return hub;
+}
+
+/** Defines the same tests for each transport, on one hub. `team(t)` is `teamOn` that hub. */
+export function onEachTransport(define, hub = sharedHub()) {
   for (const transport of ["grpc", "http+ws"]) {
     describe(transport, { timeout: 300_000 }, () => define((t) => teamOn(t, hub, transport), transport));
   }

@@ -5,6 +5,7 @@ import { test } from "node:test";
 import * as reach from "agent-reach-sdk";
 import { run } from "agent-reach-sdk/testing";
 import { z } from "zod";
+import { Output } from "../dist/output.js";
 
 const DAY_MS = 86_400_000;
 const echo = (payload) => payload;
@@ -153,4 +154,66 @@ test("a step's result may be nested as deep as a hub allows", async () => {
   const nest = async ({ levels }, { step }) => (await step("tree", () => tree(levels))).length;
   assert.equal((await run(nest, { levels: 100 })).result, 1);
   await assert.rejects(run(nest, { levels: 101 }), { name: "PermanentError", message: /`tree`.*more than 100 levels/ });
+});
+
+test("the outcome has the handler's chunks, and exact sums of its usage and that of its nested calls", async () => {
+  async function write(_, { step, call, emit, usage }) {
+    emit("a");
+    await step("model", () => {
+      emit({ b: 2n ** 63n });
+      usage({ usd: 0.1, tokens: 2n ** 53n, unknown: undefined });
+    });
+    await call("check");
+  }
+  function check(_, { emit, usage }) {
+    emit("its own");
+    usage({ usd: 0.2, tokens: 1, dust: 1e-7 });
+  }
+  const { chunks, usage } = await run(write, {}, { skills: { check }, crashEverywhere: true });
+  assert.deepEqual(chunks, ["a", { b: 2n ** 63n }]);
+  assert.deepEqual(usage, { usd: 0.3, tokens: 2n ** 53n + 1n, dust: 1e-7 });
+});
+
+test("output that breaks a rule is a permanent error that names the cause, and is not counted", async () => {
+  const MIB = 1 << 20;
+  const manyNames = Object.fromEntries(Array.from({ length: 65 }, (_, n) => [`n${n}`, 1]));
+  const { chunks, usage } = await run((_, { emit, usage }) => {
+    const faults = [
+      [() => emit(new Map()), /chunk cannot be written as JSON.*Map/],
+      [() => emit("é".repeat(MIB / 2)), /1048578 bytes is larger than 1 MiB/],
+      [() => usage(5), /needs an object of amounts/],
+      [() => usage({ good: 1, usd: -1 }), /`usd` is -1;/],
+      [() => usage({ usd: NaN }), /`usd` is NaN;/],
+      [() => usage({ usd: Infinity }), /`usd` is Infinity;/],
+      [() => usage({ usd: 10n ** 18n }), /below 10\^18/],
+      [() => usage({ usd: "5" }), /`usd` is of type string;/],
+      [() => usage({ usd: null }), /`usd` is null;/],
+      [() => usage({ "": 1 }), /1 to 64 bytes/],
+      [() => usage({ ["é".repeat(33)]: 1 }), /1 to 64 bytes/],
+      [() => usage(manyNames), /at most 64 names, and this has 65/],
+    ];
+    for (const ms of ["5", NaN, undefined, DAY_MS + 1]) faults.push([() => new reach.RetryAfter(ms), /at most a day/]);
+    for (const [fault, message] of faults) assert.throws(fault, { name: "PermanentError", message });
+  });
+  assert.deepEqual([chunks, usage], [[], {}]);
+});
+
+test("an attempt may emit 1,000,000 chunks, and 256 MiB of them", () => {
+  const cases = [
+    [0, 1_000_000, /1,000,000 chunks/],
+    ["x".repeat((1 << 20) - 2), 256, /256 MiB/],
+  ];
+  for (const [data, most, message] of cases) {
+    const output = new Output({ sendOutput() {} });
+    for (let count = 0; count < most; count++) output.emit(data, "");
+    assert.throws(() => output.emit(0, ""), { name: "PermanentError", message });
+  }
+});
+
+test("a payload needs the field by which its skill is limited", async () => {
+  for (const limits of [{ concurrency: { limit: 1, by: "user" } }, { rate: { limit: 1, by: "user" } }]) {
+    const limited = reach.skill({ name: "limited", ...limits }, echo);
+    await assert.rejects(run(limited, { user: null }), { code: "INVALID_PAYLOAD", message: /has no `user`/ });
+    assert.deepEqual((await run(limited, { user: 0 })).result, { user: 0 });
+  }
 });

@@ -105,7 +105,14 @@ export class HttpTransport implements Transport {
     if (contentType?.startsWith("text/event-stream")) {
       const parser = createParser({ onEvent: (event) => this.#receive(rpc, messageOfEvent(rpc, event), listener) });
       response.setEncoding("utf8");
-      response.on("data", (text: string) => parser.feed(text));
+      response.on("data", (text: string) => {
+        try {
+          parser.feed(text);
+        } catch (error) {
+          // An event of the wrong shape must fail this stream, and not the process.
+          response.destroy(error as Error);
+        }
+      });
       await finished(response);
     } else if (response.statusCode === NO_CONTENT) {
       response.resume();
