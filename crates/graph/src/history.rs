@@ -9,14 +9,14 @@ use reach_proto::{
 
 /// A node, or one item of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Task {
+pub struct Job {
     /// The node's place in the graph.
     pub node: usize,
     /// The item's place in the list.
     pub item: Option<usize>,
 }
 
-impl Task {
+impl Job {
     pub(crate) fn whole_node(node: usize) -> Self {
         Self { node, item: None }
     }
@@ -28,7 +28,7 @@ impl Task {
 
 /// What nodes and items have in common.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct TaskStatus {
+pub(crate) struct JobStatus {
     pub state: NodeState,
     pub on_fallback: bool,
     pub attempts: i32,
@@ -104,14 +104,14 @@ impl History {
         }
     }
 
-    pub(crate) fn status(&self, task: Task) -> TaskStatus {
-        let NodeHistory { shown, items, .. } = &self.nodes[task.node];
-        match task.item {
+    pub(crate) fn status(&self, job: Job) -> JobStatus {
+        let NodeHistory { shown, items, .. } = &self.nodes[job.node];
+        match job.item {
             Some(index) => {
                 let item = &items[index];
-                TaskStatus { state: item.state, on_fallback: item.fallback, attempts: item.attempts }
+                JobStatus { state: item.state, on_fallback: item.fallback, attempts: item.attempts }
             }
-            None => TaskStatus { state: shown.state(), on_fallback: shown.used_fallback, attempts: shown.attempts },
+            None => JobStatus { state: shown.state(), on_fallback: shown.used_fallback, attempts: shown.attempts },
         }
     }
 }

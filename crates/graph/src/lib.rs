@@ -16,7 +16,7 @@ mod suggest;
 
 pub use doc::Doc;
 pub use graph::Graph;
-pub use history::{History, NodeHistory, Task};
+pub use history::{History, Job, NodeHistory};
 pub use limits::Limits;
 pub use replay::Replay;
 pub use run::{Effect, Event, Retry, Run, Shapes};

@@ -104,7 +104,7 @@ impl Run {
         }
         self.unended_nodes = (0..nodes.len()).filter(|node| is_unended(*node)).count();
         let item_count: usize = nodes.iter().map(|node| node.shown.items as usize).sum();
-        self.task_count = nodes.len() + item_count;
+        self.job_count = nodes.len() + item_count;
     }
 
     /// Applies an event. [`advance`](Self::advance) does what follows from it.
@@ -133,8 +133,8 @@ impl Run {
     /// Does one thing that has become possible, and says whether there was one. The owner calls it until there is none,
     /// before the next event. It goes a step at a time, so that the owner can let others work in between.
     pub fn advance(&mut self) -> bool {
-        if let Some(task) = self.to_launch.pop_front() {
-            self.launch(task);
+        if let Some(job) = self.to_launch.pop_front() {
+            self.launch(job);
         } else if let Some(node) = self.to_decide.pop_front() {
             self.decide(node);
         } else if self.unended_nodes == 0 && self.history.state == RunState::Running {

@@ -92,7 +92,7 @@ impl Source {
             here = next.ok_or_else(|| self.finds_nothing(*at, here))?;
         }
         let Some((at, path)) = &self.rest else { return Ok(Found::One(here)) };
-        // No other task reads this item, so the result is not cached.
+        // No other job reads this item, so the result is not cached.
         if self.root == Root::Item {
             return self.search(*at, path, here, &serde_json::from_str(here.text())).map(Found::Many);
         }

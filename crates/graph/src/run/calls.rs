@@ -1,4 +1,4 @@
-//! A task's call: how it is queued, bound and given a key, and what the router's events about it do.
+//! A job's call: how it is queued, bound and given a key, and what the router's events about it do.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -15,7 +15,7 @@ use super::{
     nodes::state_after,
     state::{CallWindow, OpenCall},
 };
-use crate::{History, Task, graph::Step};
+use crate::{History, Job, graph::Step};
 
 /// How many calls of one run may be open for one intent and priority. The rest wait here, unbound and small.
 const MAX_OPEN_CALLS: usize = 1024;
@@ -30,35 +30,35 @@ struct CallKey {
 }
 
 impl Run {
-    /// The step that a task is on: its primary one, or its fallback.
-    fn step(&self, task: Task) -> &Step {
-        let node = &self.graph.nodes[task.node];
+    /// The step that a job is on: its primary one, or its fallback.
+    fn step(&self, job: Job) -> &Step {
+        let node = &self.graph.nodes[job.node];
         match node.fallback.as_deref() {
-            Some(fallback) if self.history.status(task).on_fallback => fallback,
+            Some(fallback) if self.history.status(job).on_fallback => fallback,
             _ => &node.primary,
         }
     }
 
-    fn window(&mut self, task: Task) -> &mut CallWindow {
-        let call = &self.step(task).call;
+    fn window(&mut self, job: Job) -> &mut CallWindow {
+        let call = &self.step(job).call;
         let id = (call.intent.clone(), call.priority);
         self.windows.entry(id).or_default()
     }
 
-    /// Gives a task a place in its window, or lets it wait for one.
-    pub(super) fn enqueue(&mut self, task: Task) {
-        let window = self.window(task);
+    /// Gives a job a place in its window, or lets it wait for one.
+    pub(super) fn enqueue(&mut self, job: Job) {
+        let window = self.window(job);
         if window.open < MAX_OPEN_CALLS {
             window.open += 1;
-            self.to_launch.push_back(task);
+            self.to_launch.push_back(job);
         } else {
-            window.waiting.push_back(task);
+            window.waiting.push_back(job);
         }
     }
 
-    /// Hands a task's place in its window to the next task that waits.
-    fn leave_window(&mut self, task: Task) {
-        let window = self.window(task);
+    /// Hands a job's place in its window to the next job that waits.
+    fn leave_window(&mut self, job: Job) {
+        let window = self.window(job);
         match window.waiting.pop_front() {
             Some(next) => self.to_launch.push_back(next),
             // Stopping the run clears the windows, so the count may be zero already.
@@ -66,39 +66,39 @@ impl Run {
         }
     }
 
-    /// Opens a task's call. It is sent at once if the skill's shape is cached. If not, the router is asked for it.
-    pub(super) fn launch(&mut self, task: Task) {
-        if self.history.status(task).state == NodeState::Unspecified {
+    /// Opens a job's call. It is sent at once if the skill's shape is cached. If not, the router is asked for it.
+    pub(super) fn launch(&mut self, job: Job) {
+        if self.history.status(job).state == NodeState::Unspecified {
             // From here on the item may have a call, which a cancel must reach even after a restart.
-            self.record(Some(task), self.event(task, NodeState::Ready), None);
+            self.record(Some(job), self.event(job, NodeState::Ready), None);
         }
-        let number = self.open_call(task);
-        if let Some(shape) = self.shapes.get(&self.step(task).call) {
+        let number = self.open_call(job);
+        if let Some(shape) = self.shapes.get(&self.step(job).call) {
             // A cached shape may be stale, so an error here does not fail the node. The router is asked instead.
             let sent = self.send_call(number, &shape, None);
             if sent.is_ok() {
                 return;
             }
         }
-        match self.scope(task).bind(self.step(task), &Shape::default()) {
+        match self.scope(job).bind(self.step(job), &Shape::default()) {
             Ok(own) => {
                 let mut order = self.order(number, OrderKind::Describe, Some(own.payload));
-                order.offered = self.scope(task).offered();
+                order.offered = self.scope(job).offered();
                 self.effects.push(Effect::Order(order));
             }
             Err(error) => self.fail_call(number, error),
         }
     }
 
-    pub(super) fn open_call(&mut self, task: Task) -> u32 {
+    pub(super) fn open_call(&mut self, job: Job) -> u32 {
         self.last_call_number += 1;
-        let call = OpenCall { task, describing: true, sources: BTreeMap::new(), awaited_request: None };
+        let call = OpenCall { job, describing: true, sources: BTreeMap::new(), awaited_request: None };
         self.calls.insert(self.last_call_number, call);
         self.last_call_number
     }
 
     pub(super) fn on_shape(&mut self, number: u32, answer: ShapeAnswer) {
-        let Some(&OpenCall { task, .. }) = self.calls.get(&number) else { return };
+        let Some(&OpenCall { job, .. }) = self.calls.get(&number) else { return };
         if self.history.error.is_some() {
             // The run was stopped while the shape was on its way, so the call must not be sent.
             self.effects.push(Effect::Order(self.order(number, OrderKind::Cancel, None)));
@@ -106,7 +106,7 @@ impl Run {
         }
         let shape = Arc::new(answer.shape.unwrap_or_default());
         if answer.route.is_none() {
-            self.shapes.set(&self.step(task).call, &shape);
+            self.shapes.set(&self.step(job).call, &shape);
         }
         if let Err(error) = self.send_call(number, &shape, answer.route) {
             self.join_or_fail(number, error);
@@ -114,15 +114,15 @@ impl Run {
     }
 
     fn send_call(&mut self, number: u32, shape: &Shape, route: Option<Candidate>) -> Result<(), Error> {
-        let task = self.calls[&number].task;
-        let bound = self.scope(task).bind(self.step(task), shape)?;
+        let job = self.calls[&number].job;
+        let bound = self.scope(job).bind(self.step(job), shape)?;
         self.check_room_for(bound.payload.len())?;
         self.used_bytes += bound.payload.len();
         let mut order = self.order(number, OrderKind::Call, Some(bound.payload));
         order.shape_id = Some(shape.id);
         order.route = route;
         self.effects.push(Effect::Order(order));
-        self.calls.insert(number, OpenCall { task, describing: false, sources: bound.sources, awaited_request: None });
+        self.calls.insert(number, OpenCall { job, describing: false, sources: bound.sources, awaited_request: None });
         Ok(())
     }
 
@@ -136,9 +136,9 @@ impl Run {
     }
 
     pub(super) fn order(&self, number: u32, kind: OrderKind, payload: Option<String>) -> Box<Order> {
-        let task = self.calls[&number].task;
-        let CallKey { key, lineage, is_private } = self.call_key(task);
-        let mut call = self.step(task).call.clone();
+        let job = self.calls[&number].job;
+        let CallKey { key, lineage, is_private } = self.call_key(job);
+        let mut call = self.step(job).call.clone();
         call.idempotency_key = key;
         call.from = format!("run:{}", self.id);
         call.payload = payload.map(Json::new);
@@ -156,12 +156,12 @@ impl Run {
         })
     }
 
-    /// A task's key is the same after a restart, so a call that is sent again joins the first one.
-    fn call_key(&self, task: Task) -> CallKey {
-        let node = &self.graph.nodes[task.node];
-        let mut suffix = task.item.map(|item| format!(":item-{item}")).unwrap_or_default();
-        let mut given_key = self.step(task).call.idempotency_key.as_str();
-        if self.history.status(task).on_fallback && given_key.is_empty() {
+    /// A job's key is the same after a restart, so a call that is sent again joins the first one.
+    fn call_key(&self, job: Job) -> CallKey {
+        let node = &self.graph.nodes[job.node];
+        let mut suffix = job.item.map(|item| format!(":item-{item}")).unwrap_or_default();
+        let mut given_key = self.step(job).call.idempotency_key.as_str();
+        if self.history.status(job).on_fallback && given_key.is_empty() {
             given_key = node.primary.call.idempotency_key.as_str();
             suffix.push_str(":fallback");
         }
@@ -182,17 +182,17 @@ impl Run {
     }
 
     pub(super) fn on_call_event(&mut self, number: u32, event: Event) {
-        let Some(&OpenCall { task, describing, .. }) = self.calls.get(&number) else { return };
-        let state = self.history.status(task).state;
-        self.note_awaited_request(number, task, &event);
+        let Some(&OpenCall { job, describing, .. }) = self.calls.get(&number) else { return };
+        let state = self.history.status(job).state;
+        self.note_awaited_request(number, job, &event);
         match event {
-            Event::Started(started) => self.on_started(number, task, started),
-            Event::Waiting(reason) => self.on_waiting(number, task, reason),
+            Event::Started(started) => self.on_started(number, job, started),
+            Event::Waiting(reason) => self.on_waiting(number, job, reason),
             Event::Keepalive(_) | Event::OnlyWaits(_) | Event::Chunk(_) | Event::Reset(_) => {}
             Event::Progress(progress) => {
                 self.last_progress_at = self.now;
                 let report =
-                    RunEvent { at: Some(timestamp(self.now)), progress: Some(progress), ..self.event(task, state) };
+                    RunEvent { at: Some(timestamp(self.now)), progress: Some(progress), ..self.event(job, state) };
                 self.effects.push(Effect::Report(Box::new(report)));
             }
             Event::Response(response) => self.on_response(number, response),
@@ -201,27 +201,26 @@ impl Run {
         }
     }
 
-    /// A task cannot be bound, as when its skill has gone or changed. If the router has its call from before the run was
+    /// A job cannot be bound, as when its skill has gone or changed. If the router has its call from before the run was
     /// loaded, that call stands.
     fn join_or_fail(&mut self, number: u32, error: Error) {
-        let task = self.calls[&number].task;
-        let own_fields = self.scope(task).bind(self.step(task), &Shape::default());
-        let Some(own_fields) = own_fields.ok().filter(|_| self.resumed_tasks.contains(&task)) else {
+        let job = self.calls[&number].job;
+        let own_fields = self.scope(job).bind(self.step(job), &Shape::default());
+        let Some(own_fields) = own_fields.ok().filter(|_| self.resumed_jobs.contains(&job)) else {
             self.fail_call(number, error);
             return;
         };
         let mut order = self.order(number, OrderKind::Call, Some(own_fields.payload));
         order.unless_joined = Some(error);
         self.effects.push(Effect::Order(order));
-        self.calls
-            .insert(number, OpenCall { task, describing: false, sources: BTreeMap::new(), awaited_request: None });
+        self.calls.insert(number, OpenCall { job, describing: false, sources: BTreeMap::new(), awaited_request: None });
     }
 
-    fn note_awaited_request(&mut self, number: u32, task: Task, event: &Event) {
+    fn note_awaited_request(&mut self, number: u32, job: Job, event: &Event) {
         let req_id = match event {
             Event::Keepalive(_) => return,
             // A key that the graph gives may have other callers, so the router frees it when the last one hangs up.
-            Event::Waiting(reason) if self.call_key(task).is_private => Request::awaited_in(reason),
+            Event::Waiting(reason) if self.call_key(job).is_private => Request::awaited_in(reason),
             _ => None,
         };
         if let Some(call) = self.calls.get_mut(&number) {
@@ -229,8 +228,8 @@ impl Run {
         }
     }
 
-    fn on_started(&mut self, number: u32, task: Task, started: Started) {
-        let status = self.history.status(task);
+    fn on_started(&mut self, number: u32, job: Job, started: Started) {
+        let status = self.history.status(job);
         // A call that is sent again after a restart reports the attempt that is recorded already.
         if status.state == NodeState::Running && started.attempt == status.attempts {
             return;
@@ -241,9 +240,9 @@ impl Run {
             attempts: started.attempt,
             ..self.event_with_sources(number, NodeState::Running)
         };
-        self.record(Some(task), event, None);
+        self.record(Some(job), event, None);
         // The first item to start makes its fan-out run.
-        let node = Task::whole_node(task.node);
+        let node = Job::whole_node(job.node);
         if self.history.status(node).state == NodeState::Ready {
             let event = RunEvent { fallback: false, ..self.event(node, NodeState::Running) };
             self.record(Some(node), event, None);
@@ -251,18 +250,18 @@ impl Run {
     }
 
     /// Records why a call waits. An item's reason is shown on its node, and only until some item has started.
-    fn on_waiting(&mut self, number: u32, task: Task, reason: String) {
+    fn on_waiting(&mut self, number: u32, job: Job, reason: String) {
         // Each item has a request of its own, and names it again whenever the run is loaded. One is enough to show.
-        let names_an_items_request = task.item.is_some() && Request::awaited_in(&reason).is_some();
-        if names_an_items_request && !self.fan_outs_showing_a_request.insert(task.node) {
+        let names_an_items_request = job.item.is_some() && Request::awaited_in(&reason).is_some();
+        if names_an_items_request && !self.fan_outs_showing_a_request.insert(job.node) {
             return;
         }
-        if self.history.nodes[task.node].shown.reason == reason {
+        if self.history.nodes[job.node].shown.reason == reason {
             return;
         }
-        let node = Task::whole_node(task.node);
+        let node = Job::whole_node(job.node);
         let node_state = self.history.status(node).state;
-        if task.item.is_none() {
+        if job.item.is_none() {
             let event = RunEvent { reason, ..self.event_with_sources(number, node_state) };
             self.record(Some(node), event, None);
         } else if node_state == NodeState::Ready {
@@ -274,11 +273,11 @@ impl Run {
     /// Like [`event`](Self::event), but the first one for a call also says where its input came from.
     fn event_with_sources(&mut self, number: u32, state: NodeState) -> RunEvent {
         let call = self.calls.get_mut(&number).expect("the call is open");
-        let task = call.task;
+        let job = call.job;
         let sources = std::mem::take(&mut call.sources);
         // The items of a fan-out are bound alike, so only the first one's sources are recorded.
-        let input_sources = if matches!(task.item, None | Some(0)) { sources } else { BTreeMap::new() };
-        RunEvent { input_sources, ..self.event(task, state) }
+        let input_sources = if matches!(job.item, None | Some(0)) { sources } else { BTreeMap::new() };
+        RunEvent { input_sources, ..self.event(job, state) }
     }
 
     fn fail_call(&mut self, number: u32, error: Error) {
@@ -288,40 +287,40 @@ impl Run {
     fn on_response(&mut self, number: u32, response: CallResponse) {
         let CallResponse { result, skill, agent_id, attempts, error, .. } = response;
         let event = RunEvent { agent_id, skill, attempts, ..self.event_with_sources(number, NodeState::Succeeded) };
-        let Some(OpenCall { task, .. }) = self.calls.remove(&number) else { return };
-        self.leave_window(task);
-        self.resumed_tasks.remove(&task);
+        let Some(OpenCall { job, .. }) = self.calls.remove(&number) else { return };
+        self.leave_window(job);
+        self.resumed_jobs.remove(&job);
         if let Some(error) = error {
-            self.fall_back_or_fail(task, event, error);
+            self.fall_back_or_fail(job, event, error);
             return;
         }
         let output = result.map_or_else(|| "null".to_owned(), |result| result.text);
         match self.check_room_for(output.len()) {
-            Ok(()) => self.end(task, event, Some(output.into())),
-            Err(error) => self.fall_back_or_fail(task, event, error),
+            Ok(()) => self.end(job, event, Some(output.into())),
+            Err(error) => self.fall_back_or_fail(job, event, error),
         }
     }
 
     /// `event` has the details of the call that failed. Its state is replaced here.
-    fn fall_back_or_fail(&mut self, task: Task, event: RunEvent, mut error: Error) {
+    fn fall_back_or_fail(&mut self, job: Job, event: RunEvent, mut error: Error) {
         // A call that the run itself cancelled reports why the run was stopped.
         if let Some(cause) = &self.history.error
             && error.kind() == Code::Cancelled
         {
             error = Code::Cancelled.error(&cause.message);
         }
-        let has_unused_fallback = self.graph.nodes[task.node].fallback.is_some() && !event.fallback;
+        let has_unused_fallback = self.graph.nodes[job.node].fallback.is_some() && !event.fallback;
         let is_stopping = self.history.error.is_some();
         // After an unknown outcome the work may have been done, and a fallback could do it twice.
         let error_allows_fallback =
             !matches!(error.kind(), Code::OutcomeUnknown | Code::Cancelled | Code::BudgetExceeded);
         if has_unused_fallback && !is_stopping && error_allows_fallback {
             let reason = format!("its fallback is used after {}", clip(&error.to_string(), 500));
-            self.record(Some(task), RunEvent { state: NodeState::Ready.into(), fallback: true, reason, ..event }, None);
-            self.enqueue(task);
+            self.record(Some(job), RunEvent { state: NodeState::Ready.into(), fallback: true, reason, ..event }, None);
+            self.enqueue(job);
         } else {
             let state = state_after(&error);
-            self.end(task, RunEvent { state: state.into(), error: Some(error), ..event }, None);
+            self.end(job, RunEvent { state: state.into(), error: Some(error), ..event }, None);
         }
     }
 }

@@ -10,7 +10,7 @@ use reach_proto::{
 };
 
 use super::{Effect, Run};
-use crate::Task;
+use crate::Job;
 
 /// How many nodes an error names.
 const MAX_NAMED_NODES: usize = 20;
@@ -76,27 +76,26 @@ impl Run {
         }
     }
 
-    /// Cancels every task that has not ended. One that may have a call is not ended here: it ends as that call does, so
+    /// Cancels every job that has not ended. One that may have a call is not ended here: it ends as that call does, so
     /// that work which succeeded just before the cancel arrived is kept.
     pub(super) fn cancel_what_is_left(&mut self) {
         let cancelled = Code::Cancelled.error(self.history.error.as_ref().map_or("", |cause| &cause.message));
-        let mut call_numbers: HashMap<Task, u32> =
-            self.calls.iter().map(|(number, call)| (call.task, *number)).collect();
+        let mut call_numbers: HashMap<Job, u32> = self.calls.iter().map(|(number, call)| (call.job, *number)).collect();
         self.windows.clear();
         self.to_launch.clear();
         for node in 0..self.graph.nodes.len() {
-            for task in self.tasks_to_cancel(node) {
-                match self.history.status(task).state {
+            for job in self.jobs_to_cancel(node) {
+                match self.history.status(job).state {
                     NodeState::Ready if self.graph.nodes[node].approval.is_some() => {
                         self.effects.push(Effect::Withdraw(node));
-                        self.fail(task, cancelled.clone());
+                        self.fail(job, cancelled.clone());
                     }
                     NodeState::Ready | NodeState::Running => {
-                        // After a restart no call is open here, but the router may have one under the task's key.
-                        let number = call_numbers.remove(&task).unwrap_or_else(|| self.open_call(task));
+                        // After a restart no call is open here, but the router may have one under the job's key.
+                        let number = call_numbers.remove(&job).unwrap_or_else(|| self.open_call(job));
                         self.effects.push(Effect::Order(self.order(number, OrderKind::Cancel, None)));
                     }
-                    NodeState::Pending | NodeState::Unspecified => self.fail(task, cancelled.clone()),
+                    NodeState::Pending | NodeState::Unspecified => self.fail(job, cancelled.clone()),
                     _ => {}
                 }
             }
@@ -104,14 +103,14 @@ impl Run {
     }
 
     /// A fan-out's items, or else the node itself. None if the node has ended.
-    fn tasks_to_cancel(&self, node: usize) -> Vec<Task> {
+    fn jobs_to_cancel(&self, node: usize) -> Vec<Job> {
         let shown = &self.history.nodes[node].shown;
         if shown.state().has_ended() {
             Vec::new()
         } else if shown.items == 0 {
-            vec![Task::whole_node(node)]
+            vec![Job::whole_node(node)]
         } else {
-            (0..shown.items as usize).map(|item| Task::item_of(node, item)).collect()
+            (0..shown.items as usize).map(|item| Job::item_of(node, item)).collect()
         }
     }
 
@@ -171,7 +170,7 @@ impl Run {
                     state: NodeState::Pending.into(),
                     ..Default::default()
                 };
-                self.record(Some(Task::whole_node(node)), event, None);
+                self.record(Some(Job::whole_node(node)), event, None);
             }
         }
         Ok(())

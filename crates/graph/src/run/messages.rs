@@ -8,7 +8,7 @@ use reach_proto::{
     v1::{self, RunEvent, call_event},
 };
 
-use crate::Task;
+use crate::Job;
 
 /// Something that has happened to a run.
 #[derive(Debug)]
@@ -28,8 +28,8 @@ pub enum Event {
 /// Something to do. An order or a request must wait until every event before it is stored.
 #[derive(Debug)]
 pub enum Effect {
-    /// Store an event, and with it the output of a task that has succeeded.
-    Record(Box<RunEvent>, Option<(Task, Arc<str>)>),
+    /// Store an event, and with it the output of a job that has succeeded.
+    Record(Box<RunEvent>, Option<(Job, Arc<str>)>),
     /// Pass a progress report on to watchers.
     Report(Box<RunEvent>),
     /// Send an order to the router. Its `id` is the call's number within the run.

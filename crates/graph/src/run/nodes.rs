@@ -11,7 +11,7 @@ use reach_proto::{
 
 use super::{Effect, Run};
 use crate::{
-    Doc, Task,
+    Doc, Job,
     binding::{Bound, Scope},
     history::Item,
     source::Found,
@@ -37,57 +37,57 @@ enum Begin {
 }
 
 impl Run {
-    pub(super) fn scope(&self, task: Task) -> Scope<'_> {
-        let item = task.item.and_then(|item| self.lists.get(&task.node)?.item(item as i64));
-        Scope { graph: &self.graph, outputs: &self.outputs, node: task.node, item }
+    pub(super) fn scope(&self, job: Job) -> Scope<'_> {
+        let item = job.item.and_then(|item| self.lists.get(&job.node)?.item(item as i64));
+        Scope { graph: &self.graph, outputs: &self.outputs, node: job.node, item }
     }
 
     /// Goes on with every node from the state in which the history left it.
     pub(super) fn resume_nodes(&mut self) {
-        let mut tasks = Vec::new();
+        let mut jobs = Vec::new();
         for node in 0..self.graph.nodes.len() {
             match self.history.nodes[node].shown.state() {
                 NodeState::Pending if self.unended_parents[node] == 0 => self.to_decide.push_back(node),
-                NodeState::Ready | NodeState::Running => tasks.extend(self.begin(node, Begin::Resumed)),
+                NodeState::Ready | NodeState::Running => jobs.extend(self.begin(node, Begin::Resumed)),
                 _ => {}
             }
         }
         // Those that had a place in their window get one again. Otherwise an approved call could wait behind new ones.
-        tasks.sort_by_key(|task| !self.had_a_call(*task));
-        for task in tasks {
-            if self.history.status(task).state != NodeState::Unspecified {
-                self.resumed_tasks.insert(task);
+        jobs.sort_by_key(|job| !self.had_a_call(*job));
+        for job in jobs {
+            if self.history.status(job).state != NodeState::Unspecified {
+                self.resumed_jobs.insert(job);
             }
-            self.enqueue(task);
+            self.enqueue(job);
         }
     }
 
-    /// Whether the history shows that a task's call was opened. A node is `READY` even while it waits for its window.
-    fn had_a_call(&self, task: Task) -> bool {
-        match self.history.status(task).state {
-            NodeState::Ready => task.item.is_some() || !self.history.nodes[task.node].shown.reason.is_empty(),
+    /// Whether the history shows that a job's call was opened. A node is `READY` even while it waits for its window.
+    fn had_a_call(&self, job: Job) -> bool {
+        match self.history.status(job).state {
+            NodeState::Ready => job.item.is_some() || !self.history.nodes[job.node].shown.reason.is_empty(),
             state => state == NodeState::Running,
         }
     }
 
     /// Runs or skips a node whose parents have all ended, or one of whose parents has failed.
     pub(super) fn decide(&mut self, index: usize) {
-        let task = Task::whole_node(index);
+        let job = Job::whole_node(index);
         // Each failed parent queues the node again, and the run may have been stopped since it was queued.
-        if self.history.status(task).state != NodeState::Pending || self.history.error.is_some() {
+        if self.history.status(job).state != NodeState::Pending || self.history.error.is_some() {
             return;
         }
         match self.decision(index) {
             Decision::Start => {
-                for task in self.begin(index, Begin::Fresh) {
-                    self.enqueue(task);
+                for job in self.begin(index, Begin::Fresh) {
+                    self.enqueue(job);
                 }
             }
             Decision::Skip { reason, skips_descendants } => {
-                let event = RunEvent { reason, skips_descendants, ..self.event(task, NodeState::Skipped) };
-                self.end(task, event, None);
+                let event = RunEvent { reason, skips_descendants, ..self.event(job, NodeState::Skipped) };
+                self.end(job, event, None);
             }
-            Decision::Fail(error) => self.fail(task, error),
+            Decision::Fail(error) => self.fail(job, error),
         }
     }
 
@@ -102,7 +102,7 @@ impl Run {
             let skips_descendants = node.approval.is_some();
             return Decision::Skip { reason: "all of its parents were skipped".to_owned(), skips_descendants };
         }
-        match self.scope(Task::whole_node(index)).when_holds() {
+        match self.scope(Job::whole_node(index)).when_holds() {
             Ok(true) => Decision::Start,
             Ok(false) => {
                 let when = node.when.as_ref().map_or("", |when| when.text.as_str());
@@ -119,28 +119,28 @@ impl Run {
             || matches!(node.shown.state(), NodeState::Failed | NodeState::TimedOut | NodeState::Cancelled)
     }
 
-    /// Sets a node to work: it asks for its approval, or gives the tasks that need a call.
-    fn begin(&mut self, index: usize, begin: Begin) -> Vec<Task> {
-        let task = Task::whole_node(index);
-        let item_count = match self.load_list(task, begin) {
+    /// Sets a node to work: it asks for its approval, or gives the jobs that need a call.
+    fn begin(&mut self, index: usize, begin: Begin) -> Vec<Job> {
+        let job = Job::whole_node(index);
+        let item_count = match self.load_list(job, begin) {
             Ok(item_count) => item_count,
             Err(error) => {
-                self.fail(task, error);
+                self.fail(job, error);
                 return Vec::new();
             }
         };
         if begin == Begin::Fresh {
-            let event = RunEvent { items: item_count.unwrap_or(0) as i32, ..self.event(task, NodeState::Ready) };
-            self.record(Some(task), event, None);
+            let event = RunEvent { items: item_count.unwrap_or(0) as i32, ..self.event(job, NodeState::Ready) };
+            self.record(Some(job), event, None);
         }
         if self.graph.nodes[index].approval.is_some() {
             self.ask_for_approval(index);
             return Vec::new();
         }
-        let Some(item_count) = item_count else { return vec![task] };
+        let Some(item_count) = item_count else { return vec![job] };
         // The list may be empty, or all items may have ended before a restart.
         self.end_fan_out_if_done(index);
-        let items = (0..item_count).map(|item| Task::item_of(index, item));
+        let items = (0..item_count).map(|item| Job::item_of(index, item));
         items.filter(|item| !self.history.status(*item).state.has_ended()).collect()
     }
 
@@ -151,24 +151,24 @@ impl Run {
                 self.approvals.insert(index, None);
                 self.effects.push(Effect::Ask(index, request));
             }
-            Err(error) => self.fail(Task::whole_node(index), error),
+            Err(error) => self.fail(Job::whole_node(index), error),
         }
     }
 
     fn bind_approval(&self, index: usize) -> Result<Bound, Error> {
         let shape = Shape::default();
-        self.scope(Task::whole_node(index)).bind(&self.graph.nodes[index].primary, &shape)
+        self.scope(Job::whole_node(index)).bind(&self.graph.nodes[index].primary, &shape)
     }
 
     /// Finds and keeps a fan-out's list, and returns its length. Returns `None` for a node without `for_each`.
-    fn load_list(&mut self, task: Task, begin: Begin) -> Result<Option<usize>, Error> {
-        let Some(source) = &self.graph.nodes[task.node].for_each else { return Ok(None) };
+    fn load_list(&mut self, job: Job, begin: Begin) -> Result<Option<usize>, Error> {
+        let Some(source) = &self.graph.nodes[job.node].for_each else { return Ok(None) };
         let not_a_list = |there: &str| {
             Code::InvalidPayload
                 .error(format!("`for_each` needs a list, and `{}` {there}", source.text))
                 .with("source", source.text.as_str())
         };
-        let list = match self.scope(task).find(source)? {
+        let list = match self.scope(job).find(source)? {
             None => return Err(not_a_list("is from a node that was skipped")),
             Some(Found::One(doc)) if doc.kind() != Kind::Array => {
                 return Err(not_a_list(&format!("is {}", doc.describe())));
@@ -178,14 +178,14 @@ impl Run {
         let items = list.len();
         if begin == Begin::Fresh {
             let max = self.limits.nodes;
-            if self.task_count + items > max {
+            if self.job_count + items > max {
                 let message =
                     format!("with the {items} items of `{}`, the run would have more than {max} nodes", source.text);
                 return Err(Error::limit(message, "max_graph_nodes", max));
             }
-            self.task_count += items;
+            self.job_count += items;
         }
-        self.lists.insert(task.node, list);
+        self.lists.insert(job.node, list);
         Ok(Some(items))
     }
 
@@ -195,18 +195,18 @@ impl Run {
         if node.shown.items_ended < node.shown.items || node.shown.state().has_ended() {
             return;
         }
-        let task = Task::whole_node(index);
+        let job = Job::whole_node(index);
         if let Some(error) = fan_out_error(&node.items) {
-            self.fail(task, error);
+            self.fail(job, error);
             return;
         }
         let items = 0..node.shown.items as usize;
-        let results = array(items.filter_map(|item| self.item_outputs.remove(&Task::item_of(index, item))));
+        let results = array(items.filter_map(|item| self.item_outputs.remove(&Job::item_of(index, item))));
         let output = object([("results", results.as_str())]);
         // The items' outputs are counted already, and recording the node's output would count them again.
         self.used_bytes = self.used_bytes.saturating_sub(output.len());
-        let event = self.event(task, NodeState::Succeeded);
-        self.end(task, event, Some(output.into()));
+        let event = self.event(job, NodeState::Succeeded);
+        self.end(job, event, Some(output.into()));
     }
 
     fn approval_request(&self, index: usize, payload: String) -> Box<AskRequest> {
@@ -230,56 +230,56 @@ impl Run {
     }
 
     pub(super) fn on_approval(&mut self, index: usize, request: Result<v1::Request, Error>) {
-        let task = Task::whole_node(index);
+        let job = Job::whole_node(index);
         // The answer may cross a cancel that has already ended the node.
-        if self.history.status(task).state.has_ended() {
+        if self.history.status(job).state.has_ended() {
             return;
         }
         let request = match request {
             Ok(request) => request,
             Err(error) => {
-                self.fail(task, error);
+                self.fail(job, error);
                 return;
             }
         };
         let input_sources = self.bind_approval(index).map(|bound| bound.sources).unwrap_or_default();
-        let event = RunEvent { req_id: request.req_id.clone(), input_sources, ..self.event(task, NodeState::Ready) };
+        let event = RunEvent { req_id: request.req_id.clone(), input_sources, ..self.event(job, NodeState::Ready) };
         self.approvals.insert(index, Some(request.req_id.clone()));
         match request.status() {
             // The same request is made again after a restart, and its id is recorded only once.
             RequestStatus::Pending if self.history.nodes[index].shown.req_id == request.req_id => {}
             RequestStatus::Pending => {
                 let reason = v1::Request::waiting_reason(&request.to, &request.req_id);
-                self.record(Some(task), RunEvent { reason, ..event }, None);
+                self.record(Some(job), RunEvent { reason, ..event }, None);
             }
             RequestStatus::Approved => {
                 let output = Json::given(&request.response_payload).unwrap_or("{}");
-                self.end(task, RunEvent { state: NodeState::Succeeded.into(), ..event }, Some(output.into()));
+                self.end(job, RunEvent { state: NodeState::Succeeded.into(), ..event }, Some(output.into()));
             }
             _ => {
                 let error = Some(request.refusal());
-                self.end(task, RunEvent { state: NodeState::Failed.into(), error, ..event }, None);
+                self.end(job, RunEvent { state: NodeState::Failed.into(), error, ..event }, None);
             }
         }
     }
 
-    pub(super) fn fail(&mut self, task: Task, error: Error) {
-        let event = self.event(task, state_after(&error));
-        self.end(task, RunEvent { error: Some(error), ..event }, None);
+    pub(super) fn fail(&mut self, job: Job, error: Error) {
+        let event = self.event(job, state_after(&error));
+        self.end(job, RunEvent { error: Some(error), ..event }, None);
     }
 
-    /// Records a task's end, and lets what waited for it go on.
-    pub(super) fn end(&mut self, task: Task, event: RunEvent, output: Option<Arc<str>>) {
-        self.record(Some(task), event, output);
-        if task.item.is_some() {
-            self.end_fan_out_if_done(task.node);
+    /// Records a job's end, and lets what waited for it go on.
+    pub(super) fn end(&mut self, job: Job, event: RunEvent, output: Option<Arc<str>>) {
+        self.record(Some(job), event, output);
+        if job.item.is_some() {
+            self.end_fan_out_if_done(job.node);
             return;
         }
         self.unended_nodes -= 1;
-        self.lists.remove(&task.node);
-        self.approvals.remove(&task.node);
-        let blocks = self.blocks_children(task.node);
-        for &child in &self.graph.nodes[task.node].children {
+        self.lists.remove(&job.node);
+        self.approvals.remove(&job.node);
+        let blocks = self.blocks_children(job.node);
+        for &child in &self.graph.nodes[job.node].children {
             self.unended_parents[child] -= 1;
             if blocks || self.unended_parents[child] == 0 {
                 self.to_decide.push_back(child);

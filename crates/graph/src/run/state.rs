@@ -12,7 +12,7 @@ use reach_proto::{
 };
 
 use super::{Effect, Shapes};
-use crate::{Doc, Graph, History, Limits, Task};
+use crate::{Doc, Graph, History, Job, Limits};
 
 /// One run.
 #[derive(Debug)]
@@ -30,7 +30,7 @@ pub struct Run {
     /// When the graph's `timeout_ms` began to count.
     pub(super) last_progress_at: Micros,
     pub(super) outputs: Vec<Option<Doc>>,
-    pub(super) item_outputs: HashMap<Task, Arc<str>>,
+    pub(super) item_outputs: HashMap<Job, Arc<str>>,
     /// The list of each fan-out that is under way.
     pub(super) lists: HashMap<usize, Doc>,
     /// For each node, how many of its parents have not ended.
@@ -45,29 +45,29 @@ pub struct Run {
     pub(super) approvals: HashMap<usize, Option<String>>,
     /// The fan-outs that show which request one of their items waits for.
     pub(super) fan_outs_showing_a_request: HashSet<usize>,
-    /// The tasks that were under way when the run was last in memory, and so may have a call in the router.
-    pub(super) resumed_tasks: HashSet<Task>,
+    /// The jobs that were under way when the run was last in memory, and so may have a call in the router.
+    pub(super) resumed_jobs: HashSet<Job>,
     /// A window for each intent and priority.
     pub(super) windows: HashMap<(String, i32), CallWindow>,
-    /// Tasks that have a place in their window, and whose call has not been opened yet.
-    pub(super) to_launch: VecDeque<Task>,
+    /// Jobs that have a place in their window, and whose call has not been opened yet.
+    pub(super) to_launch: VecDeque<Job>,
     /// How many nodes and items there are, which counts against [`Limits::nodes`].
-    pub(super) task_count: usize,
+    pub(super) job_count: usize,
     /// The size of the inputs and outputs, which counts against [`Limits::run_bytes`].
     pub(super) used_bytes: usize,
 }
 
-/// Limits how many calls are open at once, and queues the tasks beyond that limit.
+/// Limits how many calls are open at once, and queues the jobs beyond that limit.
 #[derive(Debug, Default)]
 pub struct CallWindow {
     pub open: usize,
-    pub waiting: VecDeque<Task>,
+    pub waiting: VecDeque<Job>,
 }
 
 /// A call that the router has been told of.
 #[derive(Debug)]
 pub struct OpenCall {
-    pub task: Task,
+    pub job: Job,
     /// True until the call itself is sent. Before that, the router is only asked for the skill's shape.
     pub describing: bool,
     /// Where each field of its input came from. The call's first event takes this, and leaves it empty.
@@ -82,7 +82,7 @@ impl Run {
         summary: &v1::Run,
         graph: Graph,
         history: History,
-        outputs: Vec<(Task, Arc<str>)>,
+        outputs: Vec<(Job, Arc<str>)>,
         limits: Limits,
         shapes: Shapes,
     ) -> Self {
@@ -107,24 +107,24 @@ impl Run {
             last_call_number: 0,
             approvals: HashMap::new(),
             fan_outs_showing_a_request: HashSet::new(),
-            resumed_tasks: HashSet::new(),
+            resumed_jobs: HashSet::new(),
             windows: HashMap::new(),
             to_launch: VecDeque::new(),
-            task_count: 0,
+            job_count: 0,
             used_bytes: 0,
         };
-        for (task, output) in outputs {
-            run.keep_output(task, output);
+        for (job, output) in outputs {
+            run.keep_output(job, output);
         }
         run
     }
 
-    /// The start of an event that puts a task in a state, and changes nothing else.
-    pub(super) fn event(&self, task: Task, state: NodeState) -> RunEvent {
-        let status = self.history.status(task);
+    /// The start of an event that puts a job in a state, and changes nothing else.
+    pub(super) fn event(&self, job: Job, state: NodeState) -> RunEvent {
+        let status = self.history.status(job);
         RunEvent {
-            node_id: self.graph.nodes[task.node].id.clone(),
-            item: task.item.map(|item| item as i32),
+            node_id: self.graph.nodes[job.node].id.clone(),
+            item: job.item.map(|item| item as i32),
             state: state.into(),
             fallback: status.on_fallback,
             attempts: status.attempts,
@@ -132,28 +132,28 @@ impl Run {
         }
     }
 
-    /// Applies an event to the history, and asks the owner to store it. With no `task`, it is about the whole run.
-    pub(super) fn record(&mut self, task: Option<Task>, mut event: RunEvent, output: Option<Arc<str>>) {
+    /// Applies an event to the history, and asks the owner to store it. With no `job`, it is about the whole run.
+    pub(super) fn record(&mut self, job: Option<Job>, mut event: RunEvent, output: Option<Arc<str>>) {
         event.seq = self.history.seq + 1;
         event.at = Some(timestamp(self.now));
-        self.history.apply(task.map(|task| task.node), &event);
-        let task_output = task.zip(output);
-        if let Some((task, output)) = &task_output {
-            self.keep_output(*task, output.clone());
+        self.history.apply(job.map(|job| job.node), &event);
+        let job_output = job.zip(output);
+        if let Some((job, output)) = &job_output {
+            self.keep_output(*job, output.clone());
         }
-        self.effects.push(Effect::Record(Box::new(event), task_output));
+        self.effects.push(Effect::Record(Box::new(event), job_output));
     }
 
     pub(super) fn record_run(&mut self, state: RunState, error: Option<Error>, generation: i32) {
         self.record(None, RunEvent { run_state: state.into(), error, generation, ..Default::default() }, None);
     }
 
-    fn keep_output(&mut self, task: Task, output: Arc<str>) {
+    fn keep_output(&mut self, job: Job, output: Arc<str>) {
         self.used_bytes += output.len();
-        if task.item.is_some() {
-            self.item_outputs.insert(task, output);
+        if job.item.is_some() {
+            self.item_outputs.insert(job, output);
         } else {
-            self.outputs[task.node] = Some(Doc::new(output));
+            self.outputs[job.node] = Some(Doc::new(output));
         }
     }
 }

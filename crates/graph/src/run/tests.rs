@@ -11,7 +11,7 @@ use reach_proto::{
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{Limits, Task};
+use crate::{Job, Limits};
 
 #[derive(Clone, Debug)]
 enum Move {
@@ -71,14 +71,14 @@ struct World {
     run: Run,
     now: Micros,
     log: Vec<RunEvent>,
-    outputs: Vec<(Task, Arc<str>)>,
+    outputs: Vec<(Job, Arc<str>)>,
     waiting: Vec<Waiting>,
     /// The router's ledger: how each key ended.
     ledger: BTreeMap<String, Option<Code>>,
 }
 
 /// The run that these events leave.
-fn load(document: &str, log: &[RunEvent], outputs: &[(Task, Arc<str>)]) -> Run {
+fn load(document: &str, log: &[RunEvent], outputs: &[(Job, Arc<str>)]) -> Run {
     let request = v1::CreateRunRequest { document: document.to_owned(), ..Default::default() };
     let graph = crate::read(request, &Limits::DEFAULT).unwrap().1;
     let mut history = History::new(graph.nodes.len());
@@ -114,13 +114,13 @@ impl World {
         self.run.history.nodes[node].shown.state()
     }
 
-    fn assert_may_work(&self, task: Task) {
-        let mut parents = self.run.graph.nodes[task.node].parents.iter().map(|parent| self.state(*parent));
+    fn assert_may_work(&self, job: Job) {
+        let mut parents = self.run.graph.nodes[job.node].parents.iter().map(|parent| self.state(*parent));
         assert!(
             parents.all(|state| matches!(state, NodeState::Succeeded | NodeState::Skipped)),
             "a node came before its parents"
         );
-        assert!(self.outputs.iter().all(|(done, _)| *done != task), "what had succeeded was begun again");
+        assert!(self.outputs.iter().all(|(done, _)| *done != job), "what had succeeded was begun again");
     }
 
     fn apply_effects(&mut self) {
@@ -136,13 +136,13 @@ impl World {
                 }
                 Effect::Order(order) => {
                     if order.kind() == OrderKind::Call {
-                        self.assert_may_work(self.run.calls[&(order.id as u32)].task);
+                        self.assert_may_work(self.run.calls[&(order.id as u32)].job);
                     }
                     self.waiting.retain(|open| !matches!(open, Waiting::Order(open) if open.id == order.id));
                     self.waiting.push(Waiting::Order(order));
                 }
                 Effect::Ask(node, _) => {
-                    self.assert_may_work(Task { node, item: None });
+                    self.assert_may_work(Job { node, item: None });
                     self.waiting.push(Waiting::Approval(node));
                 }
                 Effect::Withdraw(node) => {
@@ -305,5 +305,5 @@ fn a_loaded_run_gives_its_window_first_to_the_calls_that_it_had() {
     assert_eq!(world.state(1), NodeState::Ready);
 
     world.play(Move::Restart);
-    assert!(world.run.calls.values().any(|call| call.task == Task::whole_node(2)));
+    assert!(world.run.calls.values().any(|call| call.job == Job::whole_node(2)));
 }

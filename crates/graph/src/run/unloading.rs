@@ -5,7 +5,7 @@ use reach_proto::time::Micros;
 use super::Run;
 
 /// A run of up to this many nodes and items is so quick to load that it leaves at once.
-const SMALL_RUN_TASKS: usize = 32;
+const SMALL_RUN_JOBS: usize = 32;
 /// A larger one stays idle this long first, in case its approvers are quick.
 const IDLE_TIME: Micros = Micros::from_millis(500);
 /// Loading asks for every request again. A run that has been woken stays this much longer for each, so that a slow
@@ -29,7 +29,7 @@ impl Run {
 
     /// How long it should be idle before it is unloaded.
     pub fn idle_time_before_unloading(&self, was_woken: bool) -> Micros {
-        if self.task_count <= SMALL_RUN_TASKS {
+        if self.job_count <= SMALL_RUN_JOBS {
             return Micros::ZERO;
         }
         let requests = if was_woken { self.request_count() as i64 } else { 0 };

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use prost::Message;
-use reach_graph::Task;
+use reach_graph::Job;
 use reach_proto::{
     ids::RunId,
     internal::Withdrawal,
@@ -19,7 +19,7 @@ pub struct Commit {
     pub run_id: RunId,
     pub first_seq: i64,
     pub events: Vec<u8>,
-    pub outputs: Vec<(Task, Arc<str>)>,
+    pub outputs: Vec<(Job, Arc<str>)>,
     /// Set if the run's own state has changed.
     pub summary: Option<Run>,
     pub creation: Option<Creation>,

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, ops::Range, sync::Arc};
 
-use reach_graph::Task;
+use reach_graph::Job;
 use reach_proto::paging::PAGE_BYTES;
 use reach_sql::{Row, SqlError, values};
 
@@ -17,12 +17,12 @@ pub struct OutputPage {
 
 impl Store {
     /// The outputs that the run may still need: every node's, and the items' of fan-outs that have none.
-    pub async fn outputs(&self, run_id: &str) -> Result<Vec<(Task, Arc<str>)>, SqlError> {
+    pub async fn outputs(&self, run_id: &str) -> Result<Vec<(Job, Arc<str>)>, SqlError> {
         let sql = "SELECT node, item, value FROM run_values own WHERE run_id = $1 AND node >= 0
             AND (item = -1 OR NOT EXISTS (SELECT 1 FROM run_values WHERE run_id = $1 AND item = -1 AND node = own.node))";
         let output = |row: &Row| {
-            let task = Task { node: place_in(row)?, item: row.get::<i64>(1)?.try_into().ok() };
-            Ok((task, row.text(2)?.into()))
+            let job = Job { node: place_in(row)?, item: row.get::<i64>(1)?.try_into().ok() };
+            Ok((job, row.text(2)?.into()))
         };
         self.db.fetch(sql, values![run_id]).await?.iter().map(output).collect()
     }

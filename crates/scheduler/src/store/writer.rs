@@ -148,9 +148,9 @@ impl Writer {
 async fn insert_values(session: &mut Session, commits: &[&Commit]) -> Result<(), SqlError> {
     let mut rows = Vec::new();
     for commit in commits {
-        for (task, output) in &commit.outputs {
-            let item = task.item.map_or(NONE, |item| item as i64);
-            rows.push(values![&commit.run_id, item, task.node as i64, output.as_bytes()]);
+        for (job, output) in &commit.outputs {
+            let item = job.item.map_or(NONE, |item| item as i64);
+            rows.push(values![&commit.run_id, item, job.node as i64, output.as_bytes()]);
         }
         if let Some(creation) = &commit.creation {
             rows.push(values![&commit.run_id, NONE, NONE, &creation.graph[..]]);
