@@ -22,6 +22,12 @@ def cut(answer, stored):
     return answer
 
 
+def in_order(spans):
+    """Spans that started in one microsecond were given in any order, and now go by their ids."""
+    spans = sorted(spans, key=lambda span: (span["started_at"], span["id"]))
+    return [span | {"children": in_order(span["children"])} for span in spans]
+
+
 def come_back(lead, hello):
     """The worker's process, which has lived through the upgrade. Now each of its handlers returns at once."""
     return RawAgent(lead, "worker", dict.fromkeys(pluck(hello["card"]["skills"], "name"), echo), hello=hello)
@@ -104,6 +110,8 @@ def test_everything_is_there_and_unfinished_work_finishes(start_hub, own, folder
     # Slots in use are not stored. The router counts the attempts that it has loaded, and reports that a moment later.
     wait_for(lambda: pluck(hub.client().get("/v1/agents")["agents"], "slots_in_use") == [2, 0, 2])
     for name, team, path, stored in notes["answers"]:
+        if "spans" in stored:
+            stored["spans"] = in_order(stored["spans"])
         assert cut(hub.client(name, team).get(path), stored) == stored, path
 
     lead = hub.client()

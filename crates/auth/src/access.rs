@@ -14,7 +14,7 @@ pub enum Access {
     ByLink,
     /// It makes or changes work.
     Work,
-    /// It changes who is in the team.
+    /// It changes who is in the team or which graphs it has, or overrules a member.
     Operate,
     /// It is an agent's stream.
     Connect,
@@ -46,10 +46,14 @@ impl Access {
             "WatchByLink" => Self::ByLink,
             "Call" | "StreamCall" | "CallBatch" | "CancelCall" | "SendToCall" => Self::Work,
 
-            "ListRuns" | "GetRun" | "WatchRun" | "GetRunNode" | "GetTrace" | "ListTools" => Self::Read,
+            "ListRuns" | "GetRun" | "WatchRun" | "GetRunNode" | "ListRunItems" | "GetTrace" | "ListTools" => Self::Read,
             // The scheduler checks each run that a batch would make.
             "RunBatch" => Self::Read,
-            "CreateRun" | "CancelRun" | "RetryRun" | "CallTool" => Self::Work,
+            "CreateRun" | "CancelRun" | "RetryRun" | "CallTool" | "AddNodes" | "CloseRun" => Self::Work,
+
+            "ListGraphs" | "GetGraph" | "ListTasks" => Self::Read,
+            "SaveGraph" | "PauseGraph" | "ResumeGraph" | "RemoveGraph" | "ReleaseTask" => Self::Operate,
+            "StartGraph" | "AddTasks" | "ClaimTask" | "FinishTask" | "CloseBoard" => Self::Work,
 
             "ListRequests" | "WatchRequests" | "GetRequest" | "GetPending" | "ReadInbox" => Self::Read,
             "CreateRequest" | "Respond" | "CancelRequest" | "SendMessage" | "AckMessages" => Self::Work,

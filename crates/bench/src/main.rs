@@ -9,6 +9,7 @@ mod listing;
 mod paths;
 mod requests;
 mod routing;
+mod saved;
 mod streams;
 mod throughput;
 mod waiting;
@@ -38,7 +39,7 @@ struct Args {
     /// How many requests the requests suite leaves pending
     #[arg(long, default_value_t = 100_000)]
     pending: usize,
-    /// How many nodes the larger graphs of the sizes suite have
+    /// How many nodes the larger graphs of the sizes suite have. The larger board has half as many
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(10..))]
     nodes: u32,
     /// How many agents the idle suite ends with. Each takes an open file here, and one in the hub
@@ -59,6 +60,9 @@ struct Args {
     /// How many values have a limit each in the limits suite
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(2..))]
     keys: u32,
+    /// How many graphs the schedules suite saves
+    #[arg(long, default_value_t = 10_000)]
+    schedules: usize,
     /// JSON graphs for the paths suite, whose nodes call `work` with the `ms` to sleep [default: one of 1,000 nodes]
     #[arg(long, num_args = 1..)]
     graphs: Vec<PathBuf>,
@@ -84,6 +88,8 @@ enum Suite {
     Streams,
     Limits,
     Listing,
+    Schedules,
+    Boards,
 }
 
 fn show(what: &str, figure: impl Display) {
@@ -118,6 +124,8 @@ async fn main() -> anyhow::Result<()> {
                 Suite::Streams => streams::run(&hub.await?, duration, args.streams.into()).await?,
                 Suite::Limits => limits::run(&hub.await?, args.keys as usize).await?,
                 Suite::Listing => listing::run(&hub.await?, args.stored).await?,
+                Suite::Schedules => saved::schedules(&hub.await?, duration, args.schedules).await?,
+                Suite::Boards => saved::boards(&hub.await?, duration, args.nodes as usize / 2).await?,
             }
         }
     }

@@ -74,6 +74,9 @@ fn read(path: &Path, kind: FileKind) -> CliResult<Contents> {
         FileKind::Graph => {
             let document = files::text(path)?;
             let graph = files::check_graph(&document).map_err(|error| CliError::in_file(path, error))?;
+            if graph.schedule.is_some() {
+                files::check_for_saving(&document).map_err(|error| CliError::in_file(path, error))?;
+            }
             let summary = format!("a graph, {}", count(graph.nodes.len(), "node"));
             Ok(Contents { summary, skills: Vec::new() })
         }
@@ -85,7 +88,10 @@ fn read(path: &Path, kind: FileKind) -> CliResult<Contents> {
         FileKind::Team => {
             let team = files::team(path)?;
             let agents = count(team.cards.len() + team.commands.len(), "agent");
-            let summary = format!("a team, {agents}, {}", count(team.roles.len(), "role"));
+            let mut summary = format!("a team, {agents}, {}", count(team.roles.len(), "role"));
+            if !team.graphs.is_empty() {
+                summary += &format!(", {}", count(team.graphs.len(), "graph"));
+            }
             let skills = team.cards.into_iter().flat_map(|file| file.card.skills).collect();
             Ok(Contents { summary, skills })
         }

@@ -34,14 +34,17 @@ pub struct GraphFile {
     pub document: String,
     /// This is empty if the graph is over a hub's default limits.
     pub nodes: Vec<v1::Node>,
+    /// The same.
+    pub name: String,
 }
 
-/// A team file, with its cards read.
+/// A team file, with its cards and graphs read.
 #[derive(Default)]
 pub struct TeamFile {
     pub cards: Vec<CardFile>,
     pub commands: Vec<Program>,
     pub roles: BTreeMap<String, Program>,
+    pub graphs: Vec<(PathBuf, GraphFile)>,
 }
 
 /// A file's text, without a byte-order mark.
@@ -90,12 +93,28 @@ pub fn check_graph(document: &str) -> Result<v1::CreateRunRequest, Error> {
     reach_graph::read(request, &reach_graph::Limits::DEFAULT).map(|(request, _)| request)
 }
 
+/// Checks what can be known without a hub of a graph that is to be saved.
+pub fn check_for_saving(document: &str) -> Result<(), Error> {
+    let request = v1::CreateRunRequest { document: document.to_owned(), ..Default::default() };
+    let (request, graph) = match reach_graph::read(request, &reach_graph::Limits::DEFAULT) {
+        Err(error) if error.kind() == Code::LimitExceeded => return Ok(()),
+        checked => checked?,
+    };
+    let name = reach_graph::check_saved_name(&request.graph_name)?;
+    if reach_graph::certain_intents(&graph).contains(&request.graph_name) {
+        return Err(reach_graph::endless_recursion(&name, &[]));
+    }
+    reach_graph::skill_of(&request).map(drop)
+}
+
 /// Reads a graph. Whether it is too large is left to the hub, whose limits may be higher.
 pub fn graph(path: &Path) -> CliResult<GraphFile> {
     let document = text(path)?;
     match check_graph(&document) {
-        Ok(checked) => Ok(GraphFile { document, nodes: checked.nodes }),
-        Err(error) if error.kind() == Code::LimitExceeded => Ok(GraphFile { document, nodes: Vec::new() }),
+        Ok(checked) => Ok(GraphFile { document, nodes: checked.nodes, name: checked.graph_name }),
+        Err(error) if error.kind() == Code::LimitExceeded => {
+            Ok(GraphFile { document, nodes: Vec::new(), name: String::new() })
+        }
         Err(error) => Err(CliError::in_file(path, error)),
     }
 }
@@ -121,11 +140,12 @@ pub fn card(path: &Path, commands: Commands) -> CliResult<CardFile> {
     })
 }
 
-/// Reads a team file, and the cards that it names.
+/// Reads a team file, and the cards and graphs that it names.
 pub fn team(path: &Path) -> CliResult<TeamFile> {
     let folder = folder_of(path)?;
     let mut team = TeamFile::default();
     let mut card_paths = Vec::new();
+    let mut graph_paths = Vec::new();
     document(path, "the team", |tree, faults| {
         let written = json::read::<files::Team>(tree.text(), faults);
         for (index, agent) in written.agents.iter().enumerate() {
@@ -137,6 +157,7 @@ pub fn team(path: &Path) -> CliResult<TeamFile> {
                 _ => faults.add(place, "has both a `card` and a `command`; keep one"),
             }
         }
+        graph_paths.extend(written.graphs.iter().map(|graph| path.with_file_name("").join(graph)));
         for (name, role) in written.roles {
             let command = program(Json::given(&role.command), &folder, &child_place("roles", &name), faults);
             team.roles.insert(name, command);
@@ -149,6 +170,18 @@ pub fn team(path: &Path) -> CliResult<TeamFile> {
             return Err(CliError::in_file(path, Code::InvalidArgument.error(message)));
         }
         team.cards.push(file);
+    }
+    for graph_path in graph_paths {
+        let file = graph(&graph_path)?;
+        check_for_saving(&file.document).map_err(|error| CliError::in_file(&graph_path, error))?;
+        let mut skills = team.cards.iter().flat_map(|file| &file.card.skills).map(|skill| &skill.name);
+        let is_taken =
+            skills.any(|name| *name == file.name) || team.graphs.iter().any(|(_, other)| other.name == file.name);
+        if is_taken && !file.name.is_empty() {
+            let message = format!("two of its skills and graphs are named `{}`; give each its own name", file.name);
+            return Err(CliError::in_file(path, Code::InvalidArgument.error(message)));
+        }
+        team.graphs.push((graph_path, file));
     }
     Ok(team)
 }

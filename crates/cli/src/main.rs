@@ -14,6 +14,7 @@ mod error;
 mod eval;
 mod files;
 mod gate;
+mod graphs;
 mod hub;
 mod mcp;
 mod messages;
@@ -21,6 +22,7 @@ mod process;
 mod requests;
 mod runs;
 mod stored_calls;
+mod tasks;
 mod terminal;
 mod token;
 mod trace;
@@ -108,10 +110,14 @@ enum Command {
         /// The file, as YAML or JSON
         file: PathBuf,
     },
-    /// Submit a graph, and follow its run
+    /// Run a graph from a file, or a saved one, and follow it
     Run(runs::Submit),
-    /// List runs, or show, watch, cancel or retry one
+    /// List runs, or show, watch, cancel, retry, add to or close one
     Runs(runs::Args),
+    /// List the saved graphs, or save, show, pause, resume or remove one
+    Graphs(graphs::Args),
+    /// List a board's tasks, add, claim, finish or release one, or close the board
+    Tasks(tasks::Args),
     /// List the requests that wait for you, or make, show or answer one
     Requests(requests::Args),
     /// Put a message in a member's inbox
@@ -244,6 +250,8 @@ async fn run(command: Command, global: &Global) -> CliResult {
         Command::Check { file } => check::run(&file, output),
         Command::Run(args) => runs::submit(args, &client()?, output).await,
         Command::Runs(args) => runs::run(args, &client()?, output).await,
+        Command::Graphs(args) => graphs::run(args, &client()?, output).await,
+        Command::Tasks(args) => tasks::run(args, global.agent_config(), output).await,
         Command::Requests(args) => requests::run(args, &global.config().name, &client()?, output).await,
         Command::Send(args) => messages::send(args, &client()?, output).await,
         Command::Inbox(args) => messages::inbox(args, &client()?, output).await,

@@ -1,12 +1,13 @@
 //! `reach run` and `reach runs`.
 
+mod items;
 mod mermaid;
 mod progress;
 mod state;
 mod summary;
 mod timeline;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use reach_proto::{
     time::{Micros, micros},
@@ -14,10 +15,8 @@ use reach_proto::{
 };
 use reach_sdk::Client;
 
-use self::{
-    state::run_state,
-    summary::{heading, outputs},
-};
+pub use self::{state::node_state, summary::heading};
+use self::{state::run_state, summary::outputs};
 use crate::{
     accounting::{BudgetFlags, LabelFlags, amounts},
     arguments,
@@ -28,7 +27,7 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Submit {
-    /// The graph, as YAML or JSON
+    /// A YAML or JSON file or, if there is no such file, the name of a saved graph
     graph: PathBuf,
     /// The graph's input, in place of its own
     #[arg(long, value_name = "JSON|@FILE")]
@@ -83,6 +82,28 @@ enum Action {
         #[arg(long, value_enum, default_value_t = Format::Timeline)]
         format: Format,
     },
+    /// List the items of a node that has `for_each`
+    Items {
+        /// The run
+        id: String,
+        /// The node
+        node: String,
+        /// Only those in this state, such as failed
+        #[arg(long, value_parser = |text: &str| arguments::choice("reach.v1.NodeState", text))]
+        state: Option<i32>,
+    },
+    /// Add nodes to an open run
+    Add {
+        /// The run
+        id: String,
+        /// A YAML or JSON file with `nodes`
+        file: PathBuf,
+    },
+    /// Let an open run end once its nodes have
+    Close {
+        /// The run
+        id: String,
+    },
     /// Follow a run to its end
     Watch {
         /// The run
@@ -122,12 +143,21 @@ enum Format {
 pub async fn submit(args: Submit, client: &Client, output: Output) -> CliResult {
     let input = files::json_argument("--input", args.input.as_deref())?;
     let idempotency_key = args.key.unwrap_or_default();
-    let document = files::graph(&args.graph)?.document;
     let labels = args.labels.labels()?;
     let budget = args.budget.budget();
-    let run = client
-        .send(v1::CreateRunRequest { document, input, idempotency_key, labels, budget, ..Default::default() })
-        .await?;
+    let run = match saved_name(&args.graph) {
+        Some(graph_name) => {
+            let start =
+                v1::StartGraphRequest { graph_name, input, idempotency_key, labels, budget, ..Default::default() };
+            client.send(start).await?
+        }
+        None => {
+            let document = files::graph(&args.graph)?.document;
+            client
+                .send(v1::CreateRunRequest { document, input, idempotency_key, labels, budget, ..Default::default() })
+                .await?
+        }
+    };
     if args.detach {
         print_id(&run, output);
         return Ok(());
@@ -135,10 +165,32 @@ pub async fn submit(args: Submit, client: &Client, output: Output) -> CliResult 
     follow(&run, None, client, output).await
 }
 
+/// The argument as a saved graph's name, unless it is a file or is spelled like one.
+fn saved_name(argument: &Path) -> Option<String> {
+    let extension = argument.extension().unwrap_or_default().to_ascii_lowercase();
+    let is_file = argument.is_file() || ["yaml", "yml", "json"].iter().any(|known| extension == *known);
+    let name = reach_graph::check_saved_name(argument.to_str()?).ok()?;
+    (!is_file).then(|| name.to_string())
+}
+
 pub async fn run(args: Args, client: &Client, output: Output) -> CliResult {
     match args.action.unwrap_or(Action::List(args.listing)) {
         Action::List(listing) => list(listing, client, output).await?,
         Action::Show { id, format } => show(id, format, client, output).await?,
+        Action::Items { id, node, state } => {
+            let list =
+                v1::ListRunItemsRequest { run_id: id, node_id: node, state: state.unwrap_or(0), ..Default::default() };
+            output.show(&client.all(list).await?, items::as_table);
+        }
+        Action::Add { id, file } => {
+            let run = client
+                .send(v1::AddNodesRequest { run_id: id, document: files::text(&file)?, ..Default::default() })
+                .await?;
+            output.show(&run, |run| vec![format!("the run {} has {} nodes", run.run_id, run.node_count)]);
+        }
+        Action::Close { id } => {
+            output.show(&client.send(v1::CloseRunRequest { run_id: id, ..Default::default() }).await?, heading);
+        }
         Action::Watch { id } => {
             let run = get_first_page(id, client).await?;
             follow(&run, None, client, output).await?;

@@ -21,7 +21,7 @@ use crate::{
     command_agent,
     error::{CliError, CliResult},
     files::{self, GraphFile, TeamFile},
-    hub, runs,
+    graphs, hub, runs,
     terminal::Output,
 };
 
@@ -74,7 +74,8 @@ pub async fn spawn(Spawn { name, role, prompt }: Spawn, client: &Client, output:
 }
 
 pub async fn run(args: Args, mut config: Config, output: Output) -> CliResult {
-    let team = files::team(&args.team)?;
+    let mut team = files::team(&args.team)?;
+    let saved_graphs = std::mem::take(&mut team.graphs);
     let graph = args.run.as_deref().map(files::graph).transpose()?;
     let input = files::json_argument("--input", args.input.as_deref())?;
     let signal = termination()?;
@@ -87,9 +88,13 @@ pub async fn run(args: Args, mut config: Config, output: Output) -> CliResult {
     let work = async {
         hub.readiness.wait().await;
         warn_of_earlier_runs(&client).await?;
+        for (path, file) in &saved_graphs {
+            graphs::save(path, file.document.clone(), &client).await?;
+        }
         let expected_agents = start_team(team, &supervisor).await?;
         // With no graph to run, the team serves until a signal comes.
-        let Some(GraphFile { document, nodes }) = graph else { return std::future::pending().await };
+        let Some(GraphFile { document, mut nodes, .. }) = graph else { return std::future::pending().await };
+        nodes.retain(|node| saved_graphs.iter().all(|(_, saved)| saved.name != node.intent));
         wait_for_team(&client, &supervisor, expected_agents, &nodes).await?;
         let run = client.send(v1::CreateRunRequest { document, input, ..Default::default() }).await?;
         runs::follow(&run, None, &client, output).await
@@ -118,7 +123,8 @@ pub async fn run(args: Args, mut config: Config, output: Output) -> CliResult {
 /// A hub resumes the runs that its data folder holds, which may surprise whoever starts it.
 async fn warn_of_earlier_runs(client: &Client) -> CliResult {
     let running = v1::ListRunsRequest { state: v1::RunState::Running.into(), page_size: 10, ..Default::default() };
-    for run in client.send(running).await?.runs {
+    // A board is meant to outlast its hub's restarts.
+    for run in client.send(running).await?.runs.iter().filter(|run| run.board.is_empty()) {
         tracing::warn!("the earlier run {0} goes on; `reach runs cancel {0}` stops it", run.run_id);
     }
     Ok(())

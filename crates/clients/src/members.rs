@@ -1,10 +1,12 @@
 //! The registry's word on who a name is, for the other services.
 
+use std::time::Duration;
+
 use moka::sync::Cache;
 use reach_auth::Caller;
 use reach_proto::{
     Code, Error,
-    internal::{ResolveRequest, ResolvedMember, directory_service_client::DirectoryServiceClient},
+    internal::{NoteUseRequest, ResolveRequest, ResolvedMember, directory_service_client::DirectoryServiceClient},
     names::{LEAD, Name, Team},
 };
 
@@ -15,7 +17,12 @@ use crate::Channel;
 pub struct Members {
     registry: DirectoryServiceClient<Channel>,
     enrolled: Cache<(Team, Name), ()>,
+    /// Those whose use of the hub the registry has lately been told of.
+    lately_noted: Cache<(Team, Name), ()>,
 }
+
+/// How often the registry is told that a member goes on using the hub.
+const USE_NOTICE_PAUSE: Duration = Duration::from_secs(5);
 
 /// Whether a look-up also makes the name a member.
 #[derive(PartialEq)]
@@ -30,11 +37,13 @@ impl Members {
         Self {
             registry: reach_proto::with_message_limits!(client DirectoryServiceClient::new(registry)),
             enrolled: Cache::new(100_000),
+            lately_noted: Cache::builder().max_capacity(100_000).time_to_live(USE_NOTICE_PAUSE).build(),
         }
     }
 
     /// Makes a caller a member, unless that is known to be done.
     pub async fn enrol(&self, team: &Team, name: &Name) -> Result<(), Error> {
+        self.note_use(team, name);
         if self.is_new(team, name) {
             self.resolve(team, name, Enrol::Yes).await?;
             self.enrolled.insert((team.clone(), name.clone()), ());
@@ -44,6 +53,7 @@ impl Members {
 
     /// Like [`enrol`](Self::enrol), for work that must go on while the registry is down.
     pub fn enrol_soon(&self, team: &Team, name: &Name) {
+        self.note_use(team, name);
         if self.is_new(team, name) {
             let this = self.clone();
             let team = team.clone();
@@ -78,6 +88,17 @@ impl Members {
                 self.resolve(&caller.team, name, Enrol::Yes).await?.iter().all(|member| !member.presence().has_card())
             }
         })
+    }
+
+    /// A member with no process keeps its tasks for as long as it uses the hub.
+    fn note_use(&self, team: &Team, name: &Name) {
+        let member = (team.clone(), name.clone());
+        if !self.lately_noted.contains_key(&member) {
+            self.lately_noted.insert(member, ());
+            let mut registry = self.registry.clone();
+            let notice = NoteUseRequest { team: team.to_string(), name: name.to_string() };
+            tokio::spawn(async move { drop(registry.note_use(notice).await) });
+        }
     }
 
     fn is_new(&self, team: &Team, name: &Name) -> bool {

@@ -1,13 +1,17 @@
 //! Checks a graph whole, so that every fault is reported before anything runs.
 
+mod additions;
 mod checker;
 mod expressions;
 mod nodes;
+mod ordering;
+mod run_level;
 
+use prost::Message;
 use reach_json::child_place;
-use reach_proto::{Error, options::Options, trace, v1::CreateRunRequest};
+use reach_proto::{Error, v1::CreateRunRequest};
 
-pub use self::checker::Checker;
+pub use self::{checker::Checker, nodes::call_of};
 use crate::{Doc, Graph, graph::Node, order};
 
 impl Checker<'_> {
@@ -23,18 +27,22 @@ impl Checker<'_> {
         for (index, node) in request.nodes.iter().enumerate() {
             nodes.push(self.node(index, node, mappings_by_node.get(&node.id))?);
         }
-        for index in 0..nodes.len() {
-            for parent in nodes[index].parents.clone() {
-                nodes[parent].children.push(index);
-            }
-        }
+        order::link_children(&mut nodes, 0);
         let sorted = order::sorted(&nodes);
         self.check_cycles(&nodes, &sorted);
-        self.check_reads(&nodes, &sorted);
+        let wrong_reads = order::not_ancestors(&nodes, &sorted, self.read_pairs());
+        self.refuse_reads(&nodes, &wrong_reads);
         Ok(Graph {
+            input_schema: self.input_schema(request, &input),
+            output: self.output(request)?,
+            on_failure: self.on_failure(request)?,
             input,
             timeout_ms: request.timeout_ms,
             max_duration_ms: request.max_duration_ms,
+            is_open: request.open,
+            has_tasks: nodes.iter().any(|node| node.task.is_some()),
+            edges: checker::edge_count(&request.nodes),
+            bytes: request.encoded_len(),
             nodes,
             ids: self.ids,
             has_expressions: self.has_expressions,
@@ -47,55 +55,7 @@ impl Checker<'_> {
         let mappings_by_node = self.object("data_mapping", &request.data_mapping)?;
         let written = &request.nodes[place];
         nodes[place] = self.node(place, written, mappings_by_node.get(&written.id))?;
-        Ok(Graph {
-            input: Doc::new(self.json("input", &request.input)?),
-            timeout_ms: request.timeout_ms,
-            max_duration_ms: request.max_duration_ms,
-            nodes,
-            ids: self.ids,
-            has_expressions: self.has_expressions,
-        })
-    }
-
-    fn check_run_options(&mut self, request: &CreateRunRequest) {
-        if request.nodes.is_empty() {
-            self.faults.add_missing("nodes", "must list at least one node");
-        }
-        let is_valid_trace_id = request.trace_id.is_empty() || trace::trace_id(&request.trace_id).is_some();
-        (Options { place: "", faults: self.faults })
-            .duration("timeout_ms", request.timeout_ms)
-            .duration("max_duration_ms", request.max_duration_ms)
-            .labels(&request.labels)
-            .budget(&request.budget)
-            .require(request.graph_name.len() <= 1024, "graph_name", "is longer than 1024 bytes")
-            .require(is_valid_trace_id, "trace_id", trace::BAD_TRACE_ID);
-    }
-
-    fn check_cycles(&mut self, nodes: &[Node], sorted: &[usize]) {
-        for cycle in order::cycles(nodes, sorted) {
-            let first = cycle[0];
-            let mut path: Vec<&str> = cycle.iter().map(|node| nodes[*node].id.as_str()).collect();
-            path.push(&nodes[first].id);
-            if path.len() > 50 {
-                path.splice(25..path.len() - 25, ["…"]);
-            }
-            let place = format!("nodes[{first}].depends_on");
-            self.faults.add(place, format_args!("there is a cycle: {}", path.join(" -> ")));
-        }
-    }
-
-    /// Checks that nodes read only the outputs of their ancestors.
-    fn check_reads(&mut self, nodes: &[Node], sorted: &[usize]) {
-        let pairs = self.reads.iter().map(|read| (read.reader, read.target));
-        let wrong = order::not_ancestors(nodes, sorted, pairs);
-        for read in &self.reads {
-            if wrong.contains(&(read.reader, read.target)) {
-                let target = &nodes[read.target].id;
-                let reader = &nodes[read.reader].id;
-                let message = format!("`{target}` is not an ancestor of `{reader}`; add it to `depends_on`");
-                self.faults.add(&read.place, message);
-            }
-        }
+        Ok(Graph { input: Doc::new(self.json("input", &request.input)?), nodes, ids: self.ids, ..Graph::default() })
     }
 }
 

@@ -41,6 +41,13 @@ struct Parts {
 /// Up to this many fields, a scan is quicker than building an index.
 const SCANNED_FIELDS: usize = 16;
 
+impl Default for Doc {
+    /// An empty object.
+    fn default() -> Self {
+        Self::new("{}")
+    }
+}
+
 impl Doc {
     /// Wraps valid JSON text.
     pub fn new(source: impl Into<Arc<str>>) -> Self {

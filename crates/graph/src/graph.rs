@@ -2,12 +2,16 @@
 
 use std::collections::HashMap;
 
-use reach_proto::v1::{Approval, CallRequest};
+use reach_card::Schema;
+use reach_proto::{
+    Code, Error, Json,
+    v1::{Approval, CallRequest, Fallback, TaskDescription},
+};
 
-use crate::{Doc, condition::Condition, source::Source};
+use crate::{Doc, condition::Condition, source::Source, tolerance::Tolerance};
 
 /// A graph that has passed every check.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Graph {
     pub(crate) input: Doc,
     pub(crate) timeout_ms: Option<i64>,
@@ -17,9 +21,36 @@ pub struct Graph {
     pub(crate) ids: HashMap<String, usize>,
     /// Whether any node has a `when` or a JSONPath.
     pub(crate) has_expressions: bool,
+    pub(crate) input_schema: Option<Schema>,
+    /// Its payload is the run's result.
+    pub(crate) output: Option<Step>,
+    /// As it is written, and what its own payload is made from.
+    pub(crate) on_failure: Option<Box<(Fallback, Step)>>,
+    /// Whether it was submitted as open. Its history says whether it has been closed since.
+    pub(crate) is_open: bool,
+    pub(crate) has_tasks: bool,
+    /// What counts against the limits when nodes are added.
+    pub(crate) edges: usize,
+    pub(crate) bytes: usize,
 }
 
-#[derive(Debug)]
+impl Graph {
+    /// Checks the input against the `input_schema`, and fills in the defaults. `written` is kept the same.
+    pub fn admit_input(&mut self, written: &mut Option<Json>) -> Result<(), Error> {
+        let Some(schema) = &self.input_schema else { return Ok(()) };
+        let filled = schema.admit(self.input.text()).map_err(|violation| {
+            let message = format!("the input does not fit the graph's `input_schema`: {violation}");
+            Code::InvalidPayload.error(message).with("field", violation.field)
+        })?;
+        if let Some(filled) = filled {
+            self.input = Doc::new(filled.as_str());
+            *written = Some(Json::new(filled));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Debug, Default)]
 pub struct Node {
     pub id: String,
     /// The indexes of its parents, in the order written and with no repeats.
@@ -27,13 +58,15 @@ pub struct Node {
     pub children: Vec<usize>,
     pub when: Option<Condition>,
     pub for_each: Option<Source>,
+    pub tolerance: Option<Tolerance>,
     pub approval: Option<Approval>,
+    pub task: Option<Box<TaskDescription>>,
     pub primary: Step,
     pub fallback: Option<Box<Step>>,
 }
 
 /// The parts of a node's call, or of its fallback's, that are known before the run starts.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Step {
     /// The request to send, without its payload.
     pub call: CallRequest,
@@ -50,18 +83,7 @@ pub enum Mapping {
 
 impl Node {
     pub fn with_only_id(id: &str) -> Self {
-        let primary = Step { call: CallRequest::default(), payload: Doc::new("{}"), mapping: Vec::new() };
-        let id = id.to_owned();
-        Self {
-            id,
-            parents: Vec::new(),
-            children: Vec::new(),
-            when: None,
-            for_each: None,
-            approval: None,
-            primary,
-            fallback: None,
-        }
+        Self { id: id.to_owned(), ..Self::default() }
     }
 
     /// The primary step, and then the fallback if there is one.

@@ -3,8 +3,9 @@
 
 use reach_proto::{
     Error,
+    ids::Epoch,
     time::{Micros, micros},
-    v1::{NodeState, RunEvent, RunNode, RunState},
+    v1::{NodeState, RunEvent, RunItem, RunNode, RunState, Task, TaskDescription},
 };
 
 /// A node, or one item of it.
@@ -49,6 +50,10 @@ pub struct History {
     pub fresh_generation: i32,
     /// When it was started, or last retried.
     pub started_at: Micros,
+    /// Whether its latest retry was forced.
+    pub was_forced: bool,
+    /// Whether it was open, and has been closed.
+    pub is_closed: bool,
     /// In the graph's order.
     pub nodes: Vec<NodeHistory>,
 }
@@ -63,6 +68,19 @@ pub struct NodeHistory {
     /// Why it, or the first of its items to do so, fell back.
     fallback_reason: String,
     pub(crate) items: Vec<Item>,
+    /// For a task that somebody holds.
+    pub(crate) claim: Option<Box<Claim>>,
+}
+
+/// A member's hold on a task.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Claim {
+    /// Of the event that began it, which tells it from the task's other claims.
+    pub seq: i64,
+    /// Who holds it.
+    pub holder: String,
+    /// The holder's process, or 0 if it has none.
+    pub epoch: Epoch,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -71,16 +89,13 @@ pub(crate) struct Item {
     pub fallback: bool,
     pub attempts: i32,
     pub error: Option<Box<Error>>,
+    pub fallback_reason: Option<Box<str>>,
 }
 
 impl History {
     /// A run of this many nodes, before its first event.
     pub fn new(nodes: usize) -> Self {
-        let pending = NodeHistory {
-            shown: RunNode { state: NodeState::Pending.into(), ..Default::default() },
-            ..Default::default()
-        };
-        Self { nodes: vec![pending; nodes], ..Self::default() }
+        Self { nodes: vec![NodeHistory::pending(); nodes], ..Self::default() }
     }
 
     /// Applies the next event. `node` is the place of the node that it names.
@@ -88,6 +103,10 @@ impl History {
         self.seq = event.seq;
         match node.and_then(|node| self.nodes.get_mut(node)) {
             Some(node) => node.apply(event),
+            None if event.added_nodes > 0 => {
+                self.nodes.extend(std::iter::repeat_n(NodeHistory::pending(), event.added_nodes as usize));
+            }
+            None if event.closed => self.is_closed = true,
             None => self.apply_to_run(event),
         }
     }
@@ -95,6 +114,7 @@ impl History {
     fn apply_to_run(&mut self, event: &RunEvent) {
         if event.run_state() == RunState::Running && event.error.is_none() {
             self.started_at = event.at.map_or(Micros::ZERO, micros);
+            self.was_forced = event.forced;
         }
         self.state = event.run_state();
         self.error = event.error.clone();
@@ -102,6 +122,37 @@ impl History {
         if event.fresh {
             self.fresh_generation = event.generation;
         }
+    }
+
+    /// The task at `place`, as users see it. `parents` has the id and the place of each of its parents.
+    pub fn shown_task<'a>(
+        &self,
+        place: usize,
+        id: &str,
+        written: &TaskDescription,
+        parents: impl Iterator<Item = (&'a str, usize)>,
+    ) -> Task {
+        let shown = &self.nodes[place].shown;
+        let has_holder = matches!(shown.state(), NodeState::Running | NodeState::Succeeded | NodeState::Failed);
+        let mut task = Task {
+            id: id.to_owned(),
+            title: written.title.clone(),
+            description: written.description.clone(),
+            role: written.role.clone(),
+            state: shown.state,
+            holder: if has_holder { shown.agent_id.clone() } else { String::new() },
+            error: shown.error.clone(),
+            reason: shown.reason.clone(),
+            ..Task::default()
+        };
+        for (parent_id, parent) in parents {
+            task.depends_on.push(parent_id.to_owned());
+            let parent = &self.nodes[parent];
+            if !parent.shown.state().has_ended() || parent.blocks_children() {
+                task.blocked_by.push(parent_id.to_owned());
+            }
+        }
+        task
     }
 
     pub(crate) fn status(&self, job: Job) -> JobStatus {
@@ -117,6 +168,29 @@ impl History {
 }
 
 impl NodeHistory {
+    fn pending() -> Self {
+        Self { shown: RunNode { state: NodeState::Pending.into(), ..Default::default() }, ..Default::default() }
+    }
+
+    /// Whether it has ended in a way that keeps its children from running.
+    pub(crate) fn blocks_children(&self) -> bool {
+        self.skips_descendants
+            || matches!(self.shown.state(), NodeState::Failed | NodeState::TimedOut | NodeState::Cancelled)
+    }
+
+    /// Its items, without their values, inputs and outputs.
+    pub fn shown_items(&self) -> impl Iterator<Item = RunItem> {
+        self.items.iter().zip(0..).map(|(item, index)| RunItem {
+            index,
+            state: item.state.max(NodeState::Pending).into(),
+            error: item.error.as_deref().cloned(),
+            used_fallback: item.fallback,
+            reason: item.fallback_reason.as_deref().unwrap_or_default().to_owned(),
+            attempts: item.attempts,
+            ..RunItem::default()
+        })
+    }
+
     fn apply(&mut self, event: &RunEvent) {
         self.apply_details(event);
         match event.item.map(|item| item as usize) {
@@ -153,15 +227,20 @@ impl NodeHistory {
         if state.has_ended() {
             self.shown.items_ended += 1;
         }
+        if event.error.is_some() {
+            self.shown.items_failed += 1;
+        }
         let error = event.error.clone().map(Box::new);
-        *item = Item { state, fallback: event.fallback, attempts: event.attempts, error };
+        let new_reason = || event.fallback.then(|| event.reason.as_str().into());
+        let fallback_reason = item.fallback_reason.take().or_else(new_reason);
+        *item = Item { state, fallback: event.fallback, attempts: event.attempts, error, fallback_reason };
     }
 
     fn apply_to_node(&mut self, event: &RunEvent) {
         let state = event.state();
         let shown = &mut self.shown;
         if state == NodeState::Pending {
-            // Only a retry makes a node pending again. It keeps the items that have succeeded.
+            // Only a retry, or the release of a failed task, makes a node pending again. It keeps the items that have succeeded.
             for item in &mut self.items {
                 if item.state != NodeState::Succeeded {
                     *item = Item::default();
@@ -186,6 +265,9 @@ impl NodeHistory {
         shown.error = event.error.clone();
         shown.finished_at = if state.has_ended() { event.at } else { None };
         self.skips_descendants = event.skips_descendants;
+        self.claim = event
+            .holder_epoch
+            .map(|epoch| Box::new(Claim { seq: event.seq, holder: event.agent_id.clone(), epoch: Epoch(epoch) }));
     }
 }
 

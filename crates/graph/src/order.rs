@@ -1,8 +1,17 @@
 //! The order of a graph's nodes: its cycles, and which nodes are ancestors of which.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 
 use crate::graph::Node;
+
+/// Lists each node from `first` on among the children of its parents.
+pub fn link_children(nodes: &mut [Node], first: usize) {
+    for index in first..nodes.len() {
+        for parent in nodes[index].parents.clone() {
+            nodes[parent].children.push(index);
+        }
+    }
+}
 
 /// A topological sort, with parents before children. Nodes in or after a cycle are left out.
 pub fn sorted(nodes: &[Node]) -> Vec<usize> {
@@ -103,4 +112,21 @@ pub fn ancestors(nodes: &[Node], node: usize) -> HashSet<usize> {
         }
     }
     found
+}
+
+/// Searches the nearest ancestors first, since those are the ones that nodes mostly read.
+pub fn is_ancestor(nodes: &[Node], ancestor: usize, node: usize) -> bool {
+    let mut seen = HashSet::new();
+    let mut to_visit = VecDeque::from([node]);
+    while let Some(node) = to_visit.pop_front() {
+        for &parent in &nodes[node].parents {
+            if parent == ancestor {
+                return true;
+            }
+            if seen.insert(parent) {
+                to_visit.push_back(parent);
+            }
+        }
+    }
+    false
 }

@@ -4,9 +4,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use reach_json::Faults;
 use reach_proto::{
-    Error,
+    Error, Json,
     internal::{Shape, ShapeField},
-    v1::{CreateRunRequest, RunNode},
+    v1::{CreateRunRequest, RunItem, RunNode},
 };
 
 use crate::{Doc, Graph, Limits, binding::Scope, check::Checker, source::Root};
@@ -43,26 +43,48 @@ impl Replay {
     pub fn input(&self, shown: &RunNode, known: Vec<(usize, Arc<str>)>) -> Option<String> {
         // A node that never became ready was given no input.
         shown.ready_at?;
-        let node = &self.graph.nodes[self.place];
+        let replayed = self.items(shown, known);
+        if self.graph.nodes[self.place].for_each.is_none() {
+            return replayed.bind(None, shown.used_fallback);
+        }
+        replayed.bind(replayed.list.as_ref()?.item(0), false)
+    }
+
+    /// What the items of a fan-out were given. The arguments are those of [`input`](Self::input).
+    pub fn items(&self, shown: &RunNode, known: Vec<(usize, Arc<str>)>) -> ReplayedItems<'_> {
         let mut outputs: Vec<Option<Doc>> = self.graph.nodes.iter().map(|_| None).collect();
         for (index, output) in known {
             outputs[index] = Some(Doc::new(output));
         }
         let scope = Scope { graph: &self.graph, outputs: &outputs, node: self.place, item: None };
-        let list = match &node.for_each {
-            Some(source) => {
-                let found = scope.find(source).ok().flatten()?;
-                Some(Doc::new(found.text()))
-            }
-            None => None,
-        };
-        let shape = shape_taken_from_parents(shown);
-        let step = match node.fallback.as_deref() {
-            Some(fallback) if shown.used_fallback && list.is_none() => fallback,
-            _ => &node.primary,
-        };
-        let scope = Scope { item: list.as_ref().and_then(|list| list.item(0)), ..scope };
-        scope.bind(step, &shape).ok().map(|bound| bound.payload)
+        let source = self.graph.nodes[self.place].for_each.as_ref();
+        let list = source.and_then(|source| scope.find(source).ok().flatten()).map(|found| Doc::new(found.text()));
+        ReplayedItems { replay: self, outputs, list, shape: shape_taken_from_parents(shown) }
+    }
+}
+
+/// A node with all that it read.
+pub struct ReplayedItems<'a> {
+    replay: &'a Replay,
+    outputs: Vec<Option<Doc>>,
+    list: Option<Doc>,
+    shape: Shape,
+}
+
+impl ReplayedItems<'_> {
+    /// Gives an item its value and its input.
+    pub fn fill_in(&self, shown: &mut RunItem) {
+        let Some(item) = self.list.as_ref().and_then(|list| list.item(shown.index.into())) else { return };
+        shown.item = Some(Json::new(item.text()));
+        shown.input = self.bind(Some(item), shown.used_fallback).map(Json::new);
+    }
+
+    fn bind(&self, item: Option<&Doc>, used_fallback: bool) -> Option<String> {
+        let Replay { graph, place } = self.replay;
+        let node = &graph.nodes[*place];
+        let step = node.fallback.as_deref().filter(|_| used_fallback).unwrap_or(&node.primary);
+        let scope = Scope { graph, outputs: &self.outputs, node: *place, item };
+        scope.bind(step, &self.shape).ok().map(|bound| bound.payload)
     }
 }
 

@@ -2,34 +2,42 @@
 //!
 //! A node starts as `PENDING`, and moves as follows.
 //!
-//! | From               | When                                                 | To          | In          |
-//! |--------------------|------------------------------------------------------|-------------|-------------|
-//! | `PENDING`          | its parents have ended, and its `when` holds         | `READY`     | `nodes.rs`  |
-//! | `PENDING`          | a parent did not succeed, or skips its descendants   | `SKIPPED`   | `nodes.rs`  |
-//! | `PENDING`          | all parents were skipped, or its `when` is false     | `SKIPPED`   | `nodes.rs`  |
-//! | `PENDING`          | its `when` or its `for_each` cannot be worked out    | `FAILED`    | `nodes.rs`  |
-//! | `PENDING`          | the run is cancelled or times out                    | `CANCELLED` | `ending.rs` |
-//! | `READY`            | an agent starts its call, or that of an item         | `RUNNING`   | `calls.rs`  |
-//! | `READY`            | its request is approved                              | `SUCCEEDED` | `nodes.rs`  |
-//! | `READY`            | its request ends in any other way                    | `FAILED`    | `nodes.rs`  |
-//! | `READY`            | the run stops while it waits for its request         | `CANCELLED` | `ending.rs` |
-//! | `READY`, `RUNNING` | its call returns a result                            | `SUCCEEDED` | `calls.rs`  |
-//! | `READY`, `RUNNING` | its call fails, and its fallback may be used         | `READY`     | `calls.rs`  |
-//! | `READY`, `RUNNING` | its call fails, and no fallback may be used          | by error    | `calls.rs`  |
-//! | `READY`, `RUNNING` | all of its items have succeeded                      | `SUCCEEDED` | `nodes.rs`  |
-//! | `READY`, `RUNNING` | all of its items have ended, and one did not succeed | by error    | `nodes.rs`  |
-//! | any other end than `SUCCEEDED` | the run is retried                       | `PENDING`   | `ending.rs` |
+//! | From                | When                                                    | To          | In            |
+//! |---------------------|---------------------------------------------------------|-------------|---------------|
+//! | `PENDING`           | its parents have ended, and its `when` holds            | `READY`     | `nodes.rs`    |
+//! | `PENDING`           | a parent did not succeed, or skips its descendants      | `SKIPPED`   | `nodes.rs`    |
+//! | `PENDING`           | all parents were skipped, or its `when` is false        | `SKIPPED`   | `nodes.rs`    |
+//! | `PENDING`           | its `when` or its `for_each` cannot be worked out       | `FAILED`    | `nodes.rs`    |
+//! | `PENDING`           | the run is cancelled or times out                       | `CANCELLED` | `ending.rs`   |
+//! | `READY`             | an agent starts its call, or that of an item            | `RUNNING`   | `calls.rs`    |
+//! | `READY`             | its request is approved, or it continues on a rejection | `SUCCEEDED` | `nodes.rs`    |
+//! | `READY`             | its request ends in any other way                       | `FAILED`    | `nodes.rs`    |
+//! | `READY`             | the run stops while it waits for its request            | `CANCELLED` | `ending.rs`   |
+//! | `READY`, `RUNNING`  | its call returns a result                               | `SUCCEEDED` | `calls.rs`    |
+//! | `READY`, `RUNNING`  | its call fails, and its fallback may be used            | `READY`     | `calls.rs`    |
+//! | `READY`, `RUNNING`  | its call fails, and no fallback may be used             | by error    | `calls.rs`    |
+//! | `READY`, `RUNNING`  | its items have ended, with too many failures            | by error    | `fan_outs.rs` |
+//! | `READY`, `RUNNING`  | its items have ended, with tolerable failures or none   | `SUCCEEDED` | `fan_outs.rs` |
+//! | `READY`             | it is a task, and somebody claims it                    | `RUNNING`   | `tasks.rs`    |
+//! | `RUNNING`           | its holder finishes it                                  | by outcome  | `tasks.rs`    |
+//! | `RUNNING`           | it is released, or its holder has left                  | `READY`     | `tasks.rs`    |
+//! | `FAILED`, `SKIPPED` | it, or the failed task above it, is released            | `PENDING`   | `tasks.rs`    |
+//! | any other end       | it did not succeed, and the run is retried              | `PENDING`   | `ending.rs`   |
 //!
 //! "By error" is `TIMED_OUT` or `CANCELLED` for those two codes, and `FAILED` for any other. An input that cannot be
 //! bound counts as a failed call. When the run stops, open calls are told to cancel, and their nodes end as they do.
 //! An item of a fan-out is `UNSPECIFIED` until it is launched, and then follows the rows for calls.
 
 mod calls;
+mod commands;
 mod ending;
+mod fan_outs;
 mod messages;
 mod nodes;
+mod results;
 mod shapes;
 mod state;
+mod tasks;
 mod unloading;
 
 use reach_proto::{
@@ -39,7 +47,7 @@ use reach_proto::{
 
 pub use self::{
     ending::Retry,
-    messages::{Effect, Event},
+    messages::{Claimer, Command, Effect, Event},
     shapes::Shapes,
     state::Run,
 };
@@ -137,7 +145,7 @@ impl Run {
             self.launch(job);
         } else if let Some(node) = self.to_decide.pop_front() {
             self.decide(node);
-        } else if self.unended_nodes == 0 && self.history.state == RunState::Running {
+        } else if self.unended_nodes == 0 && self.history.state == RunState::Running && !self.takes_nodes() {
             self.end_run();
         } else {
             return false;
@@ -146,5 +154,7 @@ impl Run {
     }
 }
 
+#[cfg(test)]
+mod board_tests;
 #[cfg(test)]
 mod tests;

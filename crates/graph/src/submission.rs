@@ -1,7 +1,12 @@
 //! Reads a submitted graph, which may be a YAML or JSON document, the fields of a request, or both.
 
+use prost::Name;
 use reach_json::Faults;
-use reach_proto::{Code, Error, json, options::Options, v1::CreateRunRequest};
+use reach_proto::{
+    Code, Error, json,
+    options::Options,
+    v1::{AddNodesRequest, CreateRunRequest},
+};
 
 use crate::{Graph, Limits, check::Checker};
 
@@ -9,8 +14,7 @@ use crate::{Graph, Limits, check::Checker};
 pub fn read(mut request: CreateRunRequest, limits: &Limits) -> Result<(CreateRunRequest, Graph), Error> {
     let mut faults = Faults::default();
     let document = std::mem::take(&mut request.document);
-    // A payload may be as deep as its own limit allows, and the document's own levels lie above it.
-    let document_limits = reach_json::Limits { bytes: limits.graph_bytes, depth: limits.json.depth + 4 };
+    let document_limits = document_limits(limits);
     if !document.is_empty() {
         let written = read_document(&document, document_limits, &mut faults)?;
         request = overlay(written, request);
@@ -25,7 +29,36 @@ pub fn read(mut request: CreateRunRequest, limits: &Limits) -> Result<(CreateRun
     Ok((request, graph))
 }
 
-fn read_document(document: &str, limits: reach_json::Limits, faults: &mut Faults) -> Result<CreateRunRequest, Error> {
+/// Reads the `document` of an addition into its other fields. The run's owner checks the nodes.
+pub fn read_added_nodes(mut request: AddNodesRequest, limits: &Limits) -> Result<AddNodesRequest, Error> {
+    let document = std::mem::take(&mut request.document);
+    if document.is_empty() {
+        return Ok(request);
+    }
+    let mut faults = Faults::default();
+    let written: AddNodesRequest = read_document(&document, document_limits(limits), &mut faults)?;
+    if !faults.is_empty() {
+        reach_json::locate(&document, document_limits(limits), &mut faults);
+        return Err(Code::InvalidGraph.faults("the addition", &faults));
+    }
+    Ok(AddNodesRequest {
+        nodes: first_list(request.nodes, written.nodes),
+        idempotency_key: first_text(request.idempotency_key, written.idempotency_key),
+        from: first_text(request.from, written.from),
+        ..request
+    })
+}
+
+/// A payload may be as deep as its own limit allows, and the document's own levels lie above it.
+fn document_limits(limits: &Limits) -> reach_json::Limits {
+    reach_json::Limits { bytes: limits.graph_bytes, depth: limits.json.depth + 4 }
+}
+
+fn read_document<M: Name + Default>(
+    document: &str,
+    limits: reach_json::Limits,
+    faults: &mut Faults,
+) -> Result<M, Error> {
     if reach_json::is_plain_json(document, limits) {
         return Ok(json::read(document, faults));
     }
@@ -39,21 +72,35 @@ fn read_document(document: &str, limits: reach_json::Limits, faults: &mut Faults
 
 /// Merges what is `written` in the document with the request's fields `beside` it, which win.
 fn overlay(written: CreateRunRequest, beside: CreateRunRequest) -> CreateRunRequest {
-    let text = |beside: String, written| if beside.is_empty() { written } else { beside };
     CreateRunRequest {
-        graph_name: text(beside.graph_name, written.graph_name),
+        graph_name: first_text(beside.graph_name, written.graph_name),
         input: beside.input.or(written.input),
-        nodes: if beside.nodes.is_empty() { written.nodes } else { beside.nodes },
+        nodes: first_list(beside.nodes, written.nodes),
         data_mapping: beside.data_mapping.or(written.data_mapping),
         timeout_ms: beside.timeout_ms.or(written.timeout_ms),
         max_duration_ms: beside.max_duration_ms.or(written.max_duration_ms),
-        idempotency_key: text(beside.idempotency_key, written.idempotency_key),
-        from: text(beside.from, written.from),
-        trace_id: text(beside.trace_id, written.trace_id),
+        idempotency_key: first_text(beside.idempotency_key, written.idempotency_key),
+        from: first_text(beside.from, written.from),
+        trace_id: first_text(beside.trace_id, written.trace_id),
         document: written.document,
         labels: written.labels.into_iter().chain(beside.labels).collect(),
         budget: beside.budget.or(written.budget),
+        description: first_text(beside.description, written.description),
+        examples: first_list(beside.examples, written.examples),
+        input_schema: beside.input_schema.or(written.input_schema),
+        output: beside.output.or(written.output),
+        schedule: beside.schedule.or(written.schedule),
+        on_failure: beside.on_failure.or(written.on_failure),
+        open: beside.open || written.open,
     }
+}
+
+fn first_text(beside: String, written: String) -> String {
+    if beside.is_empty() { written } else { beside }
+}
+
+fn first_list<T>(beside: Vec<T>, written: Vec<T>) -> Vec<T> {
+    if beside.is_empty() { written } else { beside }
 }
 
 #[cfg(test)]

@@ -8,13 +8,14 @@ use reach_json::{clip, quote, suggestion};
 const MAX_COMPARISONS: usize = 4_000_000;
 
 pub struct IdSuggester {
-    id_bytes: usize,
+    /// Counted at the first suggestion, so that adding a sound node to a large run costs nothing here.
+    id_bytes: Option<usize>,
     comparisons_left: usize,
 }
 
 impl IdSuggester {
-    pub fn new(ids: &HashMap<String, usize>) -> Self {
-        Self { id_bytes: ids.keys().map(String::len).sum(), comparisons_left: MAX_COMPARISONS }
+    pub fn new() -> Self {
+        Self { id_bytes: None, comparisons_left: MAX_COMPARISONS }
     }
 
     /// A clause that names which of `ids` and `others` may be meant, or nothing.
@@ -33,7 +34,8 @@ impl IdSuggester {
 
     /// Suggests nothing if that would take more comparisons than the graph has left.
     fn suggest<'a>(&mut self, word: &str, ids: &'a HashMap<String, usize>, others: &[&'a str]) -> Option<&'a str> {
-        self.comparisons_left = self.comparisons_left.checked_sub((word.len() + 1) * self.id_bytes)?;
+        let id_bytes = *self.id_bytes.get_or_insert_with(|| ids.keys().map(String::len).sum());
+        self.comparisons_left = self.comparisons_left.checked_sub((word.len() + 1) * id_bytes)?;
         suggestion(word, ids.keys().map(String::as_str).chain(others.iter().copied()))
     }
 }

@@ -10,7 +10,7 @@ use reach_json::{Fingerprinter, clip, did_you_mean, nearest};
 use reach_proto::{
     Code, Error,
     internal::{Shape, ShapeField},
-    names::Name,
+    names::{GRAPH_PREFIX, Name},
     v1::{Concurrency, Delivery, Rate},
 };
 
@@ -122,6 +122,11 @@ impl Catalogue {
     /// Who offers a skill.
     pub fn pool(&self, skill: &str) -> Option<&Pool> {
         self.pools.get(skill)
+    }
+
+    /// The saved graph that offers a skill, as the directory names it. No agent shares a skill with one.
+    pub fn graph(&self, skill: &str) -> Option<&Name> {
+        self.pool(skill)?.offers.first().map(|offer| &offer.agent).filter(|name| name.starts_with(GRAPH_PREFIX))
     }
 
     /// One agent's version of a skill.

@@ -152,3 +152,10 @@ impl v1::Rate {
         crate::time::Micros::from_millis(self.per_ms.unwrap_or(1000))
     }
 }
+
+impl v1::Run {
+    /// What its tasks are asked for by: its name if it is a board, and otherwise its id.
+    pub fn board_or_id(&self) -> &str {
+        if self.board.is_empty() { &self.run_id } else { &self.board }
+    }
+}

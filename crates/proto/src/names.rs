@@ -68,6 +68,8 @@ pub const LEAD: &str = "lead";
 pub const HUB: &str = "hub";
 /// A handler's `ask` is from this and the name of its skill.
 pub const ASKING_CALL_PREFIX: &str = "call:";
+/// A saved graph is in the directory under this and its name. Its scheduled runs act under the same.
+pub const GRAPH_PREFIX: &str = "graph:";
 
 impl Name {
     /// Parses a member's name. `leader` is another spelling of `lead`.
@@ -77,7 +79,12 @@ impl Name {
 
     /// Whether the hub asks under this name, so that no caller may take it.
     pub fn is_reserved(&self) -> bool {
-        &**self == HUB || self.starts_with("run:") || self.starts_with(ASKING_CALL_PREFIX)
+        &**self == HUB || ["run:", ASKING_CALL_PREFIX, GRAPH_PREFIX].iter().any(|prefix| self.starts_with(prefix))
+    }
+
+    /// The name of the saved graph `graph_name`, as a member and in the directory.
+    pub fn of_graph(graph_name: &str) -> Self {
+        Self::stored(&format!("{GRAPH_PREFIX}{graph_name}"))
     }
 }
 

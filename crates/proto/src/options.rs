@@ -13,6 +13,8 @@ use crate::{
 pub const MAX_INTENT_BYTES: usize = 8 << 10;
 /// The longest idempotency key, by default.
 pub const MAX_KEY_BYTES: usize = 1 << 10;
+/// How many handlers deep a chain of calls may go, by default.
+pub const DEFAULT_HOPS: i32 = 8;
 
 const MAX_DURATION_MS: i64 = 30 * 24 * 3600 * 1000;
 const MAX_COUNT: i32 = 10_000;

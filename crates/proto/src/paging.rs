@@ -19,6 +19,11 @@ pub fn page_size(asked: i32) -> Result<usize, Error> {
     }
 }
 
+/// Reads a `page_token` that is the position of a page's first item.
+pub fn position(token: &str) -> Result<usize, Error> {
+    if token.is_empty() { Ok(0) } else { token.parse().map_err(|_| bad_token()) }
+}
+
 /// The answer to a `page_token` that no page gave.
 pub fn bad_token() -> Error {
     Code::InvalidArgument.error("`page_token` is not the `next_page_token` of an earlier page")

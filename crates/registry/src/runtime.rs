@@ -1,5 +1,6 @@
 //! The registry's shared state, and the work that needs more than one query.
 
+mod graph_names;
 mod losses;
 mod members;
 mod registry;

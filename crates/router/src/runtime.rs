@@ -11,6 +11,7 @@ mod directory_follower;
 mod effects;
 mod engine;
 mod engine_handle;
+mod graph_calls;
 mod lingering_turns;
 mod listing;
 mod liveness;

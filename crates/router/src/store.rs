@@ -5,6 +5,7 @@ mod batches;
 mod deadlocks;
 mod deleting;
 mod endings;
+mod graph_calls;
 mod journals;
 mod ledger;
 mod link_key;
@@ -22,10 +23,11 @@ mod writing;
 
 pub use batches::Accessed;
 pub use endings::Ending;
+pub use graph_calls::GRAPH_CALLS_TOPIC;
 pub use ledger::Ledger;
 pub use schema::SCHEMA;
 pub use skill_vectors::SkillVectors;
-pub use stored_call::{decode_record, encode_record};
+pub use stored_call::{decode_ancestors, decode_record, encode_ancestors, encode_record};
 pub use streams::{events_in, stream_topic};
 pub use writing::Access;
 

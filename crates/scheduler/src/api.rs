@@ -1,4 +1,6 @@
 //! The scheduler's gRPC service. It checks and converts a request, and hands it over.
 
 mod batches;
+mod graphs;
 mod public;
+mod tasks;

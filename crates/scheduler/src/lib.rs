@@ -1,4 +1,4 @@
-//! The scheduler: runs and their history. It also serves what reads every service, which is traces and the team tools.
+//! The scheduler: runs and their history, saved graphs, and boards of tasks. It also serves what reads every service, which is traces and the team tools.
 //!
 //! A run is its graph and an append-only log of events. A call is sent only after the event that allows it is stored,
 //! and always under the same key, so a crash at any point repeats no work.
@@ -17,7 +17,13 @@ use std::sync::Arc;
 
 use reach_clients::Channel;
 use reach_host::{Backing, Limits, Readiness, Service};
-use reach_proto::{v1::scheduler_service_server::SchedulerServiceServer, with_message_limits};
+use reach_proto::{
+    v1::{
+        graph_service_server::GraphServiceServer, scheduler_service_server::SchedulerServiceServer,
+        task_service_server::TaskServiceServer,
+    },
+    with_message_limits,
+};
 pub use settings::{Settings, Upstreams};
 
 use crate::{maintenance::Chores, runtime::Scheduler};
@@ -29,7 +35,10 @@ pub fn start(settings: &Settings, limits: Limits, backing: &Backing, upstreams: 
     let scheduler = Scheduler::start(settings, limits, backing, upstreams);
     let readiness = Readiness::default();
     backing.tasks.spawn_graceful("scheduler", chores(&scheduler, tracker, router).run(readiness.clone()));
+    backing.tasks.spawn("starting duties", scheduler.clone().start_duties(readiness.clone()));
     Service::new("reach-scheduler", &readiness)
+        .grpc(with_message_limits!(server GraphServiceServer::new(scheduler.clone())))
+        .grpc(with_message_limits!(server TaskServiceServer::new(scheduler.clone())))
         .grpc(with_message_limits!(server SchedulerServiceServer::new(scheduler)))
 }
 

@@ -1,14 +1,24 @@
 //! The tasks that own runs. Each run in memory has one, in `owner.rs`.
 
+mod boards;
 mod broken_runs;
+mod child_runs;
+mod claims;
+mod commands;
 mod controlling;
 mod creating;
 mod dispatch;
+mod duties;
+mod listing;
 mod loading;
+mod notices;
 mod owned_runs;
 mod owner;
 mod reading;
 mod requests;
+mod run_spans;
+mod saved_graphs;
 mod scheduler;
+mod schedules;
 
 pub use scheduler::Scheduler;

@@ -27,6 +27,12 @@ pub struct Settings {
     /// The longest `when`
     #[arg(long, env = "REACH_MAX_CONDITION_BYTES", default_value_t = reach_graph::Limits::DEFAULT.condition_bytes)]
     pub max_condition_bytes: usize,
+    /// The most saved graphs of one team
+    #[arg(long, env = "REACH_MAX_SAVED_GRAPHS", default_value_t = 100_000)]
+    pub max_saved_graphs: usize,
+    /// How long a member with no process keeps its tasks without using the hub. The default is an hour
+    #[arg(long, env = "REACH_TASK_IDLE_MS", default_value_t = 3_600_000, value_parser = value_parser!(i64).range(1..1 << 50))]
+    pub task_idle_ms: i64,
 }
 
 /// The services that the scheduler calls.

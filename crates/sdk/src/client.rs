@@ -1,4 +1,4 @@
-//! A program's handle to its hub. Its other methods are in `call_options.rs`, `team.rs` and `inbox.rs`.
+//! A program's handle to its hub. Its other methods are in `call_options.rs`, `team.rs`, `tasks.rs` and `inbox.rs`.
 
 use std::sync::Arc;
 

@@ -12,6 +12,7 @@ mod inbox;
 mod request_fields;
 mod rpc;
 mod running_handler;
+mod tasks;
 mod team;
 mod telemetry;
 mod transport;

@@ -42,6 +42,17 @@ impl Client {
         self.send(v1::CreateRunRequest { document, ..Default::default() }).await
     }
 
+    /// Saves a graph under its `graph_name`, which makes it a skill. Only an operator may.
+    pub async fn save_graph(&self, graph: &impl Serialize) -> Result<v1::SavedGraph, Error> {
+        self.send(v1::SaveGraphRequest { document: to_json("the graph", graph)?.text, ..Default::default() }).await
+    }
+
+    /// Starts a run of a saved graph. With `()` or an empty object as `input`, the graph's own is used.
+    pub async fn start_graph(&self, name: &str, input: &impl Serialize) -> Result<v1::Run, Error> {
+        let input = Some(to_json("the input", input)?);
+        self.send(v1::StartGraphRequest { graph_name: name.to_owned(), input, ..Default::default() }).await
+    }
+
     /// Waits until a run has ended, however it does, and gives it with all its nodes.
     pub async fn wait_for_run(&self, run_id: &str) -> Result<v1::Run, Error> {
         let request = v1::GetRunRequest { run_id: run_id.to_owned(), ..Default::default() };

@@ -41,13 +41,17 @@ stored_as!(internal::Declined => stored::Declined { skill, agent, reason });
 
 // The scheduler's.
 stored_as!(v1::CreateRunRequest => stored::Graph {
-    graph_name, input, nodes, data_mapping, timeout_ms, max_duration_ms, labels, budget,
+    graph_name, input, nodes, data_mapping, timeout_ms, max_duration_ms, labels, budget, description, examples,
+    input_schema, output, schedule, on_failure, open,
 } without { idempotency_key, from, trace_id, document });
 stored_as!(v1::Node => stored::Node {
     id, intent, depends_on, payload, data_mapping, to, strategy, priority, idempotency_key, timeout_ms,
-    max_duration_ms, queue_timeout_ms, retry_policy, routing, max_hops, fallback, for_each, when, approval,
+    max_duration_ms, queue_timeout_ms, retry_policy, routing, max_hops, fallback, for_each, when, approval, tolerate,
+    task,
 });
-stored_as!(v1::Approval => stored::Approval { to, r#type, expires_in_ms, answer_schema });
+stored_as!(v1::Schedule => stored::Schedule { cron, timezone, overlap });
+stored_as!(v1::TaskDescription => stored::TaskDescription { title, description, role });
+stored_as!(v1::Approval => stored::Approval { to, r#type, expires_in_ms, answer_schema, on_reject });
 stored_as!(v1::Fallback => stored::Fallback {
     intent, payload, data_mapping, to, strategy, priority, idempotency_key, timeout_ms, max_duration_ms,
     queue_timeout_ms, retry_policy, routing, max_hops,
@@ -55,11 +59,18 @@ stored_as!(v1::Fallback => stored::Fallback {
 stored_as!(v1::Routing => stored::Routing { semantic_weight, constraint_weight, min_score });
 stored_as!(v1::Run => stored::RunSummary {
     run_id, graph_name, state, trace_id, error, from, created_at, finished_at, node_count, labels, budget,
-} without { nodes, next_page_token, usage });
+    graph_version, open, board, parent_call, scheduled_for,
+} without { nodes, next_page_token, usage, output });
 stored_as!(v1::RunEvent => stored::RunEvent {
     seq, at, node_id, item, state, run_state, agent_id, skill, attempts, error, reason, input_sources, fallback,
-    items, skips_descendants, generation, req_id, fresh,
+    items, skips_descendants, generation, req_id, fresh, forced, added_nodes, closed, holder_epoch,
 } without { progress, keepalive });
+stored_as!(v1::GraphVersion => stored::GraphVersion { version, saved_by, saved_at });
+stored_as!(v1::ScheduleSkip => stored::ScheduleSkip { first_time, last_time, reason });
+stored_as!(v1::Task => stored::Task {
+    id, title, description, role, state, holder, depends_on, blocked_by, result, error, reason, run_id, parent_results,
+    large_parents, input,
+});
 
 #[cfg(test)]
 mod tests {
@@ -82,12 +93,15 @@ mod tests {
             v1::CallState,
             v1::Delivery,
             v1::NodeState,
+            v1::OnReject,
+            v1::Overlap,
             v1::Priority,
             v1::Reception,
             v1::RequestStatus,
             v1::RunState,
             v1::StopReason,
             v1::Strategy,
+            v1::TaskOutcome,
             v1::Verdict,
             internal::Presence
         );

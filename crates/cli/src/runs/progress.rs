@@ -78,7 +78,10 @@ pub async fn show(run: &v1::Run, since: Option<Micros>, client: &Client) -> Resu
         }
         nodes.record(&event);
         if event.item.is_none() {
-            bar.set_position(nodes.ended.len() as u64);
+            let ended = nodes.ended.len() as u64;
+            // An open run may have been given more nodes.
+            bar.set_length(ended.max(bar.length().unwrap_or(0)));
+            bar.set_position(ended);
         }
         let line = describe(&node, &event, nodes.items_done(&event.node_id));
         if deserves_a_line(run, &event) && event.at.map(micros) > since {

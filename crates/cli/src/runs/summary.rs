@@ -22,7 +22,13 @@ pub fn heading(run: &v1::Run) -> Vec<String> {
     if !run.graph_name.is_empty() {
         title += &format!(" ({})", short(&run.graph_name, 40));
     }
+    if run.graph_version > 0 {
+        title += &format!(", version {}", run.graph_version);
+    }
     title += &format!(": {}", run_state(run));
+    if run.open {
+        title += ", and open for more nodes";
+    }
     if run.finished_at.is_some() {
         title += &format!(" after {}", between(run.created_at, run.finished_at));
     }
@@ -34,8 +40,11 @@ pub fn heading(run: &v1::Run) -> Vec<String> {
     lines
 }
 
-/// The outputs of the nodes that nothing depends on.
+/// The fields of the run's own output, or else the outputs of the nodes that nothing depends on.
 pub fn outputs(run: &v1::Run) -> Vec<String> {
+    if let Some(output) = Json::given(&run.output) {
+        return Tree::new(output).fields().flat_map(|(name, value)| output_lines(name, value.text())).collect();
+    }
     let parents: HashSet<_> = run.nodes.iter().flat_map(|node| &node.depends_on).collect();
     let mut outputs = Vec::new();
     for node in &run.nodes {

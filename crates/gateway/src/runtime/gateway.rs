@@ -26,7 +26,9 @@ impl Gateway {
             Upstream::new(v1::protocol_tracker_service_server::SERVICE_NAME, "protocol-tracker", tracker),
             Upstream::new(v1::registry_service_server::SERVICE_NAME, "registry", registry),
             Upstream::new(v1::router_service_server::SERVICE_NAME, "router", router),
-            Upstream::new(v1::scheduler_service_server::SERVICE_NAME, "scheduler", scheduler),
+            Upstream::new(v1::scheduler_service_server::SERVICE_NAME, "scheduler", scheduler.clone()),
+            Upstream::new(v1::graph_service_server::SERVICE_NAME, "scheduler", scheduler.clone()),
+            Upstream::new(v1::task_service_server::SERVICE_NAME, "scheduler", scheduler),
         ];
         Self { upstreams: upstreams.into(), tasks: tasks.clone() }
     }

@@ -4,8 +4,8 @@ use axum::http::HeaderMap;
 use reach_clients::Channel;
 use reach_proto::{
     v1::{
-        self, registry_service_client::RegistryServiceClient, router_service_client::RouterServiceClient,
-        scheduler_service_client::SchedulerServiceClient,
+        self, graph_service_client::GraphServiceClient, registry_service_client::RegistryServiceClient,
+        router_service_client::RouterServiceClient, scheduler_service_client::SchedulerServiceClient,
     },
     with_message_limits,
 };
@@ -36,6 +36,10 @@ impl HubClient {
 
     pub fn scheduler(&self) -> SchedulerServiceClient<Channel> {
         with_message_limits!(client SchedulerServiceClient::new(self.channel(v1::scheduler_service_server::SERVICE_NAME)))
+    }
+
+    pub fn graphs(&self) -> GraphServiceClient<Channel> {
+        with_message_limits!(client GraphServiceClient::new(self.channel(v1::graph_service_server::SERVICE_NAME)))
     }
 
     fn channel(&self, service: &str) -> Channel {

@@ -3,7 +3,11 @@
 use std::collections::HashMap;
 
 use reach_json::{Faults, Kind, Tree, clip};
-use reach_proto::{Code, Error, Json, names::check_label, v1::CreateRunRequest};
+use reach_proto::{
+    Code, Error, Json,
+    names::check_label,
+    v1::{CreateRunRequest, Node},
+};
 
 use crate::{Limits, suggest::IdSuggester};
 
@@ -11,6 +15,8 @@ pub struct Checker<'a> {
     pub(super) limits: &'a Limits,
     pub(super) faults: &'a mut Faults,
     pub(super) ids: HashMap<String, usize>,
+    /// How many nodes the graph had before those that are being checked.
+    pub(super) earlier_nodes: usize,
     /// Collected while the nodes are checked, and checked once all edges are known.
     pub(super) reads: Vec<OutputRead>,
     pub(super) suggester: IdSuggester,
@@ -37,23 +43,31 @@ impl<'a> Checker<'a> {
     /// Checks the graph's size and its nodes' ids.
     pub fn new(request: &CreateRunRequest, limits: &'a Limits, faults: &'a mut Faults) -> Result<Self, Error> {
         check_limit(request.nodes.len(), limits.nodes, "the graph has more than", "nodes", "max_graph_nodes")?;
-        let edges: usize = request.nodes.iter().map(|node| node.depends_on.len()).sum();
-        check_limit(edges, limits.edges, "the graph has more than", "edges", "max_graph_edges")?;
-        let mut ids: HashMap<String, usize> = HashMap::with_capacity(request.nodes.len());
-        for (index, node) in request.nodes.iter().enumerate() {
+        check_limit(edge_count(&request.nodes), limits.edges, "the graph has more than", "edges", "max_graph_edges")?;
+        let mut checker = Self::after(HashMap::with_capacity(request.nodes.len()), limits, faults);
+        checker.add_ids(&request.nodes);
+        Ok(checker)
+    }
+
+    /// For nodes that follow those with these `ids`.
+    pub(super) fn after(ids: HashMap<String, usize>, limits: &'a Limits, faults: &'a mut Faults) -> Self {
+        let suggester = IdSuggester::new();
+        Self { limits, faults, suggester, earlier_nodes: ids.len(), ids, reads: Vec::new(), has_expressions: false }
+    }
+
+    pub(super) fn add_ids(&mut self, nodes: &[Node]) {
+        for (index, node) in nodes.iter().enumerate() {
             let place = || format!("nodes[{index}].id");
             if let Err(fault) = check_label(&node.id) {
-                faults.add_missing(&place(), fault);
+                self.faults.add_missing(&place(), fault);
             } else if matches!(node.id.as_str(), "input" | "item") {
-                faults.add(place(), format_args!("`{}` is a word that mappings use; choose another", node.id));
-            } else if ids.contains_key(&node.id) {
-                faults.add(place(), format_args!("another node is also named `{}`", node.id));
+                self.faults.add(place(), format_args!("`{}` is a word that mappings use; choose another", node.id));
+            } else if self.ids.contains_key(&node.id) {
+                self.faults.add(place(), format_args!("another node is also named `{}`", node.id));
             } else {
-                ids.insert(node.id.clone(), index);
+                self.ids.insert(node.id.clone(), self.earlier_nodes + index);
             }
         }
-        let suggester = IdSuggester::new(&ids);
-        Ok(Self { limits, faults, suggester, ids, reads: Vec::new(), has_expressions: false })
     }
 
     pub(super) fn find_node(&mut self, id: &str, place: impl FnOnce() -> String) -> Option<usize> {
@@ -90,4 +104,8 @@ impl<'a> Checker<'a> {
 
 pub fn check_limit(count: usize, max: usize, before: &str, unit: &str, setting: &str) -> Result<(), Error> {
     if count <= max { Ok(()) } else { Err(Error::limit(format!("{before} {max} {unit}"), setting, max)) }
+}
+
+pub fn edge_count(nodes: &[Node]) -> usize {
+    nodes.iter().map(|node| node.depends_on.len()).sum()
 }

@@ -1,4 +1,4 @@
-//! Checks one node: its parents, its approval, its call and its fallback.
+//! Checks one node: its parents, its approval or its task, its call and its fallback.
 
 use std::collections::HashSet;
 
@@ -15,17 +15,18 @@ use super::checker::{Checker, NodeContext, check_limit};
 use crate::{
     Doc,
     graph::{Node, Step},
+    tolerance::Tolerance,
 };
 
 const TEN_YEARS_MS: i64 = 315_360_000_000;
 
 /// What a step is for.
 #[derive(Clone, Copy)]
-enum StepKind<'a> {
+pub enum StepKind<'a> {
     /// A node's own call.
     Call,
-    /// An approval, which has a payload but no intent.
-    Approval,
+    /// An approval or a task, which has a payload but no intent.
+    ForMember,
     /// A fallback, which inherits what it leaves out from this primary step.
     FallbackOf(&'a Step),
 }
@@ -39,13 +40,16 @@ impl Checker<'_> {
         graph_mapping: Option<&Tree<'_>>,
     ) -> Result<Node, Error> {
         let place = format!("nodes[{index}]");
-        let context = NodeContext { node: index, has_item: !node.for_each.is_empty() };
+        let context = NodeContext { node: self.earlier_nodes + index, has_item: !node.for_each.is_empty() };
         let parents = self.parents(&place, node);
         if let Some(approval) = &node.approval {
             self.check_approval(&place, node, approval);
         }
+        if let Some(task) = &node.task {
+            self.check_task(&place, node, task);
+        }
 
-        let kind = if node.approval.is_some() { StepKind::Approval } else { StepKind::Call };
+        let kind = if node.approval.is_some() || node.task.is_some() { StepKind::ForMember } else { StepKind::Call };
         let mut primary = self.step(&place, context, &call_fields(node), kind)?;
         if let Some(written) = graph_mapping {
             self.add_graph_mapping(&mut primary, &node.id, context, written);
@@ -67,15 +71,20 @@ impl Checker<'_> {
         } else {
             None
         };
-        let when =
-            if node.when.is_empty() { None } else { self.condition(&format!("{place}.when"), index, &node.when)? };
+        let when = if node.when.is_empty() {
+            None
+        } else {
+            self.condition(&format!("{place}.when"), context.node, &node.when)?
+        };
         Ok(Node {
             id: node.id.clone(),
             parents,
             children: Vec::new(),
             when,
             for_each,
+            tolerance: self.tolerance(&place, node)?,
             approval: node.approval.clone(),
+            task: node.task.clone().map(Box::new),
             primary,
             fallback,
         })
@@ -118,6 +127,33 @@ impl Checker<'_> {
         }
     }
 
+    fn check_task(&mut self, place: &str, node: &v1::Node, task: &v1::TaskDescription) {
+        const NOT_BESIDE: &str = "cannot be set beside `task`";
+        (Options { place, faults: self.faults })
+            .require(node.intent.is_empty(), "intent", NOT_BESIDE)
+            .require(node.approval.is_none(), "approval", NOT_BESIDE)
+            .require(node.for_each.is_empty(), "for_each", NOT_BESIDE)
+            .require(node.fallback.is_none(), "fallback", NOT_BESIDE)
+            .require(node.to.is_empty(), "to", "cannot be set beside `task`, which has a `role`")
+            .require(node.timeout_ms.is_none(), "timeout_ms", NOT_BESIDE)
+            .require(node.max_duration_ms.is_none(), "max_duration_ms", NOT_BESIDE);
+        (Options { place: &child_place(place, "task"), faults: self.faults })
+            .require(task.title.len() <= 1024, "title", "is longer than 1024 bytes")
+            .require(task.description.len() <= 65_536, "description", "is longer than 65536 bytes")
+            .require(task.role.len() <= 256, "role", "is longer than 256 bytes");
+    }
+
+    fn tolerance(&mut self, place: &str, node: &v1::Node) -> Result<Option<Tolerance>, Error> {
+        if Json::given(&node.tolerate).is_none() {
+            return Ok(None);
+        }
+        let tolerance = Tolerance::parse(self.json(&child_place(place, "tolerate"), &node.tolerate)?);
+        (Options { place, faults: self.faults })
+            .require(tolerance.is_some(), "tolerate", "must be a count of items, or a share from 0% to 100%")
+            .require(!node.for_each.is_empty(), "tolerate", "is only for a node with `for_each`");
+        Ok(tolerance)
+    }
+
     fn add_graph_mapping(&mut self, step: &mut Step, node_id: &str, context: NodeContext, written: &Tree<'_>) {
         let place = child_place("data_mapping", node_id);
         for (field, mapping) in self.mapping(&place, context, written) {
@@ -128,20 +164,20 @@ impl Checker<'_> {
         }
     }
 
-    fn step(
+    pub(super) fn step(
         &mut self,
         place: &str,
         context: NodeContext,
         own: &v1::Fallback,
         kind: StepKind<'_>,
     ) -> Result<Step, Error> {
-        if !matches!(kind, StepKind::Approval) && own.intent.trim().is_empty() {
+        if !matches!(kind, StepKind::ForMember) && own.intent.trim().is_empty() {
             self.faults.add_missing(&child_place(place, "intent"), "is missing");
         }
         self.check_call_options(place, own)?;
         let primary = match kind {
             StepKind::FallbackOf(primary) => Some(primary),
-            StepKind::Call | StepKind::Approval => None,
+            StepKind::Call | StepKind::ForMember => None,
         };
         let inherited = primary.map(|primary| primary.call.clone()).unwrap_or_default();
         let payload = match primary {
@@ -193,6 +229,11 @@ fn call_fields(node: &v1::Node) -> v1::Fallback {
         routing: node.routing,
         max_hops: node.max_hops,
     }
+}
+
+/// The envelope for a call that has a fallback's keys.
+pub fn call_of(written: &v1::Fallback) -> CallRequest {
+    CallRequest { payload: written.payload.clone(), ..call_request(written, CallRequest::default()) }
 }
 
 /// Builds a step's request. Options that it does not set come from `inherited`.

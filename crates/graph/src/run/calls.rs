@@ -126,7 +126,7 @@ impl Run {
         Ok(())
     }
 
-    fn check_room_for(&self, bytes: usize) -> Result<(), Error> {
+    pub(super) fn check_room_for(&self, bytes: usize) -> Result<(), Error> {
         let max = self.limits.run_bytes;
         if self.used_bytes + bytes > max {
             let message = format!("the run's inputs and outputs are larger than {max} bytes");

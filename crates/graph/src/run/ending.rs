@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use reach_proto::{
     Code, Error,
     internal::OrderKind,
+    names::HUB,
     time::{Micros, micros},
     v1::{NodeState, RunEvent, RunNode, RunState},
 };
@@ -34,7 +35,11 @@ pub struct Retry {
 
 impl Run {
     pub(super) fn cancel(&mut self, by: &str) {
-        self.stop(Code::Cancelled.error(format!("`{by}` cancelled the run")));
+        let message = match by {
+            HUB => "the call that began the run was stopped".to_owned(),
+            member => format!("`{member}` cancelled the run"),
+        };
+        self.stop(Code::Cancelled.error(message));
     }
 
     /// The timeouts that the graph sets.
@@ -58,7 +63,10 @@ impl Run {
             doing = "waiting";
             nodes = self.node_ids_where(|node| node.state() == NodeState::Ready);
         }
-        let message = format!("the graph's `{setting}` of {length_ms} ran out, with `{}` {doing}", nodes.join("`, `"));
+        let mut message = format!("the graph's `{setting}` of {length_ms} ran out");
+        if !nodes.is_empty() {
+            message += &format!(", with `{}` {doing}", nodes.join("`, `"));
+        }
         self.stop(Code::TimedOut.error(message).with("nodes", nodes).with(setting, length_ms));
     }
 
@@ -90,6 +98,9 @@ impl Run {
                         self.effects.push(Effect::Withdraw(node));
                         self.fail(job, cancelled.clone());
                     }
+                    NodeState::Ready | NodeState::Running if self.graph.nodes[node].task.is_some() => {
+                        self.fail(job, cancelled.clone());
+                    }
                     NodeState::Ready | NodeState::Running => {
                         // After a restart no call is open here, but the router may have one under the job's key.
                         let number = call_numbers.remove(&job).unwrap_or_else(|| self.open_call(job));
@@ -115,7 +126,7 @@ impl Run {
     }
 
     pub(super) fn end_run(&mut self) {
-        let error = self.final_error();
+        let error = self.final_error().or_else(|| self.give_output().err());
         let state = match error.as_ref().map(Error::kind) {
             None => RunState::Succeeded,
             Some(Code::TimedOut) => RunState::TimedOut,
@@ -127,6 +138,9 @@ impl Run {
 
     /// Why the run did not succeed: what stopped it, or else the error of the first node to fail.
     fn final_error(&self) -> Option<Error> {
+        if self.graph.is_open && !self.history.is_closed {
+            return self.history.error.clone();
+        }
         let nodes = self.graph.nodes.iter().zip(&self.history.nodes);
         let failed = nodes.filter(|(_, history)| history.shown.error.is_some());
         // If no node failed, a cancel or a timeout came too late to stop anything, and the run has succeeded.
@@ -160,19 +174,20 @@ impl Run {
         let generation = self.history.generation + 1;
         self.record(
             None,
-            RunEvent { run_state: RunState::Running.into(), generation, fresh, ..Default::default() },
+            RunEvent { run_state: RunState::Running.into(), generation, fresh, forced: force, ..Default::default() },
             None,
         );
         for node in 0..self.graph.nodes.len() {
             if self.history.nodes[node].shown.state() != NodeState::Succeeded {
-                let event = RunEvent {
-                    node_id: self.graph.nodes[node].id.clone(),
-                    state: NodeState::Pending.into(),
-                    ..Default::default()
-                };
-                self.record(Some(Job::whole_node(node)), event, None);
+                self.record_pending(node);
             }
         }
         Ok(())
+    }
+
+    pub(super) fn record_pending(&mut self, node: usize) {
+        let node_id = self.graph.nodes[node].id.clone();
+        let event = RunEvent { node_id, state: NodeState::Pending.into(), ..Default::default() };
+        self.record(Some(Job::whole_node(node)), event, None);
     }
 }

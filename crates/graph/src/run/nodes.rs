@@ -1,24 +1,19 @@
-//! A node from `PENDING` to its end: whether it runs, its fan-out or its approval, and what its end means for others.
+//! A node from `PENDING` to its end: whether it runs, its approval, and what its end means for others.
 
 use std::sync::Arc;
 
-use reach_json::{Kind, array, clip, object};
+use reach_json::{clip, object, quote};
 use reach_proto::{
     Code, Error, Json,
     internal::{AskRequest, Shape},
-    v1::{self, NodeState, RequestStatus, RunEvent},
+    v1::{self, NodeState, OnReject, RequestStatus, RunEvent},
 };
 
 use super::{Effect, Run};
 use crate::{
-    Doc, Job,
+    Job,
     binding::{Bound, Scope},
-    history::Item,
-    source::Found,
 };
-
-/// How many failed items a fan-out's error names.
-const MAX_NAMED_ITEMS: usize = 20;
 
 /// What becomes of a pending node.
 enum Decision {
@@ -93,7 +88,7 @@ impl Run {
 
     fn decision(&self, index: usize) -> Decision {
         let node = &self.graph.nodes[index];
-        if let Some(&parent) = node.parents.iter().find(|parent| self.blocks_children(**parent)) {
+        if let Some(&parent) = node.parents.iter().find(|parent| self.history.nodes[**parent].blocks_children()) {
             let reason = format!("its parent `{}` did not succeed", self.graph.nodes[parent].id);
             return Decision::Skip { reason, skips_descendants: true };
         }
@@ -113,16 +108,10 @@ impl Run {
         }
     }
 
-    fn blocks_children(&self, node: usize) -> bool {
-        let node = &self.history.nodes[node];
-        node.skips_descendants
-            || matches!(node.shown.state(), NodeState::Failed | NodeState::TimedOut | NodeState::Cancelled)
-    }
-
     /// Sets a node to work: it asks for its approval, or gives the jobs that need a call.
     fn begin(&mut self, index: usize, begin: Begin) -> Vec<Job> {
         let job = Job::whole_node(index);
-        let item_count = match self.load_list(job, begin) {
+        let item_count = match self.load_list(job, begin == Begin::Fresh) {
             Ok(item_count) => item_count,
             Err(error) => {
                 self.fail(job, error);
@@ -135,6 +124,10 @@ impl Run {
         }
         if self.graph.nodes[index].approval.is_some() {
             self.ask_for_approval(index);
+            return Vec::new();
+        }
+        if self.graph.nodes[index].task.is_some() {
+            self.index_task(index);
             return Vec::new();
         }
         let Some(item_count) = item_count else { return vec![job] };
@@ -158,55 +151,6 @@ impl Run {
     fn bind_approval(&self, index: usize) -> Result<Bound, Error> {
         let shape = Shape::default();
         self.scope(Job::whole_node(index)).bind(&self.graph.nodes[index].primary, &shape)
-    }
-
-    /// Finds and keeps a fan-out's list, and returns its length. Returns `None` for a node without `for_each`.
-    fn load_list(&mut self, job: Job, begin: Begin) -> Result<Option<usize>, Error> {
-        let Some(source) = &self.graph.nodes[job.node].for_each else { return Ok(None) };
-        let not_a_list = |there: &str| {
-            Code::InvalidPayload
-                .error(format!("`for_each` needs a list, and `{}` {there}", source.text))
-                .with("source", source.text.as_str())
-        };
-        let list = match self.scope(job).find(source)? {
-            None => return Err(not_a_list("is from a node that was skipped")),
-            Some(Found::One(doc)) if doc.kind() != Kind::Array => {
-                return Err(not_a_list(&format!("is {}", doc.describe())));
-            }
-            Some(found) => Doc::new(found.text()),
-        };
-        let items = list.len();
-        if begin == Begin::Fresh {
-            let max = self.limits.nodes;
-            if self.job_count + items > max {
-                let message =
-                    format!("with the {items} items of `{}`, the run would have more than {max} nodes", source.text);
-                return Err(Error::limit(message, "max_graph_nodes", max));
-            }
-            self.job_count += items;
-        }
-        self.lists.insert(job.node, list);
-        Ok(Some(items))
-    }
-
-    /// Ends a fan-out, if its items all have.
-    fn end_fan_out_if_done(&mut self, index: usize) {
-        let node = &self.history.nodes[index];
-        if node.shown.items_ended < node.shown.items || node.shown.state().has_ended() {
-            return;
-        }
-        let job = Job::whole_node(index);
-        if let Some(error) = fan_out_error(&node.items) {
-            self.fail(job, error);
-            return;
-        }
-        let items = 0..node.shown.items as usize;
-        let results = array(items.filter_map(|item| self.item_outputs.remove(&Job::item_of(index, item))));
-        let output = object([("results", results.as_str())]);
-        // The items' outputs are counted already, and recording the node's output would count them again.
-        self.used_bytes = self.used_bytes.saturating_sub(output.len());
-        let event = self.event(job, NodeState::Succeeded);
-        self.end(job, event, Some(output.into()));
     }
 
     fn approval_request(&self, index: usize, payload: String) -> Box<AskRequest> {
@@ -245,12 +189,18 @@ impl Run {
         let input_sources = self.bind_approval(index).map(|bound| bound.sources).unwrap_or_default();
         let event = RunEvent { req_id: request.req_id.clone(), input_sources, ..self.event(job, NodeState::Ready) };
         self.approvals.insert(index, Some(request.req_id.clone()));
+        let approval = self.graph.nodes[index].approval.as_ref();
+        let continues_on_reject = approval.is_some_and(|approval| approval.on_reject() == OnReject::Continue);
         match request.status() {
             // The same request is made again after a restart, and its id is recorded only once.
             RequestStatus::Pending if self.history.nodes[index].shown.req_id == request.req_id => {}
             RequestStatus::Pending => {
                 let reason = v1::Request::waiting_reason(&request.to, &request.req_id);
                 self.record(Some(job), RunEvent { reason, ..event }, None);
+            }
+            _ if continues_on_reject => {
+                let output = answer_as_output(&request);
+                self.end(job, RunEvent { state: NodeState::Succeeded.into(), ..event }, Some(output.into()));
             }
             RequestStatus::Approved => {
                 let output = Json::given(&request.response_payload).unwrap_or("{}");
@@ -278,7 +228,7 @@ impl Run {
         self.unended_nodes -= 1;
         self.lists.remove(&job.node);
         self.approvals.remove(&job.node);
-        let blocks = self.blocks_children(job.node);
+        let blocks = self.history.nodes[job.node].blocks_children();
         for &child in &self.graph.nodes[job.node].children {
             self.unended_parents[child] -= 1;
             if blocks || self.unended_parents[child] == 0 {
@@ -288,44 +238,16 @@ impl Run {
     }
 }
 
-/// The error of a fan-out whose items have all ended, or `None` if none of them failed.
-fn fan_out_error(items: &[Item]) -> Option<Error> {
-    let mut failures: Vec<(usize, &Error)> = Vec::new();
-    for (index, item) in items.iter().enumerate() {
-        if let Some(error) = item.error.as_deref() {
-            failures.push((index, error));
-        }
-    }
-    // An unknown outcome decides the code, since a retry must not do such work again unless it is forced.
-    let unknown = failures.iter().find(|(_, error)| error.kind() == Code::OutcomeUnknown);
-    let &(_, worst) = unknown.or(failures.first())?;
-    let message = describe_failures(&failures, items.len());
-    let failed_items: Vec<usize> = failures.iter().take(100).map(|(index, _)| *index).collect();
-    let error = Error { message, ..worst.clone() };
-    Some(error.with("items", failed_items))
-}
-
-/// Names a fan-out's failed items. Those with the same cause share it.
-fn describe_failures(failures: &[(usize, &Error)], items: usize) -> String {
-    // An unknown outcome comes first, so that it is never among those left out.
-    let mut failures = failures.to_vec();
-    failures.sort_by_key(|(_, error)| error.kind() != Code::OutcomeUnknown);
-    let mut causes: Vec<(&str, Vec<String>)> = Vec::new();
-    for (item, error) in failures.iter().take(MAX_NAMED_ITEMS) {
-        match causes.iter_mut().find(|(cause, _)| *cause == error.message) {
-            Some((_, named)) => named.push(format!("item {item}")),
-            None => causes.push((&error.message, vec![format!("item {item}")])),
-        }
-    }
-    let mut message = format!("{} of {items} items did not succeed", failures.len());
-    for (number, (cause, named)) in causes.iter().enumerate() {
-        let cause = if number == 0 { (*cause).into() } else { clip(cause, 300) };
-        message += &format!("; {}: {cause}", named.join(", "));
-    }
-    if failures.len() > MAX_NAMED_ITEMS {
-        message += &format!("; and {} more", failures.len() - MAX_NAMED_ITEMS);
-    }
-    message
+fn answer_as_output(request: &v1::Request) -> String {
+    let reason = match request.status() {
+        RequestStatus::Approved | RequestStatus::Rejected => request.reason.clone(),
+        _ => request.refusal().message,
+    };
+    object([
+        ("approved", if request.is_approved() { "true" } else { "false" }),
+        ("reason", &quote(&reason)),
+        ("payload", Json::given(&request.response_payload).unwrap_or("{}")),
+    ])
 }
 
 pub(super) fn state_after(error: &Error) -> NodeState {

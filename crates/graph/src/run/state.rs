@@ -1,7 +1,7 @@
 //! What a run holds, and how an event is recorded in it.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet, VecDeque},
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet, VecDeque},
     sync::Arc,
 };
 
@@ -22,7 +22,7 @@ pub struct Run {
     pub(super) id: String,
     pub(super) trace_id: String,
     pub(super) submitted_by: String,
-    pub(super) graph: Arc<Graph>,
+    pub(super) graph: Graph,
     pub(super) limits: Limits,
     pub(super) shapes: Shapes,
     pub(super) history: History,
@@ -43,6 +43,10 @@ pub struct Run {
     pub(super) last_call_number: u32,
     /// The approval nodes that wait, each with its request's id once that is known.
     pub(super) approvals: HashMap<usize, Option<String>>,
+    /// The tasks that can be claimed, by role.
+    pub(super) ready_tasks: HashMap<String, BTreeSet<usize>>,
+    /// It was called as a skill, so it needs a result even if its graph has no `output`.
+    pub(super) is_child: bool,
     /// The fan-outs that show which request one of their items waits for.
     pub(super) fan_outs_showing_a_request: HashSet<usize>,
     /// The jobs that were under way when the run was last in memory, and so may have a call in the router.
@@ -92,7 +96,7 @@ impl Run {
             trace_id: summary.trace_id.clone(),
             submitted_by: summary.from.clone(),
             outputs: graph.nodes.iter().map(|_| None).collect(),
-            graph: Arc::new(graph),
+            graph,
             limits,
             shapes,
             history,
@@ -106,6 +110,8 @@ impl Run {
             calls: HashMap::new(),
             last_call_number: 0,
             approvals: HashMap::new(),
+            ready_tasks: HashMap::new(),
+            is_child: !summary.parent_call.is_empty(),
             fan_outs_showing_a_request: HashSet::new(),
             resumed_jobs: HashSet::new(),
             windows: HashMap::new(),
@@ -136,7 +142,19 @@ impl Run {
     pub(super) fn record(&mut self, job: Option<Job>, mut event: RunEvent, output: Option<Arc<str>>) {
         event.seq = self.history.seq + 1;
         event.at = Some(timestamp(self.now));
+        let task = job.map(|job| job.node).filter(|node| self.graph.nodes[*node].task.is_some());
+        let had_claim = task.is_some_and(|task| self.history.nodes[task].claim.is_some());
         self.history.apply(job.map(|job| job.node), &event);
+        if let Some(task) = task {
+            self.index_task(task);
+            if event.state() == NodeState::Ready {
+                self.effects.push(Effect::TaskReady);
+            }
+            let claim = self.history.nodes[task].claim.as_deref().cloned();
+            if had_claim || claim.is_some() {
+                self.effects.push(Effect::Claim(event.node_id.clone(), claim));
+            }
+        }
         let job_output = job.zip(output);
         if let Some((job, output)) = &job_output {
             self.keep_output(*job, output.clone());
@@ -146,6 +164,23 @@ impl Run {
 
     pub(super) fn record_run(&mut self, state: RunState, error: Option<Error>, generation: i32) {
         self.record(None, RunEvent { run_state: state.into(), error, generation, ..Default::default() }, None);
+    }
+
+    /// Whether nodes can be added.
+    pub fn takes_nodes(&self) -> bool {
+        let is_going = self.history.state == RunState::Running && self.history.error.is_none();
+        self.graph.is_open && !self.history.is_closed && is_going
+    }
+
+    /// Keeps a task among the ready ones for just as long as it is ready.
+    pub(super) fn index_task(&mut self, node: usize) {
+        let Some(task) = &self.graph.nodes[node].task else { return };
+        let of_role = self.ready_tasks.entry(task.role.clone()).or_default();
+        if self.history.nodes[node].shown.state() == NodeState::Ready {
+            of_role.insert(node);
+        } else {
+            of_role.remove(&node);
+        }
     }
 
     fn keep_output(&mut self, job: Job, output: Arc<str>) {

@@ -38,7 +38,7 @@ fn moves() -> impl Strategy<Value = Move> {
 
 /// Up to eight nodes, each with some of the earlier ones as its parents.
 fn graphs() -> impl Strategy<Value = Value> {
-    vec((any::<u8>(), any::<u8>(), 0..9u8), 1..8).prop_map(|nodes| {
+    vec((any::<u8>(), any::<u8>(), 0..11u8), 1..8).prop_map(|nodes| {
         let node = |(index, (some, others, kind)): (usize, (u8, u8, u8))| {
             let parents: Vec<_> = (0..index)
                 .filter(|parent| (some & others) >> parent & 1 == 1)
@@ -49,6 +49,8 @@ fn graphs() -> impl Strategy<Value = Value> {
                 1 => json!({"intent": "work", "when": "false"}),
                 2 => json!({"intent": "work", "fallback": {"intent": "spare"}}),
                 3 => json!({"intent": "work", "for_each": "input.three", "fallback": {"intent": "spare"}}),
+                5 => json!({"intent": "work", "for_each": "input.three", "tolerate": 1}),
+                6 => json!({"approval": {"to": "lead", "on_reject": "continue"}}),
                 4 => json!({"intent": "work", "for_each": "input.none"}),
                 _ => json!({"intent": "work"}),
             };
@@ -148,7 +150,11 @@ impl World {
                 Effect::Withdraw(node) => {
                     self.waiting.retain(|open| !matches!(open, Waiting::Approval(open) if *open == node))
                 }
-                Effect::Report(_) => {}
+                Effect::Report(_)
+                | Effect::TaskReady
+                | Effect::AddNodes(..)
+                | Effect::Claim(..)
+                | Effect::Output(_) => {}
             }
         }
         assert_eq!(self.has_ended(), self.waiting.is_empty(), "a run ends when, and only when, it waits for nothing");

@@ -11,12 +11,14 @@ const IDLE_TIME: Micros = Micros::from_millis(500);
 /// Loading asks for every request again. A run that has been woken stays this much longer for each, so that a slow
 /// trickle of answers does not have it loaded for every one.
 const IDLE_TIME_FOR_EACH_REQUEST_MS: i64 = 5;
+/// A run that takes commands stays this much longer for each job, so that the cost of a command does not grow with it.
+const IDLE_TIME_FOR_EACH_JOB_MS: i64 = 1;
 
 impl Run {
-    /// Whether nothing can happen but the end of a request, a cancel or a timeout.
+    /// Whether nothing can happen but the end of a request, a command, a cancel or a timeout.
     pub fn only_waits(&self) -> bool {
         self.history.error.is_none()
-            && self.request_count() > 0
+            && (self.request_count() > 0 || self.takes_commands())
             && self.calls.values().all(|call| call.awaited_request.is_some())
             && self.approvals.values().all(Option::is_some)
     }
@@ -29,6 +31,9 @@ impl Run {
 
     /// How long it should be idle before it is unloaded.
     pub fn idle_time_before_unloading(&self, was_woken: bool) -> Micros {
+        if self.takes_commands() {
+            return IDLE_TIME + Micros::from_millis(self.job_count as i64 * IDLE_TIME_FOR_EACH_JOB_MS);
+        }
         if self.job_count <= SMALL_RUN_JOBS {
             return Micros::ZERO;
         }

@@ -7,9 +7,9 @@ use reach_proto::{
     Code, Error,
     ids::Epoch,
     internal::{self, Presence, directory_service_server::DirectoryService},
-    names::BadName,
+    names::{BadName, Name},
     paging, topics,
-    v1::Welcome,
+    v1::{Card, Welcome},
 };
 use tokio::time::Instant;
 use tonic::{Request, Response, Status};
@@ -36,6 +36,9 @@ impl DirectoryService for Registry {
         let is_small = hello.encoded_len() <= SMALL_HELLO_BYTES;
         let heartbeat = if is_small { check()? } else { reach_host::run_heavy(check).await? };
         let agent_id = hello.card.as_ref().map(|card| card.agent_id.clone()).unwrap_or_default();
+        if let Some(card) = hello.card.as_ref().filter(|_| hello.epoch == 0) {
+            self.refuse_graphs_names(&team.parse().map_err(bad_name)?, card).await?;
+        }
         let connected =
             Connected { hello, router_id: router_id.into(), via_gateway, heartbeat_timeout_ms: heartbeat.timeout_ms };
         let write = checked_write(&team, &agent_id, Event::Connected(connected))?;
@@ -112,6 +115,36 @@ impl DirectoryService for Registry {
         }
         let members = if name == "*" { self.teammates(&team).await? } else { vec![self.member(&team, &name).await?] };
         Ok(Response::new(internal::ResolveResponse { members }))
+    }
+
+    async fn note_use(
+        &self,
+        request: Request<internal::NoteUseRequest>,
+    ) -> Result<Response<internal::NoteUseResponse>, Status> {
+        let internal::NoteUseRequest { team, name } = request.into_inner();
+        self.note_member_use(&team.parse().map_err(bad_name)?, &name.parse().map_err(bad_name)?).await?;
+        Ok(Response::new(internal::NoteUseResponse {}))
+    }
+
+    async fn check_graph_name(
+        &self,
+        request: Request<internal::CheckGraphNameRequest>,
+    ) -> Result<Response<internal::CheckGraphNameResponse>, Status> {
+        let internal::CheckGraphNameRequest { team, graph_name } = request.into_inner();
+        self.refuse_skills_name(&team.parse().map_err(bad_name)?, &graph_name).await?;
+        Ok(Response::new(internal::CheckGraphNameResponse {}))
+    }
+
+    async fn offer_graph(
+        &self,
+        request: Request<internal::OfferGraphRequest>,
+    ) -> Result<Response<internal::OfferGraphResponse>, Status> {
+        let internal::OfferGraphRequest { team, graph_name, skill, revision } = request.into_inner();
+        let name = Name::of_graph(&graph_name);
+        let card = skill.map(|skill| Card { agent_id: name.to_string(), skills: vec![skill], ..Card::default() });
+        let write = checked_write(&team, &name, Event::GraphOffered { card, epoch: Epoch(revision) })?;
+        self.writer.run(write).await.map_err(Error::from)?;
+        Ok(Response::new(internal::OfferGraphResponse {}))
     }
 
     async fn read_directory(

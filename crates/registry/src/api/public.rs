@@ -6,7 +6,7 @@ use reach_json::{clip, did_you_mean};
 use reach_proto::{
     BATCH_BYTES, Code, Error,
     internal::Presence,
-    names::{Name, Team},
+    names::{GRAPH_PREFIX, Name, Team},
     paging,
     time::timestamp,
     topics,
@@ -45,9 +45,9 @@ impl RegistryService for Registry {
     async fn get_agent(&self, request: Request<v1::GetAgentRequest>) -> Result<Response<v1::Agent>, Status> {
         let team = self.admit(Caller::of(&request)?).await?;
         let id = request.into_inner().agent_id;
-        let record = match id.parse() {
-            Ok(agent) => self.store.get(&team, &agent).await.map_err(Error::from)?,
-            Err(_) => None,
+        let record = match agent_name(&id) {
+            Some(agent) => self.store.get(&team, &agent).await.map_err(Error::from)?,
+            None => None,
         };
         if let Some(AgentRecord { removed_by: by, .. }) = record.as_ref().filter(|record| !record.removed_by.is_empty())
         {
@@ -65,7 +65,7 @@ impl RegistryService for Registry {
         let by = caller.name("")?;
         let mut removed = None;
         self.require_operator(&caller, &by, "remove an agent").await?;
-        if let Ok(agent) = id.parse() {
+        if let Some(agent) = agent_name(&id) {
             let event = Event::Removed { by: by.to_string() };
             let written = self.writer.run(Write { team: team.clone(), agent, event }).await;
             if let Written::Changed { before: Some(before), .. } = written.map_err(Error::from)? {
@@ -200,6 +200,11 @@ impl Registry {
         messages.push(WatchAgentsResponse { revision: changes.revision, ..message });
         messages
     }
+}
+
+/// A saved graph has a record too, but is no agent.
+fn agent_name(id: &str) -> Option<Name> {
+    id.parse::<Name>().ok().filter(|name| !name.starts_with(GRAPH_PREFIX))
 }
 
 /// A page token, which is the last name of the page before.

@@ -8,12 +8,13 @@
 //! | any with a card       | `Removed`                     | `Removed`              |
 //! | `Offline`, `Shutdown` | `TimePassed`, after retention | `Removed`              |
 //! | `Removed`             | `TimePassed`, after retention | the record is deleted  |
+//! | a saved graph's       | `GraphOffered`, if newer      | `Online` or `Removed`  |
 
 use reach_proto::{
     ids::{ConnectionId, Epoch, RouterId},
     internal::Presence,
     time::Micros,
-    v1::{Hello, Stop, StopReason},
+    v1::{Card, Hello, Stop, StopReason},
 };
 
 use super::{AgentRecord, Policy};
@@ -34,6 +35,11 @@ pub enum Event {
     },
     Removed {
         by: String,
+    },
+    /// The record is a saved graph's. It has no card once that is removed, and its epoch is the graph's revision.
+    GraphOffered {
+        card: Option<Card>,
+        epoch: Epoch,
     },
     /// Its [`AgentRecord::due_at`] has come.
     TimePassed,
@@ -82,6 +88,11 @@ pub fn step(old: Option<&AgentRecord>, event: &Event, now: Micros, revision: i64
             new.barred = StopReason::Removed;
             new.card = None;
             new.removed_by = by.clone();
+        }
+        (_, Event::GraphOffered { card, epoch }) if *epoch > new.epoch => {
+            let presence = if card.is_some() { Presence::Online } else { Presence::Removed };
+            // Only routers are told. For watchers, a graph is no agent.
+            return Step::Store(Box::new(AgentRecord { card: card.clone(), epoch: *epoch, presence, ..new }));
         }
         (Some(old), Event::TimePassed) if old.due_at(policy).is_some_and(|due| due <= now) => {
             if old.announce_at.is_some() {

@@ -22,6 +22,14 @@ impl Registry {
         Ok(())
     }
 
+    /// A live process shows by itself that its member is there, and so costs no write.
+    pub async fn note_member_use(&self, team: &Team, name: &Name) -> Result<(), Error> {
+        if !self.store.get(team, name).await?.is_some_and(|record| record.presence.is_live()) {
+            self.store.note_use(team, name).await?;
+        }
+        Ok(())
+    }
+
     /// The caller's team, once the caller is a member.
     pub async fn admit(&self, caller: Caller) -> Result<Team, Error> {
         for name in caller.addresses(&caller.name("")?) {
@@ -46,11 +54,13 @@ impl Registry {
 
     /// One member, or `NOT_FOUND` with the nearest name.
     pub async fn member(&self, team: &Team, text: &str) -> Result<ResolvedMember, Error> {
-        if let Ok(name) = Name::member(text) {
+        if let Some(name) = Name::member(text).ok().filter(|name| !name.is_reserved()) {
             let record = self.store.get(team, &name).await?;
             let has_card = record.as_ref().is_some_and(|record| record.card.is_some());
-            if has_card || &*name == LEAD || self.store.has_member(team, &name).await? {
-                return Ok(resolved(&name, record));
+            let has_process = record.as_ref().is_some_and(|record| record.presence.is_live());
+            let last_use = if has_process { None } else { self.store.last_use(team, &name).await? };
+            if has_card || &*name == LEAD || last_use.is_some() {
+                return Ok(ResolvedMember { used_at: last_use.unwrap_or_default().0, ..resolved(&name, record) });
             }
         }
         let name = clip(text, 140);
@@ -80,5 +90,7 @@ fn resolved(name: &Name, record: Option<AgentRecord>) -> ResolvedMember {
         presence: record.presence.into(),
         epoch: record.epoch.0,
         removed_by: record.removed_by,
+        role: record.card.map(|card| card.role).unwrap_or_default(),
+        used_at: 0,
     }
 }

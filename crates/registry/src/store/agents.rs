@@ -41,6 +41,18 @@ impl Store {
         load(&mut self.db.reader().await?, team, agent).await
     }
 
+    /// One of `names` whose record has a card.
+    pub async fn first_with_card(&self, team: &Team, names: &[Name]) -> Result<Option<Name>, SqlError> {
+        let sql = "WITH wanted (team, agent_id) AS ({rows}) SELECT agents.agent_id, record FROM wanted
+            CROSS JOIN agents WHERE agents.team = wanted.team AND agents.agent_id = wanted.agent_id";
+        for row in self.db.fetch_rows_by_index(sql, names.iter().map(|name| values![team, name]).collect()).await? {
+            if read_record(&row, 1)?.card.is_some() {
+                return Ok(Some(Name::stored(row.get(0)?)));
+            }
+        }
+        Ok(None)
+    }
+
     /// What changed after a revision: for a team's watchers, or with no team, for routers.
     pub async fn changes(&self, team: Option<&Team>, after: i64) -> Result<Changes, SqlError> {
         // The head is read first, so that the rows hold at least everything up to it.

@@ -1,6 +1,9 @@
 //! The names that can be addressed.
 
-use reach_proto::names::{Name, Team};
+use reach_proto::{
+    names::{Name, Team},
+    time::Micros,
+};
 use reach_sql::{SqlError, values};
 
 use super::{Store, agents::read_record};
@@ -8,13 +11,23 @@ use crate::rules::AgentRecord;
 
 impl Store {
     pub async fn add_member(&self, team: &Team, name: &Name) -> Result<(), SqlError> {
-        self.db.execute("INSERT INTO members VALUES ($1, $2) ON CONFLICT DO NOTHING", values![team, name]).await?;
+        self.db
+            .execute("INSERT INTO members (team, name) VALUES ($1, $2) ON CONFLICT DO NOTHING", values![team, name])
+            .await?;
         Ok(())
     }
 
-    pub async fn has_member(&self, team: &Team, name: &Name) -> Result<bool, SqlError> {
-        let rows = self.db.fetch("SELECT name FROM members WHERE team = $1 AND name = $2", values![team, name]).await?;
-        Ok(!rows.is_empty())
+    pub async fn note_use(&self, team: &Team, name: &Name) -> Result<(), SqlError> {
+        let sql = "INSERT INTO members (team, name, used_at) VALUES ($1, $2, $3)
+            ON CONFLICT (team, name) DO UPDATE SET used_at = excluded.used_at";
+        self.db.execute(sql, values![team, name, self.db.now()]).await?;
+        Ok(())
+    }
+
+    /// When a member last used the hub with no process, which may be never. It is `None` for any other name.
+    pub async fn last_use(&self, team: &Team, name: &Name) -> Result<Option<Micros>, SqlError> {
+        let sql = "SELECT COALESCE(used_at, 0) FROM members WHERE team = $1 AND name = $2";
+        self.db.fetch(sql, values![team, name]).await?.first().map(|row| row.time(0)).transpose()
     }
 
     /// A team's members by name, after `after`, each with its record if it is or was an agent.

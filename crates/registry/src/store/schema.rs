@@ -2,7 +2,13 @@
 
 use reach_sql::{Db, Schema};
 
-pub const SCHEMA: Schema = Schema { service: "registry", migrations: &[include_str!("../../migrations/1_agents.sql")] };
+pub const SCHEMA: Schema = Schema {
+    service: "registry",
+    migrations: &[
+        include_str!("../../migrations/1_agents.sql"),
+        include_str!("../../migrations/2_graphs_and_uses.sql"),
+    ],
+};
 
 /// A handle to the tables.
 #[derive(Clone)]

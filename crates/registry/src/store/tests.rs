@@ -102,7 +102,7 @@ async fn members_are_lead_the_agents_and_the_added_names_of_one_team() {
         let members: Vec<_> = members.iter().map(|(name, record)| (&**name, record.is_some())).collect();
         assert_eq!(members, [("b", true), ("lead", false), ("zoe", false)]);
         assert_eq!(store.members(&team, "lead", 10).await.unwrap().len(), 1);
-        assert!(!store.has_member(&Team::stored("other"), &Name::stored("zoe")).await.unwrap());
+        assert_eq!(store.last_use(&Team::stored("other"), &Name::stored("zoe")).await.unwrap(), None);
     })
     .await;
 }

@@ -2,7 +2,7 @@
 
 use reach_bus::Bus;
 use reach_proto::{
-    names::{Name, Team},
+    names::{GRAPH_PREFIX, Name, Team},
     topics,
     v1::Stop,
 };
@@ -90,7 +90,7 @@ impl Writer {
             "INSERT INTO agents VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (team, agent_id) DO UPDATE SET
             revision = $3, announced_revision = $4, router_id = $5, due_at = $6, removed = $7, record = $8";
         let router_id = record.presence.is_live().then_some(&record.router_id);
-        let is_removed = record.card.is_none();
+        let is_hidden = record.card.is_none() || agent.starts_with(GRAPH_PREFIX);
         let row = values![
             team,
             agent,
@@ -98,7 +98,7 @@ impl Writer {
             record.announced_revision,
             router_id,
             record.due_at(&self.policy),
-            is_removed,
+            is_hidden,
             stored::AgentRecord::bytes_of(record)
         ];
         session.execute(sql, row).await?;

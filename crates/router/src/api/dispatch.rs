@@ -7,12 +7,14 @@ use reach_matching::Input;
 use reach_proto::{
     Code, Error, Json,
     internal::{
-        self, DispatchResponse, Order, OrderKind, Shape, ShapeAnswer, dispatch_service_server::DispatchService,
+        self, DispatchResponse, Order, OrderKind, Shape, ShapeAnswer, call_news::Kind as CallNews,
+        dispatch_service_server::DispatchService,
     },
     json,
     names::Team,
+    paging,
     time::timestamp,
-    v1::{CallRequest, Span},
+    v1::{CallRequest, CallResponse, Span},
 };
 use tonic::{Request, Response, Status, Streaming};
 
@@ -20,6 +22,7 @@ use super::envelope;
 use crate::{
     rules::{Ancestor, CallKey, CallRecord, Cancel, Interest, JournalSummary, KeyOrigin, run_tally_id},
     runtime::{Answer, ClientCalls, Intent, Prepared, Router},
+    store::decode_ancestors,
 };
 
 #[tonic::async_trait]
@@ -38,6 +41,36 @@ impl DispatchService for Router {
             batch.hang_ups.into_iter().for_each(|id| calls.hang_up(id));
         });
         Ok(Response::new(kept_alive(frames(answers, add_answer), DispatchResponse::default(), self.tasks.stopping())))
+    }
+
+    async fn start_call(&self, request: Request<internal::StartCallRequest>) -> Result<Response<CallResponse>, Status> {
+        let order = Order { kind: OrderKind::Call.into(), ..request.into_inner().order.unwrap_or_default() };
+        let mut calls = ClientCalls::new(self);
+        calls.open(0, Interest::Stored, self.clone().prepare_order(order));
+        Ok(Response::new(self.only_answer(calls).await?))
+    }
+
+    async fn take_graph_calls(
+        &self,
+        request: Request<internal::TakeGraphCallsRequest>,
+    ) -> Result<Response<internal::TakeGraphCallsResponse>, Status> {
+        let internal::TakeGraphCallsRequest { done, wait_ms } = request.into_inner();
+        let calls = self.next_graph_calls(&done, paging::wait(wait_ms)?).await?;
+        Ok(Response::new(internal::TakeGraphCallsResponse { calls }))
+    }
+
+    async fn tell_graph_call(
+        &self,
+        request: Request<internal::TellGraphCallRequest>,
+    ) -> Result<Response<internal::TellGraphCallResponse>, Status> {
+        let internal::TellGraphCallRequest { team, key, news } = request.into_inner();
+        let news = Interest::Tell(CallNews::ChildRun(news.unwrap_or_default()).into());
+        let is_waiting = match self.ask(CallKey::new(&Team::stored(&team), &key), news).await {
+            Ok(call) => !call.deduplicated && !call.state().has_ended(),
+            Err(error) if error.kind() == Code::NotFound => false,
+            Err(error) => return Err(error.into()),
+        };
+        Ok(Response::new(internal::TellGraphCallResponse { is_waiting }))
     }
 
     async fn list_calls(
@@ -97,7 +130,9 @@ impl Router {
         submission.record.lineage = order.lineage;
         if let Some(tally_id) = submission.record.run_id().map(run_tally_id) {
             let run = Ancestor { tally_id, gets_chunks: false, budget: order.run_budget, turn_id: Vec::new() };
-            submission.record.ancestors = vec![run];
+            let unreadable = |cause| Code::Internal.error(format!("the run's ancestors cannot be read: {cause}"));
+            submission.record.ancestors = decode_ancestors(&order.ancestors).map_err(unreadable)?;
+            submission.record.ancestors.push(run);
         }
         if order.private_key {
             submission.key_origin = KeyOrigin::Node;

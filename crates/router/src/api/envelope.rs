@@ -7,7 +7,7 @@ use reach_matching::Payload;
 use reach_proto::{
     Code, Error,
     internal::{AttemptContext, Placement},
-    options::Options,
+    options::{DEFAULT_HOPS, Options},
     trace,
     usage::Amounts,
     v1::{CallHeader, CallRequest, Priority, Strategy},
@@ -21,7 +21,6 @@ use crate::{
     runtime::new_serial,
 };
 
-const DEFAULT_HOPS: i32 = 8;
 const BAD_SPAN_ID: &str = "must be 16 hex digits, not all zero";
 
 /// A submission with no choices yet. The envelope's `from` is settled.

@@ -16,12 +16,19 @@ pub struct Cancel {
     pub for_parent: String,
     /// A call that has started, or that anybody else wants, goes on. Any other is dropped, and its key is free again.
     pub unstarted_only: bool,
+    /// The parent has ended. Its own wait for the call no longer counts, even if its hang-up is still on its way.
+    pub parent_has_ended: bool,
 }
 
 impl Cancel {
     /// What a parent does to a nested call that it no longer waits for.
     pub fn of_unstarted_child(parent: &CallKey) -> Self {
         Self { for_parent: parent.text.to_string(), unstarted_only: true, existing_only: true, ..Self::default() }
+    }
+
+    /// The same, for a parent that has succeeded or failed.
+    pub fn of_ended_parents_child(parent: &CallKey) -> Self {
+        Self { parent_has_ended: true, ..Self::of_unstarted_child(parent) }
     }
 
     /// What a parent that was cancelled, or has timed out, does to its nested call with this key.

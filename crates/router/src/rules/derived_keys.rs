@@ -33,7 +33,8 @@ pub fn run_of(key: &str) -> Option<&str> {
     // A run's id is a UUID of version 7, so most of the ids that users make cannot pass for one.
     let run_id =
         parts.next().filter(|id| is_hex_id(id) && id.as_bytes()[12] == b'7' && b"89ab".contains(&id.as_bytes()[16]))?;
-    let is_mark = |mark: &str| mark == "fallback" || mark.starts_with("item-") || mark.starts_with("retry-");
+    let is_mark =
+        |mark: &str| mark == "fallback" || ["item-", "retry-", "failure-"].iter().any(|start| mark.starts_with(start));
     parts.all(is_mark).then_some(run_id)
 }
 

@@ -7,7 +7,7 @@ use reach_proto::{
     ids::{AttemptId, ConnectionId, Epoch, RouterId},
     internal::{AttemptContext, Placement},
     labels::Labels,
-    names::Team,
+    names::{GRAPH_PREFIX, Team},
     time::{Micros, timestamp},
     usage::Amounts,
     v1::{CallResponse, CallState, Candidate, Delivery, Priority, Progress, Request, RetryPolicy},
@@ -169,6 +169,21 @@ impl CallRecord {
         self.from.strip_prefix("run:")
     }
 
+    /// Whether a saved graph has it, in place of an agent.
+    pub fn is_graph_call(&self) -> bool {
+        self.agent_id.starts_with(GRAPH_PREFIX)
+    }
+
+    /// Whether it is a graph's call that has not been told of its run.
+    pub fn needs_a_run(&self) -> bool {
+        self.state == CallState::Suspended && self.suspension_reason.is_empty() && self.is_graph_call()
+    }
+
+    /// Whether schedulers have to hear of this row: its run is to be started, or stopped.
+    pub fn is_news_for_schedulers(&self) -> bool {
+        self.needs_a_run() || (self.was_stopped() && self.is_graph_call())
+    }
+
     /// Empty if it has no journal.
     pub fn journal_id(&self) -> &[u8] {
         self.journal.as_ref().map_or(&[], |journal| &journal.id)
@@ -236,6 +251,7 @@ impl CallRecord {
             return Some(Request::waiting_reason(&approval.approver, &approval.req_id));
         }
         match self.state {
+            CallState::Suspended if self.needs_a_run() => Some("it waits for a scheduler to start its run".to_owned()),
             CallState::Suspended => Some(self.suspension_reason.clone()),
             CallState::Waiting if let Some(turn) = self.awaited_turn() => Some(turn.waiting_reason()),
             CallState::Waiting if self.is_in_backlog => {

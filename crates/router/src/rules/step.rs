@@ -30,6 +30,8 @@
 //! | `Unloaded`, in a back-off    | `Wake`                              | `BackingOff`, then placed    | `waking`       |
 //! | `Unloaded`, in a backlog     | `LeaveBacklog`                      | `BackingOff`, then placed    | `waking`       |
 //! | `Unloaded`, for a turn       | `Wake`, once it is next             | `BackingOff`, then placed    | `turns`        |
+//! | `Free`, for a saved graph    | `Submitted`                         | `Unloaded`                   | `graph_calls`  |
+//! | `Unloaded`, for a graph      | its run has ended                   | `Ended`                      | `graph_calls`  |
 //! | any open one                 | a cancel                            | `Ended`                      | `cancelling`   |
 //! | `Ended`, for a nested call   | `Submitted` by a new try            | as from `Free`, if it failed | `callers`      |
 

@@ -23,6 +23,7 @@ pub mod entries;
 pub mod entry_answers;
 pub mod entry_requests;
 pub mod gate_answers;
+pub mod graph_calls;
 pub mod handover;
 pub mod journal_rows;
 pub mod listing;

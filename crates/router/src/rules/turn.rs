@@ -10,6 +10,8 @@ use reach_proto::{
     v1::{Concurrency, Rate},
 };
 
+use super::Ancestor;
+
 /// A start counts against a rate for a twentieth longer than its span, within these bounds. Attempts take differing
 /// times to reach their handlers, and a provider counts what it sees.
 const SHORTEST_MARGIN: Micros = Micros::from_millis(5);
@@ -115,6 +117,12 @@ impl Turn {
     /// Names it among the turns of all queues.
     pub fn id(&self) -> Vec<u8> {
         [&self.queue[..], &self.rank].concat()
+    }
+
+    /// Whether it is awaited, and these ancestors of a call hold every turn of its queue.
+    pub fn is_held_up_by(&self, ancestors: &[Ancestor]) -> bool {
+        let holders = ancestors.iter().filter(|ancestor| ancestor.turn_id.starts_with(&self.queue));
+        !self.is_held && holders.count() >= self.limit as usize
     }
 
     pub fn margin(&self) -> Micros {

@@ -138,6 +138,10 @@ impl Waiters {
         self.callers > 0
     }
 
+    pub fn has_callers_besides_parent(&self, parent_key: &str) -> bool {
+        self.callers > self.parents.values().filter(|parent| parent.subscriber.parent_key == parent_key).count()
+    }
+
     pub fn has_callers_besides(&self, name: &str) -> bool {
         self.entries.values().any(|entry| entry.waiter.is_caller() && entry.from != name)
     }

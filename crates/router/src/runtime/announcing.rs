@@ -105,7 +105,7 @@ impl Router {
             for nested in entries.filter(|entry| entry.state == EntryState::Open).filter_map(|entry| entry.call) {
                 let cancel = match record.was_stopped() {
                     true => Cancel::of_stopped_parents_child(key, &nested.key),
-                    false => Cancel::of_unstarted_child(key),
+                    false => Cancel::of_ended_parents_child(key),
                 };
                 tellings.push((nested.key, Interest::Cancel(cancel)));
             }

@@ -38,13 +38,17 @@ impl Router {
         if submission.refusal.is_some() {
             return;
         }
-        let terms = self.directory.read().catalogue(team).terms(submission.skill(), &submission.record.to);
+        let (terms, is_graph) = {
+            let directory = self.directory.read();
+            let catalogue = directory.catalogue(team);
+            (catalogue.terms(submission.skill(), &submission.record.to), catalogue.graph(submission.skill()).is_some())
+        };
         let terms = terms.filter(|terms| terms.has_limits());
         if let Some(terms) = &terms {
             let claimant = Claimant { team, terms, payload: submission.payload.text(), rank: Vec::new() };
             submission.refusal = claimant.concurrency_turn().and(claimant.rate_turn()).err();
         }
-        if submission.refusal.is_none() && (is_started || terms.is_some()) {
+        if submission.refusal.is_none() && (is_started || is_graph || terms.is_some()) {
             submission.refusal = self.stored_calls_limit.admit().await.err();
         }
     }

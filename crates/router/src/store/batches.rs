@@ -6,6 +6,7 @@ use reach_sql::{Batch, SqlError};
 
 use super::{
     Ledger,
+    graph_calls::GRAPH_CALLS_TOPIC,
     journals::EntryPlace,
     tallies::Tallies,
     writing::{Access, Commit},
@@ -129,6 +130,9 @@ impl Ledger {
                 self.alarm.set(row.record.wake_at);
                 if side.announces_end {
                     self.has_endings.notify_one();
+                }
+                if row.record.is_news_for_schedulers() {
+                    self.bus.wake(GRAPH_CALLS_TOPIC);
                 }
                 Accessed::Written(receipt(access, commit))
             }

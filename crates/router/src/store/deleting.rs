@@ -9,7 +9,7 @@ use super::{
     Ledger,
     ledger::{CHORE_BATCH, call_key, key_and_record},
 };
-use crate::rules::{CallKey, CallRecord, run_tally_id};
+use crate::rules::{Ancestor, CallKey, CallRecord, run_tally_id};
 
 /// A nested call's row that is kept for its parent is looked at again after as long as it has been kept, within these.
 const SHORTEST_EXTENSION: Micros = Micros::from_millis(1000);
@@ -96,8 +96,16 @@ impl Ledger {
 
     /// A call that has outlived an ancestor has made that one's tally anew, and nobody else would delete it.
     async fn gone_ancestors(&self, rows: &[Expired]) -> Result<Vec<Vec<u8>>, SqlError> {
-        let ancestors = rows.iter().flat_map(|row| &row.record.ancestors).filter(|ancestor| !ancestor.is_run());
-        let mut ids: HashSet<_> = ancestors.map(|ancestor| ancestor.tally_id.clone()).collect();
+        let mut ids = HashSet::new();
+        for ancestors in rows.iter().map(|row| &row.record.ancestors) {
+            for (depth, ancestor) in ancestors.iter().enumerate() {
+                // The call of a graph has no entries by which to tell that it is still there.
+                let is_graph_call = ancestors.get(depth + 1).is_some_and(Ancestor::is_run);
+                if !ancestor.is_run() && !is_graph_call {
+                    ids.insert(ancestor.tally_id.clone());
+                }
+            }
+        }
         let living = self.existing_journals(ids.iter().map(Vec::as_slice)).await?;
         ids.retain(|id| !living.contains(id));
         Ok(ids.into_iter().collect())

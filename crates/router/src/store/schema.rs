@@ -13,5 +13,6 @@ pub const SCHEMA: Schema = Schema {
         include_str!("../../migrations/6_output.sql"),
         include_str!("../../migrations/7_turns.sql"),
         include_str!("../../migrations/8_listed_calls.sql"),
+        include_str!("../../migrations/9_graph_calls.sql"),
     ],
 };

@@ -75,3 +75,11 @@ pub fn encode_record(record: &CallRecord) -> Vec<u8> {
 pub fn decode_record(bytes: &[u8]) -> Result<CallRecord, DecodeError> {
     Ok(stored::CallRecord::decode(bytes)?.into_live())
 }
+
+pub fn encode_ancestors(ancestors: &Vec<Ancestor>) -> Vec<u8> {
+    stored::Ancestors { ancestors: StoredForm::from_live(ancestors) }.encode_to_vec()
+}
+
+pub fn decode_ancestors(bytes: &[u8]) -> Result<Vec<Ancestor>, DecodeError> {
+    Ok(stored::Ancestors::decode(bytes)?.ancestors.into_live())
+}

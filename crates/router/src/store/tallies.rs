@@ -11,7 +11,7 @@ use super::{
     streams::{insert_events, read_back},
     usage_records::ReportedUsage,
 };
-use crate::rules::{CallKey, OutputWrite, Resetting, StreamChunk, StreamEvent, Tally, TallyId};
+use crate::rules::{Ancestor, CallKey, OutputWrite, Resetting, StreamChunk, StreamEvent, Tally, TallyId};
 
 pub type Tallies = HashMap<TallyId, Tally>;
 
@@ -71,12 +71,17 @@ impl StoredOutput {
     fn add(&mut self, key: &CallKey, write: &OutputWrite, resets: &mut BTreeMap<TallyId, Resetting>) {
         let applied = self.tallies.entry(write.tally_id.clone()).or_default().apply(&write.changes);
         self.usage.add(&key.team, write, &applied.usage);
-        let ancestors = write.ancestors.iter().rev().map(|ancestor| (&ancestor.tally_id, ancestor.gets_chunks));
+        let own = Ancestor { tally_id: write.tally_id.clone(), gets_chunks: true, ..Ancestor::default() };
         let mut is_cut_off = false;
-        for (id, gets_chunks) in [(&write.tally_id, true)].into_iter().chain(ancestors) {
+        for ancestor in [&own].into_iter().chain(write.ancestors.iter().rev()) {
+            let id = &ancestor.tally_id;
             let tally = self.tallies.entry(id.clone()).or_default();
             tally.usage.add(&applied.usage);
-            is_cut_off |= !gets_chunks || (tally.is_closed && *id != write.tally_id);
+            if ancestor.is_run() {
+                // A run has no stream, but the call that began it has.
+                continue;
+            }
+            is_cut_off |= !ancestor.gets_chunks || (tally.is_closed && *id != write.tally_id);
             if is_cut_off {
                 continue;
             }

@@ -10,6 +10,7 @@ use super::{
     Ending, Ledger,
     deleting::{DiscardedBy, discard_journals},
     encode_record,
+    graph_calls::insert_graph_calls,
     journals::{entry_columns, write_entries_sql},
     ledger::call_key,
     listing::{is_listed, listing_columns, store_labels},
@@ -219,7 +220,9 @@ async fn store_side_writes(session: &mut Session, writes: &[RowWrite<'_>]) -> Re
     let keep_for_run = "INSERT INTO run_journals {rows}
         ON CONFLICT (run_id, lineage) DO UPDATE SET journal_id = excluded.journal_id, summary = excluded.summary";
     session.execute_rows(keep_for_run, run_journals.into_values().collect()).await?;
-    store_labels(session, writes.iter().map(|write| (write.key, &write.row.record)).collect()).await?;
+    let records: Vec<_> = writes.iter().map(|write| (write.key, &write.row.record)).collect();
+    insert_graph_calls(session, records.clone()).await?;
+    store_labels(session, records).await?;
     let discarded = writes.iter().flat_map(|write| &write.side.discarded_journals);
     discard_journals(session, discarded.map(Vec::as_slice).collect(), DiscardedBy::Call).await
 }
@@ -251,6 +254,7 @@ impl<'a> RowWrite<'a> {
             || !discarded_journals.is_empty()
             || *announces_end
             || has_listed_labels
+            || self.row.record.is_news_for_schedulers()
             || self.output().is_some()
             || self.side.uses_turns()
     }

@@ -9,7 +9,11 @@ use reach_proto::{
 use tonic::{Request, Response, Status, Streaming};
 
 use super::batches;
-use crate::{runtime::Scheduler, store::RunFilter, tools, traces};
+use crate::{
+    runtime::Scheduler,
+    store::{CommandKey, RunFilter},
+    tools, traces,
+};
 
 /// It sorts after every run's id.
 const AFTER_EVERY_ID: &str = "g";
@@ -61,6 +65,23 @@ impl SchedulerService for Scheduler {
     async fn get_run_node(&self, request: Request<v1::GetRunNodeRequest>) -> Result<Response<v1::RunNode>, Status> {
         let v1::GetRunNodeRequest { run_id, node_id } = request.get_ref();
         Ok(Response::new(self.node(&Caller::of(&request)?.team, run_id, node_id).await?))
+    }
+
+    async fn list_run_items(
+        &self,
+        request: Request<v1::ListRunItemsRequest>,
+    ) -> Result<Response<v1::ListRunItemsResponse>, Status> {
+        Ok(Response::new(self.items(&Caller::of(&request)?.team, request.get_ref()).await?))
+    }
+
+    async fn add_nodes(&self, request: Request<v1::AddNodesRequest>) -> Result<Response<v1::Run>, Status> {
+        Ok(Response::new(self.add_to_run(&Caller::of(&request)?, request.into_inner()).await?))
+    }
+
+    async fn close_run(&self, request: Request<v1::CloseRunRequest>) -> Result<Response<v1::Run>, Status> {
+        let caller = Caller::of(&request)?;
+        let v1::CloseRunRequest { run_id, from } = request.get_ref();
+        Ok(Response::new(self.close(&caller, &caller.name(from)?, run_id, &CommandKey::random()).await?))
     }
 
     type WatchRunStream = Answers<v1::RunEvent>;

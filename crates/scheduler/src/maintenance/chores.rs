@@ -58,6 +58,9 @@ impl Chores {
         });
         self.tasks.spawn("listing earlier runs", add_terms_of_earlier_runs(self.store.clone()));
         let store = self.store.clone();
+        self.tasks
+            .spawn_chore("deleting old commands", 30 * DELETING_PAUSE, move || store.clone().delete_expired_commands());
+        let store = self.store.clone();
         let router = self.router.clone();
         self.tasks.spawn_chore("deleting expired runs", DELETING_PAUSE, move || {
             delete_expired_runs(store.clone(), router.clone())

@@ -1,11 +1,15 @@
 //! How a run fails when its own rules cannot be run, because they panic or its stored graph is refused.
 
-use reach_graph::History;
+use std::collections::HashMap;
+
+use reach_graph::{FailedRun, History};
 use reach_proto::{
-    Code, Error,
+    Code, Error, Json,
     time::{Micros, timestamp},
-    v1::{Node, NodeState, RunEvent, RunState},
+    v1::{CreateRunRequest, Node, NodeState, Run, RunEvent, RunState},
 };
+
+use super::{Notice, ParentCall};
 
 pub struct BrokenRunEnding {
     pub events: Vec<RunEvent>,
@@ -35,4 +39,22 @@ pub fn ending_of_broken_run(nodes: &[Node], history: &History, error: &Error, no
         event.at = Some(timestamp(now));
     }
     BrokenRunEnding { events, state }
+}
+
+/// `events` are those that end the run. Its `on_failure` is called without its mappings, which may be what broke.
+pub fn notices_of_broken_run(
+    summary: &Run,
+    graph: &CreateRunRequest,
+    mut history: History,
+    events: &[RunEvent],
+    parent: Option<&ParentCall>,
+) -> Vec<Notice> {
+    let node_ids: Vec<_> = graph.nodes.iter().map(|node| node.id.as_str()).collect();
+    let places: HashMap<_, _> = node_ids.iter().copied().zip(0..).collect();
+    for event in events {
+        history.apply(places.get(event.node_id.as_str()).copied(), event);
+    }
+    let failed = FailedRun { summary, history: &history, node_ids, hops: parent.map(|parent| parent.hops) };
+    let call = graph.on_failure.as_ref().and_then(|call| failed.call(call, Json::given(&call.payload).unwrap_or("{}")));
+    Notice::of_ending(summary, &history, parent, call)
 }

@@ -10,7 +10,7 @@ use reach_proto::{Code, Error, ids::RunId, internal::Withdrawal, names::Team, ti
 
 use super::Scheduler;
 use crate::{
-    rules::{BrokenRunEnding, ending_of_broken_run},
+    rules::{BrokenRunEnding, ending_of_broken_run, notices_of_broken_run},
     store::{Commit, StoredRun, topics},
 };
 
@@ -53,7 +53,11 @@ impl Scheduler {
         events.iter().for_each(|event| commit.add(event));
         if state.has_ended() {
             let finished_at = Some(timestamp(now));
-            commit.summary = Some(v1::Run { state: state.into(), error: Some(error), finished_at, ..summary });
+            let summary = v1::Run { state: state.into(), error: Some(error), finished_at, open: false, ..summary };
+            let parent = self.store.parent_call(&summary).await?;
+            let notices = notices_of_broken_run(&summary, &graph, history.clone(), &events, parent.as_ref());
+            commit.notices = notices.into_iter().map(|notice| (team.clone(), notice)).collect();
+            commit.summary = Some(summary);
             commit.withdrawal = Some(Withdrawal::new(team, Run::request_owner(run_id, history.generation), now));
         }
         self.writer.run(commit).await?;

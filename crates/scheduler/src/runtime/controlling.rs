@@ -1,23 +1,25 @@
-//! Cancels and retries runs.
+//! Cancels and retries runs, adds nodes to open ones, and closes them.
 
-use std::time::Duration;
+use std::{mem::take, time::Duration};
 
+use prost::Message;
 use reach_auth::Caller;
-use reach_graph::Retry;
+use reach_graph::{Command, Retry};
+use reach_host::run_sized;
 use reach_json::Faults;
 use reach_proto::{
     Code, Error, Json,
-    names::Name,
+    names::{Name, Team},
     options::Options,
     usage::Amounts,
     v1::{self, RunState},
 };
 
-use super::Scheduler;
-use crate::store::topics;
+use super::{Scheduler, owner::Owner};
+use crate::store::{CommandKey, topics};
 
 /// How long a cancel waits for the run to end.
-const CANCEL_WAIT: Duration = Duration::from_secs(5);
+pub(super) const CANCEL_WAIT: Duration = Duration::from_secs(5);
 
 impl Scheduler {
     pub async fn cancel(&self, caller: &Caller, by: &Name, run_id: &str) -> Result<(), Error> {
@@ -45,24 +47,68 @@ impl Scheduler {
         if matches!(summary.state(), RunState::Running | RunState::Succeeded) {
             return Ok(());
         }
-        let Some(owned) = self.owned_runs.add(&caller.team, &run_id.into()) else {
+        let raise_budget = |owner: &mut Owner| {
+            let mut amounts = Amounts::of_field(&owner.summary.budget);
+            amounts.replace(Amounts::of_field(budget));
+            owner.summary.budget = amounts.field();
+        };
+        self.run_again(&caller.team, &summary, how, raise_budget).await
+    }
+
+    /// Retries a run that has ended, after `prepare` has changed what is to be different this time.
+    pub(super) async fn run_again(
+        &self,
+        team: &Team,
+        summary: &v1::Run,
+        how: Retry,
+        prepare: impl FnOnce(&mut Owner),
+    ) -> Result<(), Error> {
+        let Some(owned) = self.owned_runs.add(team, &summary.run_id.as_str().into()) else {
             return Err(Code::Unavailable.error("the run has only just ended, or is being retried; try again"));
         };
         // If the run stands otherwise by now, somebody else has retried it.
         if let Some(mut owner) = self.read_back(owned).await?
             && owner.run.history().state == summary.state()
         {
-            let mut amounts = Amounts::of_field(&owner.summary.budget);
-            amounts.replace(Amounts::of_field(budget));
-            owner.summary.budget = amounts.field();
+            prepare(&mut owner);
             owner.run.retry(how, self.now())?;
-            self.launch(&caller.team, owner, None).await?;
+            self.launch(team, owner, None).await?;
         }
         Ok(())
     }
 
+    pub async fn add_to_run(&self, caller: &Caller, request: v1::AddNodesRequest) -> Result<v1::Run, Error> {
+        let bytes = request.encoded_len();
+        self.check_size(bytes)?;
+        let mut request = run_sized(bytes, || reach_graph::read_added_nodes(request, &self.graph_limits))?;
+        let by = caller.name(&request.from)?;
+        self.run_to_act_on(caller, &by, &request.run_id, "add to").await?;
+        let key = self.command_key(&caller.team, &by, &take(&mut request.idempotency_key), &request)?;
+        if self.final_answer(&key).await?.is_none() {
+            self.command(&caller.team, &request.run_id, &Command::AddNodes(request.nodes), &key).await?;
+        }
+        self.summary(&caller.team, &request.run_id).await
+    }
+
+    /// A run that is not open stays as it is.
+    pub async fn close(&self, caller: &Caller, by: &Name, run_id: &str, key: &CommandKey) -> Result<v1::Run, Error> {
+        if self.run_to_act_on(caller, by, run_id, "close").await?.open {
+            match self.command(&caller.team, run_id, &Command::Close, key).await {
+                Err(error) if error.kind() != Code::AlreadyResolved => return Err(error),
+                _ => {}
+            }
+        }
+        self.summary(&caller.team, run_id).await
+    }
+
     /// A run that the caller may act on: its own, or any for an operator.
-    async fn run_to_act_on(&self, caller: &Caller, by: &Name, run_id: &str, verb: &str) -> Result<v1::Run, Error> {
+    pub(super) async fn run_to_act_on(
+        &self,
+        caller: &Caller,
+        by: &Name,
+        run_id: &str,
+        verb: &str,
+    ) -> Result<v1::Run, Error> {
         let summary = self.summary(&caller.team, run_id).await?;
         if summary.from != **by && !self.members.is_operator(caller, by).await? {
             let message = format!("the run is `{}`'s, and an agent may {verb} only its own", summary.from);

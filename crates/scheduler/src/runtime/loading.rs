@@ -54,7 +54,12 @@ impl Scheduler {
         let (_, graph) = compile(stored.graph, Limits::NONE).await?;
         let outputs = self.store.outputs(&owned.id).await?;
         let run = Run::new(&summary, graph, stored.history, outputs, self.graph_limits, self.shapes(&owned.team));
-        Ok(Some(Owner::new(self, owned, summary, run, unloads)))
+        let parent = self.store.parent_call(&summary).await?;
+        // A command may be what the run was woken for.
+        owned.has_commands.notify_one();
+        let mut owner = Owner::new(self, owned, summary, run, unloads);
+        owner.parent = parent;
+        Ok(Some(owner))
     }
 
     /// Starts a new or retried run, even if its caller hangs up meanwhile. Gives its summary, and where a page of its

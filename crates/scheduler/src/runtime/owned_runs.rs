@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use reach_graph::Event;
 use reach_proto::{ids::RunId, names::Team, v1::Run};
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::dispatch::{Dispatch, Inbox, OwnerNumber};
@@ -23,6 +23,7 @@ pub struct OwnedRuns {
 struct Entry {
     team: Team,
     inbox: Inbox,
+    has_commands: Arc<Notify>,
     /// Set once the run is stored as this scheduler's.
     eviction: Option<CancellationToken>,
     /// Set for a run of one page. It gives that page once the run's end is stored, which saves its waiters the reading.
@@ -36,6 +37,8 @@ pub struct OwnedRun {
     pub number: OwnerNumber,
     pub inbox: Inbox,
     pub events: mpsc::UnboundedReceiver<Event>,
+    /// Notified when the table may have commands for it.
+    pub has_commands: Arc<Notify>,
     all: OwnedRuns,
 }
 
@@ -50,7 +53,14 @@ impl OwnedRuns {
         let mut entries = self.entries.lock();
         let hash_map::Entry::Vacant(place) = entries.entry(id.clone()) else { return None };
         let (inbox, events) = mpsc::unbounded_channel();
-        place.insert(Entry { team: team.clone(), inbox: inbox.clone(), eviction: None, ending: None });
+        let has_commands = Arc::<Notify>::default();
+        place.insert(Entry {
+            team: team.clone(),
+            inbox: inbox.clone(),
+            has_commands: has_commands.clone(),
+            eviction: None,
+            ending: None,
+        });
         ACTIVE_RUNS.inc();
         Some(OwnedRun {
             id: id.clone(),
@@ -58,6 +68,7 @@ impl OwnedRuns {
             number: OwnerNumber::new(),
             inbox,
             events,
+            has_commands,
             all: self.clone(),
         })
     }
@@ -66,6 +77,11 @@ impl OwnedRuns {
         if let Some(entry) = self.entries.lock().get(id) {
             let _ = entry.inbox.send(Event::Cancelled(by));
         }
+    }
+
+    /// Says whether the run is in memory here.
+    pub fn tell_of_commands(&self, id: &RunId) -> bool {
+        self.entries.lock().get(id).inspect(|entry| entry.has_commands.notify_one()).is_some()
     }
 
     pub fn evictions(&self) -> HashMap<RunId, CancellationToken> {

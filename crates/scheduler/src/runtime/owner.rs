@@ -6,24 +6,23 @@ use std::{
 };
 
 use prost::Message;
-use reach_graph::{Effect, Event, Run};
+use reach_graph::{Command, Effect, Event, Run};
 use reach_host::run_heavy;
 use reach_proto::{
     Error, Json,
     internal::{AskRequest, Order, Withdrawal},
     paging,
-    time::{Micros, micros},
-    trace,
+    time::Micros,
     v1::{self, NodeState, RunEvent, RunState, call_event},
 };
-use reach_telemetry::spans;
+use reach_storage::{StoredForm, stored};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
 use super::{Scheduler, owned_runs::OwnedRun, requests::Requests};
 use crate::{
-    rules::with_nodes,
-    store::{Commit, Committed, Creation, Unloading, topics},
+    rules::{Notice, ParentCall, with_nodes},
+    store::{Commit, Committed, Creation, Unloading, Verdict, topics},
     telemetry,
 };
 
@@ -40,6 +39,8 @@ const MAX_EVENTS_AT_ONCE: usize = 1024;
 pub struct Owner {
     pub summary: v1::Run,
     pub run: Run,
+    /// For a child run: the call that it works for.
+    pub parent: Option<ParentCall>,
     scheduler: Scheduler,
     owned: OwnedRun,
     /// How often the run has been unloaded before.
@@ -50,6 +51,7 @@ pub struct Owner {
     /// What waits for that commit.
     orders: Vec<Order>,
     asks: Vec<(usize, Box<AskRequest>)>,
+    has_ready_tasks: bool,
     requests: Requests,
     last_event_at: Micros,
     /// For a small run: its graph as it was written, and those who wait here for its end.
@@ -59,6 +61,7 @@ pub struct Owner {
 /// Why an owner has stopped waiting.
 enum Wakeup {
     EventsOrTimer,
+    Commands,
     /// The run's requests will wake it, so it can leave. It is due at once if one of them has ended already.
     ReadyToUnload {
         is_due: bool,
@@ -80,6 +83,8 @@ impl Owner {
             commit_by: None,
             orders: Vec::new(),
             asks: Vec::new(),
+            has_ready_tasks: false,
+            parent: None,
             last_event_at: scheduler.now(),
             waiters: None,
             scheduler: scheduler.clone(),
@@ -93,6 +98,15 @@ impl Owner {
     /// Keeps a small graph, to give the ended run to those who wait for it here.
     pub fn serve_waiters(&mut self, graph: Arc<v1::CreateRunRequest>) {
         self.waiters = Some((graph, self.owned.offer_ending()));
+    }
+
+    /// Makes the run work for a call, from its start or its retry on. The call is told so once that is stored.
+    pub fn set_parent(&mut self, parent: ParentCall) {
+        self.summary.parent_call.clone_from(&parent.key);
+        let begun = v1::Run { run_id: self.summary.run_id.clone(), ..Default::default() };
+        self.commit.notices.push((self.owned.team.clone(), Notice::for_parent(&begun, &parent)));
+        self.commit.parent = Some(parent.clone());
+        self.parent = Some(parent);
     }
 
     /// Stores what follows from the run's start. With `creation`, that is the run itself too.
@@ -110,6 +124,11 @@ impl Owner {
             self.act();
             match self.wait(&mut events, &eviction).await {
                 Wakeup::EventsOrTimer => {}
+                Wakeup::Commands => {
+                    self.obey_commands().await;
+                    // Commands are looked for first, and a steady stream of them must not hold up the events.
+                    events.extend(std::iter::from_fn(|| self.owned.events.try_recv().ok()).take(MAX_EVENTS_AT_ONCE));
+                }
                 Wakeup::ReadyToUnload { is_due } => return self.unload(is_due).await,
                 Wakeup::Evicted => return self.log_takeover(),
             }
@@ -145,6 +164,7 @@ impl Owner {
         let timers = [self.run.next_timer(), self.commit_by, unload_at.filter(|_| !is_leaving)];
         tokio::select! {
             biased;
+            () = self.owned.has_commands.notified() => Wakeup::Commands,
             _ = self.owned.events.recv_many(events, MAX_EVENTS_AT_ONCE) => Wakeup::EventsOrTimer,
             all_pending = self.requests.follow_for_unloading(&self.owned.id, req_ids), if is_leaving => {
                 Wakeup::ReadyToUnload { is_due: !all_pending }
@@ -169,7 +189,7 @@ impl Owner {
     fn finish(mut self) {
         self.act();
         self.answer_waiters();
-        self.report_ending();
+        self.scheduler.report_ending(&self.owned.team, &self.summary, self.run.history());
         let bus = self.scheduler.bus.clone();
         let topic = topics::ending(&self.owned.id);
         // Whoever hears of the end may retry the run at once, which needs it out of memory.
@@ -198,6 +218,28 @@ impl Owner {
         }
     }
 
+    async fn obey_commands(&mut self) {
+        // If they cannot be read, their senders ask again.
+        let Ok((commands, may_have_more)) = self.scheduler.store.unanswered_commands(&self.owned.id).await else {
+            return;
+        };
+        if may_have_more {
+            self.owned.has_commands.notify_one();
+        }
+        for (command_id, command) in commands {
+            let now = self.scheduler.now();
+            let seq_before = self.run.history().seq;
+            let may_take_long = self.run.has_slow_steps() || matches!(command, Command::AddNodes(_));
+            let obey = || self.run.obey(command, now);
+            let outcome = if may_take_long { run_heavy(obey).await } else { obey() };
+            let is_final = outcome.is_ok() && self.run.history().seq > seq_before;
+            self.commit.verdicts.push(Verdict { command_id, outcome, is_final });
+            self.commit_no_later_than(AT_ONCE);
+            self.last_event_at = now;
+            self.apply(std::iter::empty()).await;
+        }
+    }
+
     fn take_effect(&mut self, effect: Effect, now: Micros) {
         match effect {
             Effect::Record(event, output) => {
@@ -223,6 +265,18 @@ impl Owner {
                 let owner = Run::request_owner(&self.owned.id, self.run.history().generation);
                 self.commit.withdrawal = Some(Withdrawal::new(&self.owned.team, owner, now));
             }
+            Effect::AddNodes(first, nodes) => {
+                let added = stored::Graph::bytes_of(&v1::CreateRunRequest { nodes, ..Default::default() });
+                self.commit.added_nodes.push((first, added));
+            }
+            Effect::Claim(task_id, claim) => {
+                self.commit.claims.insert(task_id, claim.map(|claim| (self.owned.team.clone(), claim)));
+            }
+            Effect::TaskReady => {
+                self.commit_no_later_than(AT_ONCE);
+                self.has_ready_tasks = true;
+            }
+            Effect::Output(output) => self.commit.output = Some(output),
         }
     }
 
@@ -237,7 +291,15 @@ impl Owner {
             self.summary.state = event.run_state;
             self.summary.error = event.error.clone();
             self.summary.finished_at = event.at.filter(|_| event.run_state().has_ended());
+            self.summary.node_count += event.added_nodes;
+            self.summary.open = self.run.takes_nodes();
             self.commit.summary = Some(self.summary.clone());
+        }
+        if event.run_state().has_ended() {
+            let parent = self.parent.as_ref();
+            let failure_call = self.run.failure_call(&self.summary, parent.map(|parent| parent.hops));
+            let notices = Notice::of_ending(&self.summary, self.run.history(), parent, failure_call);
+            self.commit.notices.extend(notices.into_iter().map(|notice| (self.owned.team.clone(), notice)));
         }
         let ends_a_step = event.item.is_none() && event.state().has_ended() && event.state() != NodeState::Skipped;
         if ends_a_step && let Some(node) = self.run.shown(&event.node_id) {
@@ -263,7 +325,11 @@ impl Owner {
         let commit = std::mem::replace(&mut self.commit, Commit::new(&self.owned.id));
         let (commit, committed) = self.scheduler.writer.exchange(commit).await;
         match &committed {
-            Ok(_) => self.scheduler.bus.wake(&topics::events(&self.owned.id)),
+            Ok(_) if commit.verdicts.is_empty() => self.scheduler.bus.wake(&topics::events(&self.owned.id)),
+            Ok(_) => {
+                self.scheduler.bus.wake(&topics::events(&self.owned.id));
+                self.scheduler.bus.wake(&topics::answers(&self.owned.id));
+            }
             Err(_) => self.commit = commit,
         }
         Ok(committed?)
@@ -274,11 +340,20 @@ impl Owner {
         for order in self.orders.drain(..) {
             let mut order =
                 Order { team: self.owned.team.to_string(), run_budget: self.summary.budget.clone(), ..order };
-            order.call.get_or_insert_default().labels.clone_from(&self.summary.labels);
+            let call = order.call.get_or_insert_default();
+            call.labels.clone_from(&self.summary.labels);
+            if let Some(parent) = &self.parent {
+                let hops = &mut call.reach.get_or_insert_default().max_hops;
+                *hops = Some(hops.map_or(parent.hops, |own| own.min(parent.hops)));
+                order.ancestors.clone_from(&parent.ancestors);
+            }
             self.scheduler.dispatch.send(self.owned.number, Box::new(order), &self.owned.inbox);
         }
         for (node, ask) in self.asks.drain(..) {
             self.requests.ask(node, ask);
+        }
+        if std::mem::take(&mut self.has_ready_tasks) {
+            self.scheduler.bus.wake(&topics::ready_tasks(&self.owned.team, self.summary.board_or_id()));
         }
     }
 }
@@ -296,30 +371,6 @@ impl Owner {
         let nodes = self.run.history().nodes.iter().zip(self.run.outputs());
         let nodes = nodes.map(|(node, output)| v1::RunNode { output: output.map(Json::new), ..node.shown.clone() });
         waiters.send_replace(Some(with_nodes(self.summary.clone(), &graph.nodes, 0, nodes)));
-    }
-
-    /// A run's span ends with its first ending. Each retry is a span under it.
-    fn report_ending(&self) {
-        let was_retried = self.run.history().generation > 0;
-        let created_at = self.summary.created_at.map_or(Micros::ZERO, micros);
-        let began_at = if was_retried { self.run.history().started_at } else { created_at };
-        telemetry::run_ended(&self.summary, began_at);
-        if !spans::are_on_for(&self.summary.trace_id) {
-            return;
-        }
-        let store = self.scheduler.store.clone();
-        let team = self.owned.team.clone();
-        let run = self.summary.clone();
-        self.scheduler.tasks.spawn_graceful("a run's span", async move {
-            let own_span = Run::span_id(&run.run_id);
-            if was_retried {
-                telemetry::export_span(&team, &run, began_at, &trace::new_span_id(), own_span);
-            } else {
-                let parent_span = store.parent_span_id(&run.run_id).await.unwrap_or_default();
-                telemetry::export_span(&team, &run, began_at, own_span, &parent_span);
-            }
-            Ok(())
-        });
     }
 }
 

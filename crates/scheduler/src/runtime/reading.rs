@@ -9,12 +9,11 @@ use reach_host::run_heavy;
 use reach_json::clip;
 use reach_proto::{
     Code, Error, Json,
-    internal::{GetRunUsageRequest, dispatch_service_client::DispatchServiceClient},
+    internal::GetRunUsageRequest,
     names::Team,
     paging,
     time::micros,
-    v1::{self, NodeState, RunEvent},
-    with_message_limits,
+    v1::{self, NodeState, RunEvent, RunState},
 };
 use tokio::time::Instant;
 use tonic::Status;
@@ -38,10 +37,7 @@ impl Scheduler {
     /// A run with a page of its nodes.
     pub async fn get(&self, team: &Team, request: &v1::GetRunRequest) -> Result<v1::Run, Error> {
         let size = paging::page_size(request.page_size)?;
-        let first: usize = match request.page_token.as_str() {
-            "" => 0,
-            token => token.parse().map_err(|_| paging::bad_token())?,
-        };
+        let first = paging::position(&request.page_token)?;
         let wait = paging::wait(request.wait_ms)?;
         let began = Instant::now();
         let waits_for_whole_run = first == 0 && size >= paging::DEFAULT_SIZE && !wait.is_zero();
@@ -51,6 +47,10 @@ impl Scheduler {
         let mut summary = self.wait_for_end(team, &request.run_id, wait.saturating_sub(began.elapsed())).await?;
         self.add_usage(std::slice::from_mut(&mut summary)).await;
         let stored = self.stored_for_paging(&summary, size).await?;
+        let has_output = stored.graph.output.is_some() || !summary.parent_call.is_empty();
+        if has_output && first == 0 && summary.state() == RunState::Succeeded {
+            summary.output = self.store.run_output(&summary.run_id).await?.map(Json::new);
+        }
         let node_count = stored.graph.nodes.len();
         let wanted = first.min(node_count)..first.saturating_add(size).min(node_count);
         let mut page = self.store.page_of_outputs(&summary.run_id, wanted).await?;
@@ -68,8 +68,7 @@ impl Scheduler {
     /// The router has the sums. While it is away, runs are shown without them.
     pub async fn add_usage(&self, runs: &mut [v1::Run]) {
         let request = GetRunUsageRequest { run_ids: runs.iter().map(|run| run.run_id.clone()).collect() };
-        let mut router = with_message_limits!(client DispatchServiceClient::new(self.upstreams.router.clone()));
-        if let Ok(Ok(answer)) = tokio::time::timeout(USAGE_TIMEOUT, router.get_run_usage(request)).await {
+        if let Ok(Ok(answer)) = tokio::time::timeout(USAGE_TIMEOUT, self.router().get_run_usage(request)).await {
             let mut usage = answer.into_inner().usage;
             runs.iter_mut().for_each(|run| run.usage = usage.remove(&run.run_id));
         }
@@ -84,9 +83,7 @@ impl Scheduler {
         let summary = self.summary(team, run_id).await?;
         let stored = self.stored_for_paging(&summary, paging::DEFAULT_SIZE).await?;
         let StoredRun { graph, history } = &*stored;
-        let Some(place) = graph.nodes.iter().position(|node| node.id == node_id) else {
-            return Err(Code::NotFound.error(format!("the run has no node {:?}", clip(node_id, 300))));
-        };
+        let place = place_of(graph, node_id)?;
         let replay = run_heavy(|| Replay::new(graph, place)).await?;
         let outputs = self.store.outputs_of(run_id, replay.reads().into_iter().chain([place])).await?;
         let mut node = history.nodes[place].shown.clone();
@@ -155,7 +152,7 @@ impl Scheduler {
     }
 
     /// An ended run is folded once for all of its pages.
-    async fn stored_for_paging(&self, summary: &v1::Run, page_size: usize) -> Result<Arc<StoredRun>, Error> {
+    pub(super) async fn stored_for_paging(&self, summary: &v1::Run, page_size: usize) -> Result<Arc<StoredRun>, Error> {
         let has_several_pages = summary.node_count as usize > page_size;
         let Some(finished_at) = summary.finished_at.filter(|_| has_several_pages) else {
             return Ok(Arc::new(self.store.load(&summary.run_id).await?));
@@ -168,4 +165,9 @@ impl Scheduler {
         self.paged_runs.insert(cache_key, stored.clone());
         Ok(stored)
     }
+}
+
+pub(super) fn place_of(graph: &v1::CreateRunRequest, node_id: &str) -> Result<usize, Error> {
+    let place = graph.nodes.iter().position(|node| node.id == node_id);
+    place.ok_or_else(|| Code::NotFound.error(format!("the run has no node {:?}", clip(node_id, 300))))
 }

@@ -3,15 +3,18 @@
 use std::{ops::Deref, sync::Arc, time::Duration};
 
 use moka::sync::Cache;
+use reach_auth::Caller;
 use reach_bus::Bus;
-use reach_clients::{Approvals, Members};
+use reach_clients::{Approvals, Channel, Members};
 use reach_graph::Shapes;
 use reach_host::{Backing, Limits, Tasks};
 use reach_proto::{
+    Code, Error,
     ids::{RunId, SchedulerId},
-    names::Team,
+    internal::{directory_service_client::DirectoryServiceClient, dispatch_service_client::DispatchServiceClient},
+    names::{Name, Team},
     time::Micros,
-    trace,
+    trace, with_message_limits,
 };
 use reach_sql::Batcher;
 
@@ -32,6 +35,8 @@ pub struct Shared {
     pub started_at: Micros,
     pub limits: Limits,
     pub graph_limits: reach_graph::Limits,
+    pub max_saved_graphs: usize,
+    pub task_idle_limit: Micros,
     pub store: Store,
     pub writer: Batcher<Writer>,
     pub dispatch: Dispatch,
@@ -68,6 +73,7 @@ impl Scheduler {
         tasks.spawn("answers to approval nodes", approvals.clone().wake_waiters());
         let owned_runs = OwnedRuns::new(dispatch.clone());
         tasks.spawn("cancels", pass_on_cancels(bus.clone(), owned_runs.clone()));
+        tasks.spawn("commands", pass_on_commands(bus.clone(), owned_runs.clone()));
 
         let paged_runs = Cache::builder().max_capacity(4).time_to_idle(PAGED_RUN_IDLE_TIME).build();
         let idle = paged_runs.clone();
@@ -79,6 +85,8 @@ impl Scheduler {
         });
         Self(Arc::new(Shared {
             graph_limits: settings.graph_limits(&limits),
+            max_saved_graphs: settings.max_saved_graphs,
+            task_idle_limit: Micros::from_millis(settings.task_idle_ms),
             members: Members::new(upstreams.registry.clone()),
             started_at: store.db.now(),
             shapes: Cache::new(1000),
@@ -100,6 +108,24 @@ impl Scheduler {
         self.store.db.now()
     }
 
+    pub(super) fn router(&self) -> DispatchServiceClient<Channel> {
+        with_message_limits!(client DispatchServiceClient::new(self.upstreams.router.clone()))
+    }
+
+    pub(super) fn registry(&self) -> DirectoryServiceClient<Channel> {
+        with_message_limits!(client DirectoryServiceClient::new(self.upstreams.registry.clone()))
+    }
+
+    /// Refuses an agent. `action` completes "only an operator may".
+    pub(super) async fn require_operator(&self, caller: &Caller, name: &Name, action: &str) -> Result<(), Error> {
+        if !self.members.is_operator(caller, name).await? {
+            return Err(
+                Code::PermissionDenied.error(format!("only an operator may {action}, and `{name}` is an agent"))
+            );
+        }
+        Ok(())
+    }
+
     pub(super) fn shapes(&self, team: &Team) -> Shapes {
         self.shapes.get_with_by_ref(team, Shapes::default)
     }
@@ -111,5 +137,12 @@ async fn pass_on_cancels(bus: Bus, owned_runs: OwnedRuns) -> anyhow::Result<()> 
         if let Some((run_id, by)) = String::from_utf8_lossy(&cancels.next().await).split_once(' ') {
             owned_runs.tell_cancelled(&run_id.into(), by.to_owned());
         }
+    }
+}
+
+async fn pass_on_commands(bus: Bus, owned_runs: OwnedRuns) -> anyhow::Result<()> {
+    let mut run_ids = bus.subscribe(topics::COMMANDS);
+    loop {
+        owned_runs.tell_of_commands(&(*String::from_utf8_lossy(&run_ids.next().await)).into());
     }
 }

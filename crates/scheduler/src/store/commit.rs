@@ -13,6 +13,9 @@ use reach_proto::{
 };
 use reach_storage::{StoredForm, stored};
 
+use super::{Verdict, claims::ClaimChanges};
+use crate::rules::{Notice, ParentCall};
+
 /// The next events of one run, and what goes with them.
 #[derive(Default)]
 pub struct Commit {
@@ -25,16 +28,49 @@ pub struct Commit {
     pub creation: Option<Creation>,
     /// Set if the events end nodes that wait for an approval.
     pub withdrawal: Option<Withdrawal>,
-    /// Set if the owner lets the run go. Only such a commit may have no events.
+    /// The nodes that the events add, each list with the place of its first, as a stored graph.
+    pub added_nodes: Vec<(usize, Vec<u8>)>,
+    /// The run's own result.
+    pub output: Option<String>,
+    /// Set if the run has a new parent.
+    pub parent: Option<ParentCall>,
+    pub notices: Vec<(Team, Notice)>,
+    pub claims: ClaimChanges,
+    /// A commit with these may have no events.
+    pub verdicts: Vec<Verdict>,
+    /// Set if the owner lets the run go. Such a commit may have no events either.
     pub unloading: Option<Unloading>,
 }
 
 pub struct Creation {
     pub team: Team,
-    pub key: String,
+    pub key: RunKey,
     pub fingerprint: [u8; 16],
     pub parent_span_id: String,
     pub graph: Vec<u8>,
+}
+
+/// What keeps a run from being made twice.
+#[derive(Clone)]
+pub enum RunKey {
+    /// A user's idempotency key, which may be empty.
+    Given(String),
+    /// The id that the router gives the run of a graph's call.
+    Child(Vec<u8>),
+    /// A saved graph's name, and a time of its schedule.
+    Scheduled(String, Micros),
+}
+
+impl RunKey {
+    /// The hub's own keys start with a byte that UTF-8 never has, so no user can give one.
+    pub fn bytes(&self) -> Option<Vec<u8>> {
+        match self {
+            Self::Given(key) if key.is_empty() => None,
+            Self::Given(key) => Some(key.as_bytes().to_vec()),
+            Self::Child(id) => Some([&[0xff], &id[..]].concat()),
+            Self::Scheduled(name, time) => Some([&[0xfe], &time.0.to_be_bytes()[..], name.as_bytes()].concat()),
+        }
+    }
 }
 
 pub struct Unloading {
@@ -69,6 +105,6 @@ impl Commit {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.events.is_empty() && self.unloading.is_none()
+        self.events.is_empty() && self.verdicts.is_empty() && self.unloading.is_none()
     }
 }

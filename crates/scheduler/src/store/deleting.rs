@@ -19,7 +19,7 @@ impl Store {
         for row in session.fetch_rows(delete, run_ids.iter().map(|id| values![id.as_str()]).collect()).await? {
             ids.push(values![row.get::<&str>(0)?]);
         }
-        for table in ["run_events", "run_values", "run_terms"] {
+        for table in ["run_events", "run_values", "run_terms", "task_claims"] {
             session.execute_rows(&format!("DELETE FROM {table} WHERE run_id IN ({{rows}})"), ids.clone()).await?;
         }
         session.commit().await

@@ -8,6 +8,13 @@ use reach_sql::{Row, SqlError, values};
 
 use super::Store;
 
+/// In `run_values`, the `item` of a node as a whole, and the `node` of the graph.
+pub const NONE: i64 = -1;
+/// The `item` of nodes that were added together. The `node` is the place of the first.
+pub const ADDED_NODES: i64 = -2;
+/// The `node` of the run's own result.
+pub const RUN_OUTPUT: i64 = -2;
+
 /// The outputs of a range of nodes.
 pub struct OutputPage {
     pub nodes: Range<usize>,
@@ -18,7 +25,7 @@ pub struct OutputPage {
 impl Store {
     /// The outputs that the run may still need: every node's, and the items' of fan-outs that have none.
     pub async fn outputs(&self, run_id: &str) -> Result<Vec<(Job, Arc<str>)>, SqlError> {
-        let sql = "SELECT node, item, value FROM run_values own WHERE run_id = $1 AND node >= 0
+        let sql = "SELECT node, item, value FROM run_values own WHERE run_id = $1 AND node >= 0 AND item >= -1
             AND (item = -1 OR NOT EXISTS (SELECT 1 FROM run_values WHERE run_id = $1 AND item = -1 AND node = own.node))";
         let output = |row: &Row| {
             let job = Job { node: place_in(row)?, item: row.get::<i64>(1)?.try_into().ok() };
@@ -38,6 +45,26 @@ impl Store {
         let wanted = nodes.into_iter().map(|node| values![run_id, node as i64]).collect();
         let rows = self.db.reader().await?.fetch_rows(sql, wanted).await?;
         rows.iter().map(|row| Ok((place_in(row)?, row.text(1)?.into()))).collect()
+    }
+
+    /// The outputs of some items of a node, by their places.
+    pub async fn item_outputs(
+        &self,
+        run_id: &str,
+        node: usize,
+        items: Vec<i32>,
+    ) -> Result<HashMap<usize, String>, SqlError> {
+        let sql = "WITH wanted (run_id, item, node) AS ({rows}) SELECT own.item, value FROM wanted
+            CROSS JOIN run_values own WHERE own.run_id = wanted.run_id AND own.item = wanted.item AND own.node = wanted.node";
+        let wanted = items.into_iter().map(|item| values![run_id, item, node as i64]).collect();
+        let rows = self.db.fetch_rows_by_index(sql, wanted).await?;
+        rows.iter().map(|row| Ok((place_in(row)?, row.text(1)?))).collect()
+    }
+
+    /// The run's own result, if it has one.
+    pub async fn run_output(&self, run_id: &str) -> Result<Option<String>, SqlError> {
+        let sql = "SELECT value FROM run_values WHERE run_id = $1 AND item = $2 AND node = $3";
+        self.db.fetch(sql, values![run_id, NONE, RUN_OUTPUT]).await?.first().map(|row| row.text(0)).transpose()
     }
 
     /// The range is cut where the outputs pass [`PAGE_BYTES`].

@@ -2,7 +2,7 @@
 
 use reach_proto::{
     ids::{RunId, SchedulerId},
-    names::Team,
+    names::{HUB, Team},
     time::Micros,
 };
 use reach_sql::{Row, SqlError, values};
@@ -94,6 +94,24 @@ impl Store {
             WHERE run_id = $1 AND expires_at IS NULL AND cancelled_by IS NULL";
         self.db.execute(sql, values![run_id, by]).await?;
         self.alarm.set(Some(Micros::ZERO));
+        Ok(())
+    }
+
+    /// The same for a child run, unless another call has taken it over. It says whether it has marked the run.
+    pub async fn cancel_child(&self, run_id: &str, parent_serial: i64) -> Result<bool, SqlError> {
+        let sql = "UPDATE runs SET cancelled_by = $3, wake_at = 0
+            WHERE run_id = $1 AND parent_serial = $2 AND expires_at IS NULL AND cancelled_by IS NULL";
+        let is_marked = self.db.execute(sql, values![run_id, parent_serial, HUB]).await? > 0;
+        self.alarm.set(Some(Micros::ZERO));
+        Ok(is_marked)
+    }
+
+    /// Makes a run due if no scheduler has it in memory.
+    pub async fn wake_if_unloaded(&self, run_id: &str) -> Result<(), SqlError> {
+        let sql = "UPDATE runs SET wake_at = 0 WHERE run_id = $1 AND owner IS NULL AND expires_at IS NULL";
+        if self.db.execute(sql, values![run_id]).await? > 0 {
+            self.alarm.set(Some(Micros::ZERO));
+        }
         Ok(())
     }
 

@@ -6,12 +6,13 @@ use prost::Message;
 use reach_graph::History;
 use reach_proto::{
     names::Team,
-    v1::{CreateRunRequest, Run, RunEvent},
+    v1::{CreateRunRequest, Node, Run, RunEvent},
 };
 use reach_sql::{Row, SqlError, values};
 use reach_storage::{StoredForm, stored};
 
-use super::Store;
+use super::{RunKey, Store, outputs::ADDED_NODES};
+use crate::rules::ParentCall;
 
 /// How many commits of events are read at a time.
 const COMMITS_AT_A_TIME: usize = 256;
@@ -70,22 +71,54 @@ impl Store {
 
     pub async fn load(&self, run_id: &str) -> Result<StoredRun, SqlError> {
         let sql = "SELECT value FROM run_values WHERE run_id = $1 AND item = -1 AND node = -1";
-        let graph: CreateRunRequest = match self.db.fetch(sql, values![run_id]).await?.first() {
+        let mut graph: CreateRunRequest = match self.db.fetch(sql, values![run_id]).await?.first() {
             Some(row) => row.message::<stored::Graph>(0)?.into_live(),
             None => CreateRunRequest::default(),
         };
-        let places: HashMap<_, _> = graph.nodes.iter().map(|node| node.id.as_str()).zip(0..).collect();
+        let mut places: HashMap<_, _> = graph.nodes.iter().map(|node| node.id.clone()).zip(0..).collect();
         let mut history = History::new(graph.nodes.len());
         loop {
             let page = self.events_after(run_id, history.seq).await?;
             for event in &page.events {
-                history.apply(places.get(event.node_id.as_str()).copied(), event);
+                history.apply(places.get(&event.node_id).copied(), event);
+                if history.nodes.len() > graph.nodes.len() {
+                    for node in self.nodes_added_from(run_id, graph.nodes.len()).await? {
+                        places.insert(node.id.clone(), graph.nodes.len());
+                        graph.nodes.push(node);
+                    }
+                }
             }
             if !page.may_have_more {
                 break;
             }
         }
+        // Nodes may have been added after the last events were read.
+        graph.nodes.truncate(history.nodes.len());
         Ok(StoredRun { graph, history })
+    }
+
+    async fn nodes_added_from(&self, run_id: &str, first: usize) -> Result<Vec<Node>, SqlError> {
+        let sql = "SELECT value FROM run_values WHERE run_id = $1 AND item = $2 AND node >= $3 ORDER BY node";
+        let mut nodes = Vec::new();
+        for row in self.db.fetch(sql, values![run_id, ADDED_NODES, first as i64]).await? {
+            nodes.extend(row.message::<stored::Graph>(0)?.nodes.into_iter().map(StoredForm::into_live));
+        }
+        Ok(nodes)
+    }
+
+    pub async fn run_with_key(&self, team: &Team, key: &RunKey) -> Result<Option<Run>, SqlError> {
+        let sql = "SELECT summary FROM runs WHERE team = $1 AND run_key = $2";
+        self.db.fetch(sql, values![team, key.bytes()]).await?.first().map(summary_in).transpose()
+    }
+
+    /// For a child run: the latest call that it has worked for.
+    pub async fn parent_call(&self, run: &Run) -> Result<Option<ParentCall>, SqlError> {
+        if run.parent_call.is_empty() {
+            return Ok(None);
+        }
+        let sql = "SELECT parent FROM runs WHERE run_id = $1 AND parent IS NOT NULL";
+        let rows = self.db.fetch(sql, values![run.run_id.as_str()]).await?;
+        rows.first().map(|row| Ok(row.message::<stored::ParentCall>(0)?.into_live())).transpose()
     }
 }
 

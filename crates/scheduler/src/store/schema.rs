@@ -10,6 +10,7 @@ pub const SCHEMA: Schema = Schema {
         include_str!("../../migrations/2_withdrawals.sql"),
         include_str!("../../migrations/3_unloaded_runs.sql"),
         include_str!("../../migrations/4_run_terms.sql"),
+        include_str!("../../migrations/5_graphs_and_tasks.sql"),
     ],
 };
 
@@ -20,10 +21,20 @@ pub struct Store {
     pub withdrawals: Withdrawals,
     /// Told of each `wake_at` that this process stores.
     pub alarm: Alarm,
+    /// The same for each saved graph's `due_at`.
+    pub graphs_alarm: Alarm,
+    /// The same for each notice's.
+    pub notices_alarm: Alarm,
 }
 
 impl Store {
     pub fn new(db: Db) -> Self {
-        Self { withdrawals: Withdrawals::new(db.clone(), "run_withdrawals"), alarm: Alarm::new(db.clone()), db }
+        Self {
+            withdrawals: Withdrawals::new(db.clone(), "run_withdrawals"),
+            alarm: Alarm::new(db.clone()),
+            graphs_alarm: Alarm::new(db.clone()),
+            notices_alarm: Alarm::new(db.clone()),
+            db,
+        }
     }
 }

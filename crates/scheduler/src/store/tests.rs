@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use reach_graph::Task;
+use reach_graph::Job;
 use reach_proto::{
     names::Team,
     paging::PAGE_BYTES,
@@ -19,8 +19,13 @@ fn commit(run_id: &str, seq: i64, reason: &str) -> Commit {
 
 fn creation(run_id: &str) -> Commit {
     let team = Team::stored("t");
-    let creation =
-        Creation { team, key: "k\0".into(), fingerprint: [1; 16], parent_span_id: String::new(), graph: vec![] };
+    let creation = Creation {
+        team,
+        key: RunKey::Given("k\0".into()),
+        fingerprint: [1; 16],
+        parent_span_id: String::new(),
+        graph: vec![],
+    };
     let summary = Run { run_id: run_id.into(), ..Default::default() };
     Commit { summary: Some(summary), creation: Some(creation), ..commit(run_id, 1, "") }
 }
@@ -48,7 +53,7 @@ async fn a_run_has_one_log_and_one_owner_and_goes_when_its_time_has_passed() {
         }
         let large: Arc<str> = "0".repeat(PAGE_BYTES + 1).into();
         let outputs =
-            [(0, None), (0, Some(0)), (1, Some(0)), (2, None)].map(|(node, item)| (Task { node, item }, large.clone()));
+            [(0, None), (0, Some(0)), (1, Some(0)), (2, None)].map(|(node, item)| (Job { node, item }, large.clone()));
         let with_outputs = Commit { outputs: outputs.into(), ..commit("a", 2, "mine") };
         assert_eq!(old.run(&[with_outputs]).await.unwrap(), [Committed::Done]);
         assert_eq!(old.run(&[commit("a", 2, "theirs")]).await.unwrap(), [Committed::Overtaken]);

@@ -12,3 +12,16 @@ pub fn events(run_id: &str) -> String {
 pub fn ending(run_id: &str) -> String {
     format!("run-end/{run_id}")
 }
+
+/// Carries the id of a run that has a command to obey.
+pub const COMMANDS: &str = "run-commands";
+
+/// Woken when a run has answered commands.
+pub fn answers(run_id: &str) -> String {
+    format!("run-answers/{run_id}")
+}
+
+/// Woken when a task has become ready. `board` is a board's name, or the id of any other run.
+pub fn ready_tasks(team: &str, board: &str) -> String {
+    format!("ready-tasks/{team}/{board}")
+}

@@ -12,12 +12,13 @@ use reach_storage::{StoredForm, stored};
 
 use super::{
     Commit, Committed, Creation, Store,
+    claims::store_claims,
+    commands::store_verdicts,
     listing::{insert_terms, term_rows},
+    notices::insert_notices,
+    outputs::{ADDED_NODES, NONE, RUN_OUTPUT},
     runs::summary_in,
 };
-
-/// In `run_values`, the `item` of a node as a whole, and the `node` of the graph.
-const NONE: i64 = -1;
 
 pub struct Writer {
     pub store: Store,
@@ -31,7 +32,8 @@ impl Batch for Writer {
 
     fn bytes(commit: &Commit) -> usize {
         let graph = commit.creation.as_ref().map_or(0, |creation| creation.graph.len());
-        commit.events.len() + graph + commit.outputs.iter().map(|(_, output)| output.len()).sum::<usize>()
+        let added_nodes: usize = commit.added_nodes.iter().map(|(_, nodes)| nodes.len()).sum();
+        commit.events.len() + graph + added_nodes + commit.outputs.iter().map(|(_, output)| output.len()).sum::<usize>()
     }
 
     async fn run(&self, commits: &[Commit]) -> Result<Vec<Committed>, SqlError> {
@@ -61,10 +63,14 @@ impl Batch for Writer {
         let new_runs = accepted.iter().filter_map(|commit| commit.creation.as_ref().zip(commit.summary.as_ref()));
         insert_terms(&mut session, new_runs.flat_map(|(creation, run)| term_rows(&creation.team, run)).collect())
             .await?;
+        self.store_side_rows(&mut session, &accepted).await?;
         self.update_states(&mut session, &accepted).await?;
         self.unload(&mut session, &accepted).await?;
         let withdrawals: Vec<_> = accepted.iter().filter_map(|commit| commit.withdrawal.as_ref()).collect();
         self.store.withdrawals.commit(session, &withdrawals).await?;
+        if accepted.iter().any(|commit| !commit.notices.is_empty()) {
+            self.store.notices_alarm.set(Some(Micros::ZERO));
+        }
         Ok(outcomes)
     }
 }
@@ -73,16 +79,15 @@ impl Writer {
     /// Gives the runs that were new, and whose keys were free.
     async fn insert_runs(&self, session: &mut Session, commits: &[Commit]) -> Result<HashSet<RunId>, SqlError> {
         let sql = "INSERT INTO runs
-            (run_id, state, owner, expires_at, summary, team, run_key, fingerprint, trace_id, parent_span_id)
+            (run_id, state, owner, expires_at, summary, board, open_board, team, run_key, fingerprint, trace_id, parent_span_id)
             {rows} ON CONFLICT DO NOTHING RETURNING run_id";
         let mut rows = Vec::new();
         for commit in commits {
             let (Some(creation), Some(summary)) = (&commit.creation, &commit.summary) else { continue };
-            let key = Some(creation.key.as_bytes()).filter(|key| !key.is_empty());
             let mut row = self.state_columns(summary);
             row.extend(values![
                 &creation.team,
-                key,
+                creation.key.bytes(),
                 &creation.fingerprint[..],
                 &*summary.trace_id,
                 &*creation.parent_span_id
@@ -103,10 +108,34 @@ impl Writer {
         run_ids(session.fetch_rows(sql, rows.collect()).await?)
     }
 
+    async fn store_side_rows(&self, session: &mut Session, commits: &[&Commit]) -> Result<(), SqlError> {
+        let now = self.store.db.now();
+        let mut verdicts = Vec::new();
+        let mut parents = Vec::new();
+        for commit in commits {
+            verdicts.extend(commit.verdicts.iter().map(|verdict| (&commit.run_id, verdict)));
+            if let Some(parent) = &commit.parent {
+                parents.push(values![&commit.run_id, stored::ParentCall::bytes_of(parent), parent.serial]);
+            }
+        }
+        store_verdicts(session, verdicts, &self.owner, now).await?;
+        store_claims(session, commits.iter().map(|commit| (&commit.run_id, &commit.claims)).collect(), now).await?;
+        insert_notices(session, commits.iter().flat_map(|commit| &commit.notices).collect(), now).await?;
+        let set_parents = "WITH changed (run_id, parent, serial) AS ({rows})
+            UPDATE runs SET parent = changed.parent, parent_serial = changed.serial FROM changed WHERE runs.run_id = changed.run_id";
+        session.execute_rows(set_parents, parents).await.map(drop)
+    }
+
+    /// A run that only gets nodes, or is closed, keeps its state. It must then keep its owner and a waiting cancel too.
+    /// A board that is retried does not take its name back.
     async fn update_states(&self, session: &mut Session, commits: &[&Commit]) -> Result<(), SqlError> {
-        let sql = "WITH changed (run_id, state, owner, expires_at, summary) AS ({rows})
-            UPDATE runs SET state = changed.state, owner = changed.owner, expires_at = changed.expires_at,
-                summary = changed.summary, cancelled_by = NULL, wake_at = NULL, last_progress_at = NULL
+        let sql = "WITH changed (run_id, state, owner, expires_at, summary, board, open_board) AS ({rows})
+            UPDATE runs SET state = changed.state, expires_at = changed.expires_at, summary = changed.summary,
+                owner = CASE WHEN runs.expires_at IS NULL AND changed.expires_at IS NULL THEN runs.owner ELSE changed.owner END,
+                cancelled_by = CASE WHEN changed.expires_at IS NULL THEN runs.cancelled_by END,
+                wake_at = CASE WHEN changed.expires_at IS NULL THEN runs.wake_at END,
+                last_progress_at = NULL, board = changed.board,
+                open_board = CASE WHEN changed.open_board IS NOT NULL THEN runs.open_board END
             FROM changed WHERE runs.run_id = changed.run_id";
         let summaries = commits.iter().filter(|commit| commit.creation.is_none()).flat_map(|commit| &commit.summary);
         session.execute_rows(sql, summaries.map(|summary| self.state_columns(summary)).collect()).await?;
@@ -140,11 +169,21 @@ impl Writer {
     fn state_columns(&self, summary: &Run) -> Vec<Value> {
         let expires_at = summary.finished_at.map(|at| micros(at) + self.retention);
         let owner = expires_at.is_none().then_some(&self.owner);
-        values![&*summary.run_id, summary.state, owner, expires_at, stored::RunSummary::bytes_of(summary)]
+        let board = Some(summary.board.as_str()).filter(|board| !board.is_empty() && expires_at.is_none());
+        let open_board = board.filter(|_| summary.open);
+        values![
+            &*summary.run_id,
+            summary.state,
+            owner,
+            expires_at,
+            stored::RunSummary::bytes_of(summary),
+            board,
+            open_board
+        ]
     }
 }
 
-/// Stores the outputs, and the graphs of new runs.
+/// Stores the outputs, the graphs of new runs, and added nodes.
 async fn insert_values(session: &mut Session, commits: &[&Commit]) -> Result<(), SqlError> {
     let mut rows = Vec::new();
     for commit in commits {
@@ -154,6 +193,12 @@ async fn insert_values(session: &mut Session, commits: &[&Commit]) -> Result<(),
         }
         if let Some(creation) = &commit.creation {
             rows.push(values![&commit.run_id, NONE, NONE, &creation.graph[..]]);
+        }
+        for (first, nodes) in &commit.added_nodes {
+            rows.push(values![&commit.run_id, ADDED_NODES, *first as i64, &nodes[..]]);
+        }
+        if let Some(output) = &commit.output {
+            rows.push(values![&commit.run_id, NONE, RUN_OUTPUT, output.as_bytes()]);
         }
     }
     session.execute_rows("INSERT INTO run_values {rows}", rows).await?;
@@ -168,7 +213,7 @@ async fn why_not_appended(session: &mut Session, commit: &Commit) -> Result<Comm
     }
     let Some(Creation { team, key, .. }) = &commit.creation else { return Ok(Committed::Overtaken) };
     let sql = "SELECT summary, fingerprint FROM runs WHERE team = $1 AND run_key = $2";
-    Ok(match session.fetch(sql, values![team, key.as_bytes()]).await?.first() {
+    Ok(match session.fetch(sql, values![team, key.bytes()]).await?.first() {
         Some(row) => {
             Committed::Duplicate { first: Box::new(summary_in(row)?), fingerprint: row.get::<&[u8]>(1)?.to_vec() }
         }

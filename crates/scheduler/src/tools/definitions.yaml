@@ -136,3 +136,51 @@ tools:
         page_token: {type: string}
       required: [run_id]
       additionalProperties: false
+  - name: add_tasks
+    description: Puts tasks on the team's board, for teammates to claim. It adds all of them, or none.
+    input_schema:
+      type: object
+      properties:
+        tasks:
+          type: array
+          items:
+            type: object
+            properties:
+              id: {type: string, description: A short name that no other task on the board has.}
+              title: {type: string, description: "What is to be done, in one line."}
+              description: {type: string, description: All else that its holder needs to know.}
+              role: {type: string, description: "The role of the teammates that it is for. Default: any."}
+              depends_on: {type: array, items: {type: string}, description: The ids of the tasks that must be done first.}
+            required: [id]
+            additionalProperties: false
+        board: {type: string, description: "The board's name. Default: main."}
+      required: [tasks]
+      additionalProperties: false
+  - name: list_tasks
+    description: Lists the board's tasks, each with its state, its holder, and the tasks that block it. A READY one can be claimed.
+    input_schema:
+      type: object
+      properties:
+        board: {type: string, description: "The board's name. Default: main."}
+        page_token: {type: string}
+      additionalProperties: false
+  - name: claim_task
+    description: Makes a task yours, and gives it with the results of the tasks before it. `task` is null if none is ready. Use finish_task when you are done.
+    input_schema:
+      type: object
+      properties:
+        id: {type: string, description: "Default: the first ready task that is for your role, or for any."}
+        wait_ms: {type: integer, minimum: 0, description: "How long to wait if none is ready, in milliseconds: 25000 at most."}
+        board: {type: string, description: "The board's name. Default: main."}
+      additionalProperties: false
+  - name: finish_task
+    description: Ends your work on a task that you have claimed. With `released`, somebody else can claim it.
+    input_schema:
+      type: object
+      properties:
+        id: {type: string}
+        outcome: {type: string, enum: [done, failed, released], description: "Default: done."}
+        result: {description: "What the tasks after it need to know, or why it is not done: text, or any JSON value."}
+        board: {type: string, description: "The board's name. Default: main."}
+      required: [id]
+      additionalProperties: false

@@ -56,6 +56,10 @@ impl ToolUse<'_> {
             "wait_for_response" => self.wait_for_response(input).await,
             "run_graph" => self.run_graph(&text).await,
             "get_run" => self.get_run(input).await,
+            "add_tasks" => self.add_tasks(&text).await,
+            "list_tasks" => self.list_tasks(input).await,
+            "claim_task" => self.claim_task(input).await,
+            "finish_task" => self.finish_task(input).await,
             other => unreachable!("`{other}` is defined and has no work"),
         }
     }
@@ -218,6 +222,39 @@ impl ToolUse<'_> {
             page_token: input.text("page_token"),
         };
         Ok(json::to_string(&self.scheduler.get(&self.caller.team, &get).await?))
+    }
+}
+
+/// Tasks.
+impl ToolUse<'_> {
+    async fn add_tasks(&self, input: &str) -> Outcome {
+        let add = v1::AddTasksRequest { idempotency_key: self.key(), ..json::from_hub(input)? };
+        Ok(json::to_string(&self.scheduler.add_to_board(self.caller, add).await?))
+    }
+
+    async fn list_tasks(&self, input: &Input<'_>) -> Outcome {
+        let list = v1::ListTasksRequest {
+            board: input.text("board"),
+            page_size: NODES_ON_A_PAGE,
+            page_token: input.text("page_token"),
+        };
+        Ok(json::to_string(&self.scheduler.tasks_of_board(&self.caller.team, &list).await?))
+    }
+
+    async fn claim_task(&self, input: &Input<'_>) -> Outcome {
+        let claim = v1::ClaimTaskRequest {
+            board: input.text("board"),
+            id: input.text("id"),
+            wait_ms: input.number("wait_ms").unwrap_or(0),
+            idempotency_key: self.key(),
+            ..Default::default()
+        };
+        Ok(json::to_string(&v1::ClaimTaskResponse { task: self.scheduler.claim(self.caller, claim).await? }))
+    }
+
+    async fn finish_task(&self, input: &Input<'_>) -> Outcome {
+        let finish = v1::FinishTaskRequest { idempotency_key: self.key(), ..json::from_hub(input.0)? };
+        Ok(json::to_string(&self.scheduler.finish(self.caller, finish).await?))
     }
 }
 

@@ -54,9 +54,9 @@ pub(super) async fn extended(hub: &HubClient, request: &Parts) -> Result<Value, 
     Ok(card(request, skills, Tokens::Required))
 }
 
-/// The team's skills, in the order of their names. A skill that several agents have is shown as the first one has it.
+/// The team's skills and saved graphs, in the order of their names. A skill that several agents have is shown as the first one has it.
 async fn skills(hub: &HubClient) -> Result<Vec<Value>, Error> {
-    let mut skills = BTreeMap::new();
+    let mut skills = saved_graphs(hub).await?;
     let mut request = v1::ListAgentsRequest::default();
     loop {
         let page = hub.registry().list_agents(hub.request(request.clone())).await?.into_inner();
@@ -69,6 +69,22 @@ async fn skills(hub: &HubClient) -> Result<Vec<Value>, Error> {
         request.page_token = page.next_page_token;
         if request.page_token.is_empty() {
             return Ok(skills.into_values().collect());
+        }
+    }
+}
+
+async fn saved_graphs(hub: &HubClient) -> Result<BTreeMap<String, Value>, Error> {
+    let mut skills = BTreeMap::new();
+    let mut request = v1::ListGraphsRequest::default();
+    loop {
+        let page = hub.graphs().list_graphs(hub.request(request.clone())).await?.into_inner();
+        for v1::SavedGraph { graph_name, description, examples, .. } in page.graphs {
+            let skill = v1::Skill { name: graph_name.clone(), description, examples, ..Default::default() };
+            skills.insert(graph_name, describe_skill(&skill, "graph"));
+        }
+        request.page_token = page.next_page_token;
+        if request.page_token.is_empty() {
+            return Ok(skills);
         }
     }
 }

@@ -98,8 +98,8 @@ impl Directory {
     /// Why an open call cannot go on, if no card has its skill.
     pub fn why_unserved(&self, team: &Team, record: &CallRecord) -> Option<String> {
         let skill = &record.skill;
-        let needs_an_agent =
-            record.is_open() && record.state != CallState::Running && record.pending_approval.is_none();
+        let is_under_way = record.state == CallState::Running || record.is_graph_call();
+        let needs_an_agent = record.is_open() && !is_under_way && record.pending_approval.is_none();
         (needs_an_agent && self.catalogue(team).pool(skill).is_none())
             .then(|| format!("no agent offers `{skill}` any more; start one that does, or cancel the call"))
     }

@@ -279,7 +279,7 @@ impl World {
         {
             let cancel = match record.was_stopped() {
                 true => Cancel::of_stopped_parents_child(key, &nested.key),
-                false => Cancel::of_unstarted_child(key),
+                false => Cancel::of_ended_parents_child(key),
             };
             self.owed_news.push((CallKey::new(&team(), &nested.key), Interest::Cancel(cancel)));
         }

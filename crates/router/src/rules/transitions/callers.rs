@@ -203,6 +203,10 @@ fn join(context: &mut Context, call: &mut Call, submission: &Submission, waiter:
         replies::answer(context, call, &waiter);
         return;
     }
+    if let Some(turn) = call.record.turn.as_ref().filter(|turn| turn.is_held_up_by(&submission.record.ancestors)) {
+        replies::refuse(context, &waiter, turn.deadlock());
+        return;
+    }
     // The first caller's payload is the call's own. Each further one keeps a copy for as long as it waits.
     let mut reservation = None;
     if call.waiters.has_callers() && waiter.interest != Interest::Stored {

@@ -53,7 +53,11 @@ pub fn cancel(context: &mut Context, call: &mut Call, cancel: &Cancel, waiter: W
 fn drop_if_unstarted(context: &mut Context, call: &mut Call, cancel: &Cancel, waiter: Waiter) {
     let record = &mut call.record;
     let has_other_parent = record.subscribers.iter().any(|subscriber| subscriber.parent_key != cancel.for_parent);
-    let is_wanted = call.waiters.has_callers() || has_other_parent || record.keeping == Keeping::Always;
+    let has_callers = match cancel.parent_has_ended {
+        true => call.waiters.has_callers_besides_parent(&cancel.for_parent),
+        false => call.waiters.has_callers(),
+    };
+    let is_wanted = has_callers || has_other_parent || record.keeping == Keeping::Always;
     if record.attempts > 0 || is_wanted {
         replies::answer(context, call, &waiter);
         return;

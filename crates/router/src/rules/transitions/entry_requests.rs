@@ -3,7 +3,7 @@
 use reach_proto::{Code, Error, internal::call_news::Kind as CallNews};
 
 use super::{
-    asks, entries, entry_answers, gate_answers, nested, nested_outcomes,
+    asks, entries, entry_answers, gate_answers, graph_calls, nested, nested_outcomes,
     receiving::{self, Sent},
     replies, steps, tallies,
 };
@@ -135,6 +135,7 @@ pub fn take_news(context: &mut Context, call: &mut Call, news: &CallNews, teller
             asks::request_ended(context, call, request);
             gate_answers::request_ended(call, request);
         }
+        CallNews::ChildRun(news) => return graph_calls::take_news(context, call, news, teller),
         CallNews::NestedEnded(ending) => nested_outcomes::take_ending(context, call, ending),
     }
     call.waiters.add(teller);

@@ -11,7 +11,7 @@ use reach_proto::{
 use super::{
     approvals,
     candidates::{self, Candidate},
-    ending, handover, journal_rows, replies, rows, tallies, turns,
+    ending, graph_calls, handover, journal_rows, replies, rows, tallies, turns,
 };
 use crate::rules::{
     AgentId, CallRecord, JournalSummary, Keeping,
@@ -26,7 +26,7 @@ const LONGEST_REVIEW_MS: i64 = 3000;
 /// How long a stored call that fits no agent makes way for the rest of its backlog.
 const UNSERVED_CALL_PAUSE: Micros = Micros::from_millis(30_000);
 
-/// Moves a call on that has no slot: to an agent, to another router, to its approver, or into a queue or a backlog.
+/// Moves a call on that has no slot: to an agent or a graph, to another router, to its approver, or into a queue or a backlog.
 pub fn place(context: &mut Context, call: &mut Call) {
     rows::stop_waiting(context, call);
     while is_first_choice_declined(context, call) {
@@ -37,6 +37,12 @@ pub fn place(context: &mut Context, call: &mut Call) {
         return;
     }
     let free = free_candidate(context, call);
+    if free.is_none()
+        && let Some(graph) = context.directory.catalogue(&call.key.team).graph(&call.record.skill).cloned()
+    {
+        graph_calls::start(context, call, &graph);
+        return;
+    }
     match turns::review_turn(context, call) {
         // It is placed again once its row is written.
         Ok(true) => return rows::store(context, call),

@@ -43,7 +43,7 @@ pub fn waiting_reason(context: &Context, call: &Call) -> Option<String> {
     }
     let skill = &record.skill;
     match &call.phase {
-        _ if record.pending_approval.is_some() => record.waiting_reason(context.now),
+        _ if record.pending_approval.is_some() || record.is_graph_call() => record.waiting_reason(context.now),
         Phase::Gated(gate) => gate.reason(),
         _ if let Some(reason) = context.directory.why_unserved(&call.key.team, record) => Some(reason),
         _ if let Some(fault) = schema_fault(context, call) => Some(format!(

@@ -58,7 +58,7 @@ pub fn note_claim(call: &mut Call) {
 
 /// A stream's last event is its `end`, whatever the nested calls that are left behind go on to emit.
 pub fn note_ending(call: &mut Call) {
-    if call.may_have_open_calls() {
+    if call.may_have_open_calls() || call.record.is_graph_call() {
         call.output.changes.push(OutputChange::SetClosed(true));
     }
 }

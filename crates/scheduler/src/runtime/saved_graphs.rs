@@ -1,0 +1,264 @@
+//! Saves graphs, shows and changes them, and makes their runs.
+
+use std::collections::{HashMap, VecDeque, hash_map::Entry};
+
+use prost::Message;
+use reach_auth::Caller;
+use reach_json::{Fingerprinter, clip, did_you_mean};
+use reach_proto::{
+    Code, Error, Json,
+    internal::{CheckGraphNameRequest, OfferGraphRequest},
+    json,
+    labels::Labels,
+    names::{Name, Team},
+    paging,
+    v1::{self, CreateRunRequest, SavedGraph},
+};
+
+use super::{
+    Scheduler,
+    creating::{NewRun, has_same_value},
+    loading::compile,
+};
+use crate::{
+    rules::GraphRecord,
+    store::{NewVersion, RunKey},
+};
+
+const SHOWN_TIMES: usize = 5;
+const GRAPHS_AT_A_TIME: usize = 100;
+
+/// What a run has in place of its saved graph's own.
+#[derive(Default)]
+pub struct Overrides {
+    pub input: Option<Json>,
+    /// These are added to the graph's.
+    pub labels: Labels,
+    pub budget: Option<Json>,
+}
+
+impl Scheduler {
+    pub async fn save(&self, caller: &Caller, request: v1::SaveGraphRequest) -> Result<SavedGraph, Error> {
+        let team = &caller.team;
+        let by = caller.name(&request.from)?;
+        self.require_operator(caller, &by, "save a graph").await?;
+        self.check_size(request.document.len())?;
+        let written = CreateRunRequest { document: request.document.clone(), ..Default::default() };
+        let (written, graph) = compile(written, self.graph_limits).await?;
+        let written = CreateRunRequest {
+            idempotency_key: String::new(),
+            from: String::new(),
+            trace_id: String::new(),
+            ..written
+        };
+        let name = reach_graph::check_saved_name(&written.graph_name)?;
+        let skill = reach_graph::skill_of(&written)?;
+        let certain_intents = reach_graph::certain_intents(&graph);
+        loop {
+            let mut record = self.store.graph_record(team, &name).await?;
+            let latest = self.store.saved_graph(team, &name, record.version()).await?;
+            if latest.is_some_and(|latest| has_same_value(&latest, &written)) {
+                self.offer(team, &name, &mut record).await?;
+                return Ok(record.shown(&name, SHOWN_TIMES));
+            }
+            if record.skill.is_none() {
+                self.check_new_name(team, &name).await?;
+            }
+            self.refuse_recursion(team, &name, &certain_intents).await?;
+            record.certain_intents.clone_from(&certain_intents);
+            record.save(skill.clone(), written.schedule.clone(), &by, self.now());
+            let version = NewVersion { graph: &written, document: &request.document };
+            if self.store.replace_graph(team, &name, &mut record, Some(version)).await? {
+                tracing::info!(%team, graph = %name, version = record.version(), %by, "graph saved");
+                self.offer(team, &name, &mut record).await?;
+                return Ok(SavedGraph { changed: true, ..record.shown(&name, SHOWN_TIMES) });
+            }
+        }
+    }
+
+    pub async fn set_paused(
+        &self,
+        caller: &Caller,
+        from: &str,
+        name: &str,
+        is_paused: bool,
+    ) -> Result<SavedGraph, Error> {
+        let by = caller.name(from)?;
+        self.require_operator(caller, &by, if is_paused { "pause a graph" } else { "resume a graph" }).await?;
+        loop {
+            let mut record = self.existing_graph(&caller.team, name).await?;
+            record.set_paused(is_paused, self.now());
+            if self.store.replace_graph(&caller.team, name, &mut record, None).await? {
+                return Ok(record.shown(name, SHOWN_TIMES));
+            }
+        }
+    }
+
+    pub async fn remove(&self, caller: &Caller, name: &str) -> Result<SavedGraph, Error> {
+        let team = &caller.team;
+        let by = caller.name("")?;
+        self.require_operator(caller, &by, "remove a graph").await?;
+        loop {
+            let mut record = self.existing_graph(team, name).await?;
+            let removed = record.shown(name, 0);
+            record.remove();
+            if self.store.replace_graph(team, name, &mut record, None).await? {
+                tracing::info!(%team, graph = name, %by, "graph removed");
+                // The graph is gone whether or not the registry is there. It is told later if not.
+                let _ = self.offer(team, name, &mut record).await;
+                return Ok(removed);
+            }
+        }
+    }
+
+    pub async fn graph(&self, team: &Team, request: &v1::GetGraphRequest) -> Result<SavedGraph, Error> {
+        let name = request.graph_name.as_str();
+        let mut record = self.existing_graph(team, name).await?;
+        let versions = self.store.graph_versions(team, name).await?;
+        let wanted = if request.version == 0 { record.version() } else { request.version };
+        let no_version = || Code::NotFound.error(format!("the graph `{name}` has no version {wanted}"));
+        let document = self.store.graph_document(team, name, wanted).await?.ok_or_else(no_version)?;
+        if wanted != record.version() {
+            let graph = self.store.saved_graph(team, name, wanted).await?.ok_or_else(no_version)?;
+            let latest = versions.iter().find(|version| version.version == wanted).cloned();
+            let skill = Some(reach_graph::skill_of(&graph)?);
+            // An earlier version has no times to come.
+            record = GraphRecord { latest, skill, schedule: graph.schedule, next_time: None, ..record };
+        }
+        Ok(SavedGraph { document, versions, ..record.shown(name, SHOWN_TIMES) })
+    }
+
+    pub async fn graphs(&self, team: &Team, request: &v1::ListGraphsRequest) -> Result<v1::ListGraphsResponse, Error> {
+        let size = paging::page_size(request.page_size)?;
+        let mut after = request.page_token.clone();
+        if !after.is_empty() && after.parse::<Name>().is_err() {
+            return Err(paging::bad_token());
+        }
+        let mut graphs = Vec::new();
+        let mut bytes = 0;
+        loop {
+            let batch = self.store.graphs(team, &after, GRAPHS_AT_A_TIME).await?;
+            let is_last_batch = batch.len() < GRAPHS_AT_A_TIME;
+            for (name, record) in batch {
+                if graphs.len() == size || bytes > paging::PAGE_BYTES {
+                    return Ok(v1::ListGraphsResponse { graphs, next_page_token: after });
+                }
+                bytes += graphs.push_mut(record.shown(&name, 1)).encoded_len();
+                after = name;
+            }
+            if is_last_batch {
+                return Ok(v1::ListGraphsResponse { graphs, next_page_token: String::new() });
+            }
+        }
+    }
+
+    pub async fn start_saved(&self, caller: &Caller, request: v1::StartGraphRequest) -> Result<v1::Run, Error> {
+        let from = caller.name(&request.from)?;
+        self.limits.key(&request.idempotency_key)?;
+        self.limits.value("the input", &request.input)?;
+        self.members.enrol_soon(&caller.team, &from);
+        // A resend gives the first run, even if a new version has been saved in between.
+        let asked = v1::StartGraphRequest { from: String::new(), ..request };
+        let v1::StartGraphRequest { graph_name, input, idempotency_key, labels, budget, .. } = asked.clone();
+        let overrides = Overrides { input, labels, budget };
+        let key = RunKey::Given(idempotency_key);
+        let mut new_run = self.run_of_saved(&caller.team, &graph_name, overrides, key, &from).await?;
+        new_run.fingerprint = Some(Fingerprinter::default().json(&json::to_string(&asked)).finish());
+        new_run.place_in_trace(caller, "");
+        self.start_run(&caller.team, new_run).await
+    }
+
+    /// A run of a saved graph's latest version, which is yet to be started.
+    pub(super) async fn run_of_saved(
+        &self,
+        team: &Team,
+        name: &str,
+        overrides: Overrides,
+        key: RunKey,
+        from: &str,
+    ) -> Result<NewRun, Error> {
+        let version = self.existing_graph(team, name).await?.version();
+        let Some(mut written) = self.store.saved_graph(team, name, version).await? else {
+            return Err(self.no_such_graph(team, name).await);
+        };
+        // A call with no payload has `{}`, and must get the graph's own input too.
+        let has_fields = |input: &str| input.split_whitespace().collect::<String>() != "{}";
+        if Json::given(&overrides.input).is_some_and(has_fields) {
+            written.input = overrides.input;
+        }
+        written.labels.extend(overrides.labels);
+        written.budget = overrides.budget.or(written.budget);
+        written.schedule = None;
+        let (written, graph) = compile(written, self.graph_limits).await?;
+        let mut new_run = NewRun::new(written, graph, key, from);
+        new_run.origin.graph_version = version;
+        Ok(new_run)
+    }
+
+    /// Tells the registry of a record that has been stored, unless it knows.
+    pub(super) async fn offer(&self, team: &Team, name: &str, record: &mut GraphRecord) -> Result<(), Error> {
+        if record.is_offered {
+            return Ok(());
+        }
+        let skill = record.skill.clone();
+        let offer =
+            OfferGraphRequest { team: team.to_string(), graph_name: name.to_owned(), skill, revision: record.revision };
+        self.registry().offer_graph(offer).await?;
+        record.is_offered = true;
+        // If somebody has changed the graph meanwhile, it is still due, and is offered again.
+        self.store.replace_graph(team, name, record, None).await?;
+        Ok(())
+    }
+
+    async fn existing_graph(&self, team: &Team, name: &str) -> Result<GraphRecord, Error> {
+        if name.parse::<Name>().is_ok() {
+            let record = self.store.graph_record(team, name).await?;
+            if record.skill.is_some() {
+                return Ok(record);
+            }
+        }
+        Err(self.no_such_graph(team, name).await)
+    }
+
+    async fn no_such_graph(&self, team: &Team, name: &str) -> Error {
+        let name = clip(name, 140);
+        let known = self.store.graphs(team, "", GRAPHS_AT_A_TIME).await.unwrap_or_default();
+        let advice = did_you_mean(&name, known.iter().map(|(name, _)| name.as_str()));
+        Code::NotFound.error(format!("no saved graph is named {name:?}{advice}")).with("graph_name", name)
+    }
+
+    async fn check_new_name(&self, team: &Team, name: &str) -> Result<(), Error> {
+        let max = self.max_saved_graphs;
+        if self.store.graph_count(team).await? >= max {
+            return Err(Error::limit(
+                format!("the team has {max} saved graphs; remove one first"),
+                "max_saved_graphs",
+                max,
+            ));
+        }
+        self.registry()
+            .check_graph_name(CheckGraphNameRequest { team: team.to_string(), graph_name: name.to_owned() })
+            .await?;
+        Ok(())
+    }
+
+    /// Follows the calls that every run makes, from graph to graph, and refuses one that leads back to `name`.
+    async fn refuse_recursion(&self, team: &Team, name: &str, own_intents: &[String]) -> Result<(), Error> {
+        let mut callers: HashMap<String, String> = HashMap::new();
+        let mut to_visit: VecDeque<_> = own_intents.iter().map(|intent| (name.to_owned(), intent.clone())).collect();
+        while let Some((caller, called)) = to_visit.pop_front() {
+            if called == name {
+                let chain = std::iter::successors(Some(&caller), |graph| callers.get(*graph));
+                let mut path: Vec<_> = chain.take_while(|graph| *graph != name).cloned().collect();
+                path.reverse();
+                return Err(reach_graph::endless_recursion(name, &path));
+            }
+            if let Entry::Vacant(unvisited) = callers.entry(called.clone()) {
+                unvisited.insert(caller);
+                let intents = self.store.graph_record(team, &called).await?.certain_intents;
+                to_visit.extend(intents.into_iter().map(|intent| (called.clone(), intent)));
+            }
+        }
+        Ok(())
+    }
+}
