@@ -1,0 +1,3 @@
+agents:
+  - card: clerk.yaml
+graphs: [total_sales.yaml, nightly.yaml]
