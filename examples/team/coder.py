@@ -1,15 +1,15 @@
-"""A scripted coder. It will not shut down while files are half written, and hands its work to another coder."""
+"""A scripted coder. It takes its work from a board, and will not shut down while a file is half written."""
 
 import asyncio
-from pathlib import Path
 
-from agent_reach import AgentNode, Reject, Request
+from common import FIRST_HALF, SECOND_HALF, WORKSPACE, next_order
 
-WORKSPACE = Path("workspace")
+from agent_reach import AgentNode, Reject, Request, Task
 
 node = AgentNode()  # `reach up` sets its id, its role and the hub's address.
 half_written: list[str] = []
-finished: list[str] = []
+finished: list[Task] = []
+leaving = asyncio.Event()
 
 
 @node.on_request("shutdown")
@@ -20,40 +20,46 @@ async def may_stop(request: Request) -> None:
 
 @node.on_shutdown
 async def hand_over() -> None:
-    if not finished:
-        return
-    for other in await node.list_teammates():
-        if other.role == node.role and other.status == "idle":
-            await node.send_message(other.agent_id, f"Review {' '.join(finished)}")
-            return
+    """Puts a review of its files on the board, if a coder is left to do it."""
+    leaving.set()
+    others = [other for other in await node.list_teammates() if other.agent_id != node.agent_id]
+    if finished and any(other.role == node.role and other.status == "idle" for other in others):
+        review = {"id": "review", "role": node.role, "depends_on": [task.id for task in finished]}
+        await node.add_tasks([review], board=finished[0].run_id)
 
 
-def obey(order: str, sender: str) -> str:
-    match order.split():
-        case ["Draft", *names]:
-            WORKSPACE.mkdir(exist_ok=True)
-            for name in names:
-                (WORKSPACE / name).write_text("def main():\n")
-            half_written.extend(names)
-            return f"I am halfway through {', '.join(names)}"
-        case ["Finish"]:
-            while half_written:
-                finished.append(half_written.pop(0))
-                with (WORKSPACE / finished[-1]).open("a") as file:
-                    file.write("    return 0\n")
-            return f"I have finished {', '.join(finished)}"
-        case ["Review", *names]:
-            for name in names:
-                compile((WORKSPACE / name).read_text(), name, "exec")
-            return f"I have taken over {', '.join(names)} from {sender}, and they compile"
-    return "I am standing by"
+async def write(task: Task) -> str:
+    path = WORKSPACE / task.id
+    if path.exists() and path.read_text() == FIRST_HALF:
+        # An earlier holder has died, and the hub undoes nothing.
+        report = f"I found {task.id} half written, and have finished it"
+    else:
+        half_written.append(task.id)
+        path.write_text(FIRST_HALF)
+        await node.send_message("lead", f"I am halfway through {task.id}")
+        await next_order(node)
+        half_written.remove(task.id)
+        report = f"I have finished {task.id}"
+    path.write_text(FIRST_HALF + SECOND_HALF)
+    finished.append(task)
+    return report
+
+
+def review(task: Task) -> str:
+    for name in task.parent_results:
+        compile((WORKSPACE / name).read_text(), name, "exec")
+    return f"I have reviewed {', '.join(task.parent_results)}, and it compiles"
 
 
 async def work() -> None:
-    while True:
-        for message in await node.read_inbox(wait_ms=None):
-            if message.type == "message":
-                await node.send_message("lead", obey(message.content, message.from_agent))
+    board = await next_order(node)
+    while task := await node.claim_task(wait_ms=None, board=board):
+        if leaving.is_set():
+            # The claim ends with this process, and another coder then gets the task.
+            return
+        report = review(task) if task.id == "review" else await write(task)
+        await node.finish_task(task.id, result=report, board=board)
+        await node.send_message("lead", report)
 
 
 async def main() -> None:

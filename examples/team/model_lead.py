@@ -9,6 +9,7 @@ from model_loop import Conversation
 from agent_reach import Orchestrator, ReachError
 
 SYSTEM = """You lead a team of AI agents, with the team tools. You can spawn teammates in the role `coder`.
+To share work out, use add_tasks, and tell the teammates to claim them.
 After you make a request, use wait_for_response. Answer each request that is pending for you."""
 
 

@@ -13,6 +13,7 @@ in_turn = asyncio.Lock()
 decisions: defaultdict[str, asyncio.Queue[dict[str, Any]]] = defaultdict(asyncio.Queue)
 
 SYSTEM = f"""You are {node.agent_id}, a {node.role} in a team of AI agents. Report to `lead` with send_message.
+When you are told of tasks, take one with claim_task, end it with finish_task, and go on until none is ready.
 Submit a plan and wait for its approval before anything risky. Answer each pending request with respond_to_request:
 approve a shutdown unless you have work half done."""
 

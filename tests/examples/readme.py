@@ -1,11 +1,14 @@
 """Runs an example in a copy of its folder, by the commands of its README."""
 
 import contextlib
+import os
 import re
 import shlex
 import shutil
+import sys
+from pathlib import Path
 
-from harness import ROOT, Client, Process, binary, wait_for
+from harness import ROOT, Client, Process, binary, environment, wait_for
 
 
 def copy(name, root):
@@ -17,7 +20,9 @@ def copy(name, root):
 def up(own, command, cwd):
     """Starts a `reach up` command on a free port. Returns its process, and a client of its hub."""
     program, *arguments = shlex.split(command)
-    process = own(Process(binary(program), *arguments, cwd=cwd, env={"REACH_LISTEN": "127.0.0.1:0"}))
+    # The team files say `python3`, which must be the one that has the SDK.
+    path = os.pathsep.join([str(Path(sys.executable).parent), environment()["PATH"]])
+    process = own(Process(binary(program), *arguments, cwd=cwd, env={"REACH_LISTEN": "127.0.0.1:0", "PATH": path}))
     # Its commands have process groups of their own, which only an orderly stop reaches.
     own(contextlib.ExitStack()).callback(process.terminate)
     process.wait_for_output("is listening on")
