@@ -23,7 +23,7 @@ from system.support import echo, outcome, pluck
 
 NAMES = [
     *["a2a", "agent-loops", "calls", "cards", "gate", "graphs", "limits", "mcp", "performance", "protocols"],
-    *["routing", "running", "security", "streams", "usage"],
+    *["routing", "running", "saved-graphs", "security", "streams", "tasks", "usage"],
 ]
 EXAMPLES = ["examples/framework/README.md", "examples/support/README.md"]
 PAGES = ["README.md", *(f"docs/{name}.md" for name in NAMES), *EXAMPLES]
