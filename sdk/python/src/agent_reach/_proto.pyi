@@ -53,7 +53,8 @@ class Progress(_Message):
 class Team(_Message):
     agents: _Messages[TeamAgent]
     roles: Mapping[str, Any]
-    def __init__(self, *, agents: Iterable[TeamAgent] | None = ..., roles: Mapping[str, Any] | None = ...) -> None: ...
+    graphs: _Scalars[str]
+    def __init__(self, *, agents: Iterable[TeamAgent] | None = ..., roles: Mapping[str, Any] | None = ..., graphs: Iterable[str] | None = ...) -> None: ...
 
 class TeamRole(_Message):
     command: Json
@@ -822,7 +823,20 @@ class CreateRunRequest(_Message):
     document: str
     labels: Mapping[str, Any]
     budget: Json
-    def __init__(self, *, graph_name: str | bytes | None = ..., input: Json | None = ..., nodes: Iterable[Node] | None = ..., data_mapping: Json | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ..., idempotency_key: str | bytes | None = ..., trace_id: str | bytes | None = ..., document: str | bytes | None = ..., labels: Mapping[str, Any] | None = ..., budget: Json | None = ...) -> None: ...
+    description: str
+    examples: _Scalars[str]
+    input_schema: Json
+    output: Json
+    schedule: Schedule
+    on_failure: Fallback
+    open: bool
+    def __init__(self, *, graph_name: str | bytes | None = ..., input: Json | None = ..., nodes: Iterable[Node] | None = ..., data_mapping: Json | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ..., idempotency_key: str | bytes | None = ..., trace_id: str | bytes | None = ..., document: str | bytes | None = ..., labels: Mapping[str, Any] | None = ..., budget: Json | None = ..., description: str | bytes | None = ..., examples: Iterable[str] | None = ..., input_schema: Json | None = ..., output: Json | None = ..., schedule: Schedule | None = ..., on_failure: Fallback | None = ..., open: bool | None = ...) -> None: ...
+
+class Schedule(_Message):
+    cron: str
+    timezone: str
+    overlap: int
+    def __init__(self, *, cron: str | bytes | None = ..., timezone: str | bytes | None = ..., overlap: int | None = ...) -> None: ...
 
 class Node(_Message):
     id: str
@@ -844,14 +858,23 @@ class Node(_Message):
     for_each: str
     when: str
     approval: Approval
-    def __init__(self, *, id: str | bytes | None = ..., intent: str | bytes | None = ..., depends_on: Iterable[str] | None = ..., payload: Json | None = ..., data_mapping: Json | None = ..., to: str | bytes | None = ..., strategy: int | None = ..., priority: int | None = ..., idempotency_key: str | bytes | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ..., queue_timeout_ms: int | None = ..., retry_policy: RetryPolicy | None = ..., routing: Routing | None = ..., max_hops: int | None = ..., fallback: Fallback | None = ..., for_each: str | bytes | None = ..., when: str | bytes | None = ..., approval: Approval | None = ...) -> None: ...
+    tolerate: Json
+    task: TaskDescription
+    def __init__(self, *, id: str | bytes | None = ..., intent: str | bytes | None = ..., depends_on: Iterable[str] | None = ..., payload: Json | None = ..., data_mapping: Json | None = ..., to: str | bytes | None = ..., strategy: int | None = ..., priority: int | None = ..., idempotency_key: str | bytes | None = ..., timeout_ms: int | None = ..., max_duration_ms: int | None = ..., queue_timeout_ms: int | None = ..., retry_policy: RetryPolicy | None = ..., routing: Routing | None = ..., max_hops: int | None = ..., fallback: Fallback | None = ..., for_each: str | bytes | None = ..., when: str | bytes | None = ..., approval: Approval | None = ..., tolerate: Json | None = ..., task: TaskDescription | None = ...) -> None: ...
+
+class TaskDescription(_Message):
+    title: str
+    description: str
+    role: str
+    def __init__(self, *, title: str | bytes | None = ..., description: str | bytes | None = ..., role: str | bytes | None = ...) -> None: ...
 
 class Approval(_Message):
     to: str
     type: str
     expires_in_ms: int
     answer_schema: Json
-    def __init__(self, *, to: str | bytes | None = ..., type: str | bytes | None = ..., expires_in_ms: int | None = ..., answer_schema: Json | None = ...) -> None: ...
+    on_reject: int
+    def __init__(self, *, to: str | bytes | None = ..., type: str | bytes | None = ..., expires_in_ms: int | None = ..., answer_schema: Json | None = ..., on_reject: int | None = ...) -> None: ...
 
 class Fallback(_Message):
     intent: str
@@ -883,7 +906,13 @@ class Run(_Message):
     labels: Mapping[str, Any]
     budget: Json
     usage: Json
-    def __init__(self, *, run_id: str | bytes | None = ..., graph_name: str | bytes | None = ..., state: int | None = ..., trace_id: str | bytes | None = ..., nodes: Iterable[RunNode] | None = ..., next_page_token: str | bytes | None = ..., error: Error | None = ..., created_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., node_count: int | None = ..., labels: Mapping[str, Any] | None = ..., budget: Json | None = ..., usage: Json | None = ...) -> None: ...
+    graph_version: int
+    output: Json
+    open: bool
+    board: str
+    parent_call: str
+    scheduled_for: Timestamp
+    def __init__(self, *, run_id: str | bytes | None = ..., graph_name: str | bytes | None = ..., state: int | None = ..., trace_id: str | bytes | None = ..., nodes: Iterable[RunNode] | None = ..., next_page_token: str | bytes | None = ..., error: Error | None = ..., created_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., node_count: int | None = ..., labels: Mapping[str, Any] | None = ..., budget: Json | None = ..., usage: Json | None = ..., graph_version: int | None = ..., output: Json | None = ..., open: bool | None = ..., board: str | bytes | None = ..., parent_call: str | bytes | None = ..., scheduled_for: Timestamp | None = ...) -> None: ...
 
 class RunNode(_Message):
     id: str
@@ -905,7 +934,21 @@ class RunNode(_Message):
     items_ended: int
     req_id: str
     input: Json
-    def __init__(self, *, id: str | bytes | None = ..., state: int | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., output: Json | None = ..., error: Error | None = ..., ready_at: Timestamp | None = ..., started_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., intent: str | bytes | None = ..., skill: str | bytes | None = ..., depends_on: Iterable[str] | None = ..., reason: str | bytes | None = ..., input_sources: Mapping[str, Any] | None = ..., used_fallback: bool | None = ..., items: int | None = ..., items_ended: int | None = ..., req_id: str | bytes | None = ..., input: Json | None = ...) -> None: ...
+    items_failed: int
+    task: TaskDescription
+    def __init__(self, *, id: str | bytes | None = ..., state: int | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., output: Json | None = ..., error: Error | None = ..., ready_at: Timestamp | None = ..., started_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., intent: str | bytes | None = ..., skill: str | bytes | None = ..., depends_on: Iterable[str] | None = ..., reason: str | bytes | None = ..., input_sources: Mapping[str, Any] | None = ..., used_fallback: bool | None = ..., items: int | None = ..., items_ended: int | None = ..., req_id: str | bytes | None = ..., input: Json | None = ..., items_failed: int | None = ..., task: TaskDescription | None = ...) -> None: ...
+
+class RunItem(_Message):
+    index: int
+    state: int
+    item: Json
+    input: Json
+    output: Json
+    error: Error
+    used_fallback: bool
+    reason: str
+    attempts: int
+    def __init__(self, *, index: int | None = ..., state: int | None = ..., item: Json | None = ..., input: Json | None = ..., output: Json | None = ..., error: Error | None = ..., used_fallback: bool | None = ..., reason: str | bytes | None = ..., attempts: int | None = ...) -> None: ...
 
 class RunEvent(_Message):
     seq: int
@@ -928,7 +971,11 @@ class RunEvent(_Message):
     keepalive: bool
     req_id: str
     fresh: bool
-    def __init__(self, *, seq: int | None = ..., at: Timestamp | None = ..., node_id: str | bytes | None = ..., item: int | None = ..., state: int | None = ..., run_state: int | None = ..., agent_id: str | bytes | None = ..., skill: str | bytes | None = ..., attempts: int | None = ..., error: Error | None = ..., reason: str | bytes | None = ..., input_sources: Mapping[str, Any] | None = ..., fallback: bool | None = ..., items: int | None = ..., skips_descendants: bool | None = ..., generation: int | None = ..., progress: Progress | None = ..., keepalive: bool | None = ..., req_id: str | bytes | None = ..., fresh: bool | None = ...) -> None: ...
+    forced: bool
+    added_nodes: int
+    closed: bool
+    holder_epoch: int
+    def __init__(self, *, seq: int | None = ..., at: Timestamp | None = ..., node_id: str | bytes | None = ..., item: int | None = ..., state: int | None = ..., run_state: int | None = ..., agent_id: str | bytes | None = ..., skill: str | bytes | None = ..., attempts: int | None = ..., error: Error | None = ..., reason: str | bytes | None = ..., input_sources: Mapping[str, Any] | None = ..., fallback: bool | None = ..., items: int | None = ..., skips_descendants: bool | None = ..., generation: int | None = ..., progress: Progress | None = ..., keepalive: bool | None = ..., req_id: str | bytes | None = ..., fresh: bool | None = ..., forced: bool | None = ..., added_nodes: int | None = ..., closed: bool | None = ..., holder_epoch: int | None = ...) -> None: ...
 
 class ListRunsRequest(_Message):
     page_size: int
@@ -975,6 +1022,30 @@ class GetRunNodeRequest(_Message):
     run_id: str
     node_id: str
     def __init__(self, *, run_id: str | bytes | None = ..., node_id: str | bytes | None = ...) -> None: ...
+
+class ListRunItemsRequest(_Message):
+    run_id: str
+    node_id: str
+    state: int
+    page_size: int
+    page_token: str
+    def __init__(self, *, run_id: str | bytes | None = ..., node_id: str | bytes | None = ..., state: int | None = ..., page_size: int | None = ..., page_token: str | bytes | None = ...) -> None: ...
+
+class ListRunItemsResponse(_Message):
+    items: _Messages[RunItem]
+    next_page_token: str
+    def __init__(self, *, items: Iterable[RunItem] | None = ..., next_page_token: str | bytes | None = ...) -> None: ...
+
+class AddNodesRequest(_Message):
+    run_id: str
+    nodes: _Messages[Node]
+    idempotency_key: str
+    document: str
+    def __init__(self, *, run_id: str | bytes | None = ..., nodes: Iterable[Node] | None = ..., idempotency_key: str | bytes | None = ..., document: str | bytes | None = ...) -> None: ...
+
+class CloseRunRequest(_Message):
+    run_id: str
+    def __init__(self, *, run_id: str | bytes | None = ...) -> None: ...
 
 class WatchRunRequest(_Message):
     run_id: str
@@ -1056,6 +1127,12 @@ RUN_BATCH: Rpc[RunBatchRequest, RunBatchResponse]
 
 GET_RUN_NODE: Rpc[GetRunNodeRequest, RunNode]
 
+LIST_RUN_ITEMS: Rpc[ListRunItemsRequest, ListRunItemsResponse]
+
+ADD_NODES: Rpc[AddNodesRequest, Run]
+
+CLOSE_RUN: Rpc[CloseRunRequest, Run]
+
 WATCH_RUN: Rpc[WatchRunRequest, RunEvent]
 
 CANCEL_RUN: Rpc[CancelRunRequest, Run]
@@ -1067,3 +1144,179 @@ GET_TRACE: Rpc[GetTraceRequest, Trace]
 LIST_TOOLS: Rpc[ListToolsRequest, ListToolsResponse]
 
 CALL_TOOL: Rpc[CallToolRequest, CallToolResponse]
+
+class SavedGraph(_Message):
+    graph_name: str
+    version: int
+    description: str
+    examples: _Scalars[str]
+    input_schema: Json
+    schedule: Schedule
+    paused: bool
+    next_times: _Messages[Timestamp]
+    skips: _Messages[ScheduleSkip]
+    last_run_id: str
+    runs_as: str
+    saved_by: str
+    saved_at: Timestamp
+    document: str
+    versions: _Messages[GraphVersion]
+    changed: bool
+    def __init__(self, *, graph_name: str | bytes | None = ..., version: int | None = ..., description: str | bytes | None = ..., examples: Iterable[str] | None = ..., input_schema: Json | None = ..., schedule: Schedule | None = ..., paused: bool | None = ..., next_times: Iterable[Timestamp] | None = ..., skips: Iterable[ScheduleSkip] | None = ..., last_run_id: str | bytes | None = ..., runs_as: str | bytes | None = ..., saved_by: str | bytes | None = ..., saved_at: Timestamp | None = ..., document: str | bytes | None = ..., versions: Iterable[GraphVersion] | None = ..., changed: bool | None = ...) -> None: ...
+
+class GraphVersion(_Message):
+    version: int
+    saved_by: str
+    saved_at: Timestamp
+    def __init__(self, *, version: int | None = ..., saved_by: str | bytes | None = ..., saved_at: Timestamp | None = ...) -> None: ...
+
+class ScheduleSkip(_Message):
+    first_time: Timestamp
+    last_time: Timestamp
+    reason: str
+    def __init__(self, *, first_time: Timestamp | None = ..., last_time: Timestamp | None = ..., reason: str | bytes | None = ...) -> None: ...
+
+class SaveGraphRequest(_Message):
+    document: str
+    def __init__(self, *, document: str | bytes | None = ...) -> None: ...
+
+class ListGraphsRequest(_Message):
+    page_size: int
+    page_token: str
+    def __init__(self, *, page_size: int | None = ..., page_token: str | bytes | None = ...) -> None: ...
+
+class ListGraphsResponse(_Message):
+    graphs: _Messages[SavedGraph]
+    next_page_token: str
+    def __init__(self, *, graphs: Iterable[SavedGraph] | None = ..., next_page_token: str | bytes | None = ...) -> None: ...
+
+class GetGraphRequest(_Message):
+    graph_name: str
+    version: int
+    def __init__(self, *, graph_name: str | bytes | None = ..., version: int | None = ...) -> None: ...
+
+class PauseGraphRequest(_Message):
+    graph_name: str
+    def __init__(self, *, graph_name: str | bytes | None = ...) -> None: ...
+
+class ResumeGraphRequest(_Message):
+    graph_name: str
+    def __init__(self, *, graph_name: str | bytes | None = ...) -> None: ...
+
+class RemoveGraphRequest(_Message):
+    graph_name: str
+    def __init__(self, *, graph_name: str | bytes | None = ...) -> None: ...
+
+class StartGraphRequest(_Message):
+    graph_name: str
+    input: Json
+    idempotency_key: str
+    labels: Mapping[str, Any]
+    budget: Json
+    def __init__(self, *, graph_name: str | bytes | None = ..., input: Json | None = ..., idempotency_key: str | bytes | None = ..., labels: Mapping[str, Any] | None = ..., budget: Json | None = ...) -> None: ...
+
+SAVE_GRAPH: Rpc[SaveGraphRequest, SavedGraph]
+
+LIST_GRAPHS: Rpc[ListGraphsRequest, ListGraphsResponse]
+
+GET_GRAPH: Rpc[GetGraphRequest, SavedGraph]
+
+PAUSE_GRAPH: Rpc[PauseGraphRequest, SavedGraph]
+
+RESUME_GRAPH: Rpc[ResumeGraphRequest, SavedGraph]
+
+REMOVE_GRAPH: Rpc[RemoveGraphRequest, SavedGraph]
+
+START_GRAPH: Rpc[StartGraphRequest, Run]
+
+class Task(_Message):
+    id: str
+    title: str
+    description: str
+    role: str
+    state: int
+    holder: str
+    depends_on: _Scalars[str]
+    blocked_by: _Scalars[str]
+    result: Json
+    error: Error
+    reason: str
+    run_id: str
+    parent_results: Json
+    large_parents: _Scalars[str]
+    input: Json
+    def __init__(self, *, id: str | bytes | None = ..., title: str | bytes | None = ..., description: str | bytes | None = ..., role: str | bytes | None = ..., state: int | None = ..., holder: str | bytes | None = ..., depends_on: Iterable[str] | None = ..., blocked_by: Iterable[str] | None = ..., result: Json | None = ..., error: Error | None = ..., reason: str | bytes | None = ..., run_id: str | bytes | None = ..., parent_results: Json | None = ..., large_parents: Iterable[str] | None = ..., input: Json | None = ...) -> None: ...
+
+class NewTask(_Message):
+    id: str
+    title: str
+    description: str
+    role: str
+    depends_on: _Scalars[str]
+    def __init__(self, *, id: str | bytes | None = ..., title: str | bytes | None = ..., description: str | bytes | None = ..., role: str | bytes | None = ..., depends_on: Iterable[str] | None = ...) -> None: ...
+
+class AddTasksRequest(_Message):
+    board: str
+    tasks: _Messages[NewTask]
+    idempotency_key: str
+    def __init__(self, *, board: str | bytes | None = ..., tasks: Iterable[NewTask] | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
+
+class AddTasksResponse(_Message):
+    run_id: str
+    added: _Scalars[str]
+    def __init__(self, *, run_id: str | bytes | None = ..., added: Iterable[str] | None = ...) -> None: ...
+
+class ListTasksRequest(_Message):
+    board: str
+    page_size: int
+    page_token: str
+    def __init__(self, *, board: str | bytes | None = ..., page_size: int | None = ..., page_token: str | bytes | None = ...) -> None: ...
+
+class ListTasksResponse(_Message):
+    tasks: _Messages[Task]
+    next_page_token: str
+    run_id: str
+    closed_run_ids: _Scalars[str]
+    def __init__(self, *, tasks: Iterable[Task] | None = ..., next_page_token: str | bytes | None = ..., run_id: str | bytes | None = ..., closed_run_ids: Iterable[str] | None = ...) -> None: ...
+
+class ClaimTaskRequest(_Message):
+    board: str
+    id: str
+    wait_ms: int
+    idempotency_key: str
+    def __init__(self, *, board: str | bytes | None = ..., id: str | bytes | None = ..., wait_ms: int | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
+
+class ClaimTaskResponse(_Message):
+    task: Task
+    def __init__(self, *, task: Task | None = ...) -> None: ...
+
+class FinishTaskRequest(_Message):
+    board: str
+    id: str
+    outcome: int
+    result: Json
+    idempotency_key: str
+    def __init__(self, *, board: str | bytes | None = ..., id: str | bytes | None = ..., outcome: int | None = ..., result: Json | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
+
+class ReleaseTaskRequest(_Message):
+    board: str
+    id: str
+    idempotency_key: str
+    def __init__(self, *, board: str | bytes | None = ..., id: str | bytes | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
+
+class CloseBoardRequest(_Message):
+    board: str
+    idempotency_key: str
+    def __init__(self, *, board: str | bytes | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
+
+ADD_TASKS: Rpc[AddTasksRequest, AddTasksResponse]
+
+LIST_TASKS: Rpc[ListTasksRequest, ListTasksResponse]
+
+CLAIM_TASK: Rpc[ClaimTaskRequest, ClaimTaskResponse]
+
+FINISH_TASK: Rpc[FinishTaskRequest, Task]
+
+RELEASE_TASK: Rpc[ReleaseTaskRequest, Task]
+
+CLOSE_BOARD: Rpc[CloseBoardRequest, Run]

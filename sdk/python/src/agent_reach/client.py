@@ -1,4 +1,4 @@
-"""The async client: calls, runs, requests, inboxes and the team tools."""
+"""The async client: calls, runs, requests, inboxes and the team tools. It inherits saved graphs and tasks."""
 
 import contextlib
 import os
@@ -16,12 +16,13 @@ from ._filters import Since, label_texts, since_text
 from ._hub_connection import HubConnection
 from ._inbox import Inbox
 from ._keys import new_key
-from ._messages.reader import read_message
+from ._messages.reader import as_list, read_message
 from ._messages.to_python import json_value, to_dict, to_model
 from ._running_handler import parent_context
+from ._saved_graphs import SavedGraphMethods
+from ._tasks import TaskMethods
 from ._team_tools import use_tool
 from ._timing import poll_waits_ms
-from ._transport.base import Req, Res
 from ._transport.endpoint import Endpoint, TransportName
 from ._watching import StreamEvent
 from ._yaml import idempotency_key_in, read_text
@@ -37,6 +38,7 @@ from .models import (
     RequestStatus,
     Route,
     Run,
+    RunItem,
     Teammate,
     Usage,
 )
@@ -45,7 +47,7 @@ _MAX_NODES_IN_MESSAGE = 20
 _MAX_CALLS_IN_PAGE = 1000
 
 
-class Orchestrator:
+class Orchestrator(SavedGraphMethods, TaskMethods):
     """A client of a hub. It connects at first use, works from any event loop, and need not be closed.
 
     `registry_url`, `token` and `team` default to `REACH_URL`, `REACH_TOKEN` and `REACH_TEAM`, and `name` to the
@@ -215,8 +217,15 @@ class Orchestrator:
         trace_id: str | None = None,
         labels: Mapping[str, str] | None = None,
         budget: Amounts | None = None,
+        input_schema: Mapping[str, Any] | None = None,
+        output: Mapping[str, Any] | None = None,
+        on_failure: Mapping[str, Any] | None = None,
+        open: bool | None = None,
     ) -> Run:
-        """Starts a run, and returns at once. Each node is a dict, as in a graph's file."""
+        """Starts a run, and returns at once. Each node is a dict, as in a graph's file.
+
+        An `open` run takes more nodes from `add_nodes`, and ends only after `close_run`.
+        """
         arguments = {
             "graph_name": graph_name,
             "nodes": list(nodes),
@@ -225,6 +234,10 @@ class Orchestrator:
             "timeout_ms": timeout_ms,
             "max_duration_ms": max_duration_ms,
             "trace_id": trace_id,
+            "input_schema": input_schema,
+            "output": output,
+            "on_failure": on_failure,
+            "open": open,
         }
         graph = {name: value for name, value in arguments.items() if value is not None}
         request = pb.CreateRunRequest(
@@ -280,6 +293,25 @@ class Orchestrator:
         request.MergeFrom(pb.RetryRunRequest(budget=budget_field(budget)))
         await self._hub.unary(pb.RETRY_RUN, request)
         return await self.get_run(task_id)
+
+    async def add_nodes(
+        self, task_id: str, nodes: Iterable[Mapping[str, Any]], *, idempotency_key: str | None = None
+    ) -> Run:
+        """Adds all of the nodes to an open run, or none. The answer lists no nodes."""
+        document = _json.dump({"nodes": as_list(nodes, "nodes")}, "the nodes").decode()
+        key = idempotency_key or new_key()
+        response = await self._rpc(pb.ADD_NODES, run_id=task_id, document=document, idempotency_key=key)
+        return Run(response, nodes=())
+
+    async def close_run(self, task_id: str) -> Run:
+        """Lets an open run end once its nodes have. The answer lists no nodes."""
+        response = await self._rpc(pb.CLOSE_RUN, run_id=task_id)
+        return Run(response, nodes=())
+
+    async def list_items(self, task_id: str, node_id: str, *, state: str | None = None) -> list[RunItem]:
+        """The items of a node that has `for_each`, in its list's order. `state` is a node's, such as `FAILED`."""
+        pages = await self._all_pages(pb.LIST_RUN_ITEMS, {"run_id": task_id, "node_id": node_id, "state": state})
+        return [to_model(RunItem, item) for page in pages for item in page.items]
 
     async def create_request(
         self,
@@ -432,22 +464,6 @@ class Orchestrator:
             request.reach.trace_id = span.trace_id
             request.reach.parent_span_id = span.span_id
         return request
-
-    async def _rpc(self, rpc: "pb.Rpc[Req, Res]", /, **fields: Any) -> Res:
-        """Checks the fields, and sends the RPC's request that has them."""
-        request = read_message(rpc.request, "the request", **fields)
-        return await self._hub.unary(rpc, request)
-
-    async def _all_pages(self, rpc: "pb.Rpc[Any, Res]", fields: dict[str, Any]) -> list[Res]:
-        first_page = await self._rpc(rpc, **fields)
-        return await self._with_later_pages(rpc, fields, first_page)
-
-    async def _with_later_pages(self, rpc: "pb.Rpc[Any, Res]", fields: dict[str, Any], first_page: Res) -> list[Res]:
-        pages: list[Any] = [first_page]
-        while page_token := pages[-1].next_page_token:
-            next_page = await self._rpc(rpc, **fields, page_token=page_token)
-            pages.append(next_page)
-        return pages
 
     async def _create_run(
         self, request: pb.CreateRunRequest, labels: Mapping[str, str] | None, budget: Amounts | None

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from . import _proto as pb
-from ._messages.to_python import json_value, to_model
+from ._messages.to_python import json_value, time_value, to_model
 
 # Sums by name, such as `{"usd": 0.02, "input_tokens": 900}`.
 Sums = dict[str, int | float]
@@ -241,8 +241,112 @@ class Teammate(_Model, frozen=True):
     slots_stuck: int = 0
 
 
+class Schedule(_Model, frozen=True):
+    """When a saved graph runs by itself. `overlap` is `skip` or `allow`."""
+
+    cron: str = ""
+    timezone: str = "UTC"
+    overlap: str = "skip"
+
+
+class ScheduleSkip(_Model, frozen=True):
+    """Scheduled times in a row at which no run started, for one reason."""
+
+    first_time: datetime | None = None
+    last_time: datetime | None = None
+    reason: str = ""
+
+
+class GraphVersion(_Model, frozen=True):
+    """One version of a saved graph."""
+
+    version: int = 0
+    saved_by: str = ""
+    saved_at: datetime | None = None
+
+
+class SavedGraph(_Model, frozen=True):
+    """A graph that the hub keeps. Its scheduled runs act as `runs_as`, and `last_run_id` is the latest of them.
+
+    Only `get_graph` gives `document` and `versions`. `changed` is true if `save_graph` made a new version.
+    """
+
+    graph_name: str = ""
+    version: int = 0
+    description: str = ""
+    examples: list[str] = []
+    input_schema: Any = None
+    schedule: Schedule | None = None
+    paused: bool = False
+    next_times: list[datetime] = []
+    skips: list[ScheduleSkip] = []
+    last_run_id: str = ""
+    runs_as: str = ""
+    saved_by: str = ""
+    saved_at: datetime | None = None
+    document: str = ""
+    versions: list[GraphVersion] = []
+    changed: bool = False
+
+
+class Task(_Model, frozen=True):
+    """One task of a board. It is `PENDING` while it is blocked, `READY` to claim, and `RUNNING` while it is held.
+
+    `list_tasks` gives a done task's `result`. `claim_task` gives `input` and `parent_results`, and names in
+    `large_parents` those whose results are too large to be among them.
+    """
+
+    id: str = ""
+    title: str = ""
+    description: str = ""
+    role: str = ""
+    state: str = ""
+    holder: str = ""
+    depends_on: list[str] = []
+    blocked_by: list[str] = []
+    result: Any = None
+    error: ErrorInfo | None = None
+    reason: str = ""
+    run_id: str = ""
+    parent_results: dict[str, Any] = {}
+    large_parents: list[str] = []
+    input: Any = None
+
+
+class AddedTasks(_Model, frozen=True):
+    """The ids of the tasks that were added, and of their board's run."""
+
+    run_id: str = ""
+    added: list[str] = []
+
+
+class TaskDescription(_Model, frozen=True):
+    """What a task node asks of a teammate. An empty `role` means any."""
+
+    title: str = ""
+    description: str = ""
+    role: str = ""
+
+
+class RunItem(_Model, frozen=True):
+    """One item of a node that has `for_each`. `index` counts from 0, and `reason` says why its fallback was called."""
+
+    index: int = 0
+    state: str = ""
+    item: Any = None
+    input: Any = None
+    output: Any = None
+    error: ErrorInfo | None = None
+    used_fallback: bool = False
+    reason: str = ""
+    attempts: int = 0
+
+
 class RunNode(_Model, frozen=True):
-    """Where one node of a run stands. `reason` says why it waits, was skipped, or used its fallback."""
+    """Where one node of a run stands. `reason` says why it waits, was skipped, or used its fallback.
+
+    If it is a `task`, its holder is in `agent_id`.
+    """
 
     id: str = ""
     state: str = ""
@@ -262,10 +366,16 @@ class RunNode(_Model, frozen=True):
     ready_at: datetime | None = None
     started_at: datetime | None = None
     finished_at: datetime | None = None
+    items_failed: int = 0
+    task: TaskDescription | None = None
 
 
 class Run:
-    """One execution of a graph. `state` is `RUNNING`, `SUCCEEDED`, `FAILED`, `TIMED_OUT` or `CANCELLED`."""
+    """One execution of a graph. `state` is `RUNNING`, `SUCCEEDED`, `FAILED`, `TIMED_OUT` or `CANCELLED`.
+
+    `graph_version` is 0 unless its graph was a saved one. It takes more nodes while it is `open`. `board` is a board's
+    name, and `parent_call` is the key of the call for which it runs, if its graph was called as a skill.
+    """
 
     def __init__(self, run: pb.Run, nodes: Sequence[pb.RunNode]) -> None:
         self.run_id = run.run_id
@@ -274,8 +384,22 @@ class Run:
         self.state = pb.CHOICES["RunState"].get(run.state, "")
         self.trace_id = run.trace_id
         self.error = to_model(ErrorInfo, run.error) if run.HasField("error") else None
+        self.graph_version = run.graph_version
+        self.open = run.open
+        self.board = run.board
+        self.parent_call = run.parent_call
         self._run = run
         self._nodes = nodes
+
+    @cached_property
+    def scheduled_for(self) -> datetime | None:
+        """Its time, if a schedule started it."""
+        return time_value(self._run.scheduled_for) if self._run.HasField("scheduled_for") else None
+
+    @cached_property
+    def output(self) -> Any:
+        """Its result once it has succeeded, if its graph has an `output` or was called as a skill."""
+        return json_value(self._run.output)
 
     @cached_property
     def labels(self) -> dict[str, str]:

@@ -20,6 +20,13 @@ def read_message(message_class: type[M], subject: str, /, **fields: Any) -> M:
     return message
 
 
+def as_list(items: object, name: str) -> list[Any]:
+    """Refuses a lone mapping or string, which `list` would split into its keys or characters."""
+    if isinstance(items, Mapping | str) or not isinstance(items, Iterable):
+        raise InvalidArgumentError(f"`{name}` must be a list, not {items!r:.40}")
+    return list(items)
+
+
 def child_place(place: str, key: object) -> str:
     name = key if isinstance(key, str) and key.isprintable() else repr(key)
     return f"{place}.{name}" if place else name

@@ -1,11 +1,12 @@
 """Turns the hub's messages into Python values."""
 
 import json
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, TypeVar
 
 import msgspec
 from google.protobuf.message import Message
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from .. import _proto as pb
 from .fields import UNIX_EPOCH, FieldInfo, FieldKind, fields_of
@@ -16,6 +17,10 @@ T = TypeVar("T")
 def json_value(field: pb.Json) -> Any:
     """The user's value that a `Json` field holds, or `None` if the field is absent."""
     return json.loads(field.text or "null")
+
+
+def time_value(field: Timestamp) -> datetime:
+    return UNIX_EPOCH + timedelta(seconds=field.seconds, microseconds=field.nanos // 1000)
 
 
 def to_model(model_class: type[T], message: Message) -> T:
@@ -48,7 +53,7 @@ def field_to_python(field: FieldInfo, value: Any) -> Any:
         case FieldKind.ENUM:
             return field.enum_names.get(value)
         case FieldKind.TIMESTAMP:
-            return UNIX_EPOCH + timedelta(seconds=value.seconds, microseconds=value.nanos // 1000)
+            return time_value(value)
         case FieldKind.MAP:
             return dict(value)
         case _:
