@@ -6,6 +6,7 @@ import { HubConnection, LONG_POLL_MS } from "./hub-connection.js";
 import { type Keyed, newIdempotencyKey, withIdempotencyKey } from "./idempotency-key.js";
 import { Inbox } from "./inbox.js";
 import { getUsage, listCalls, type ListCallsOptions, type UsageOptions } from "./listing.js";
+import { allPages } from "./pages.js";
 import type * as v1 from "./protos.js";
 import type { Json } from "./protos.js";
 import { asRequest, type Request, type RequestOptions } from "./requests.js";
@@ -13,12 +14,23 @@ import { parentContext } from "./running-handler.js";
 import {
   asTask,
   type Graph,
+  type GraphNode,
   type RetryOptions,
   type Task,
   type TaskOptions,
   toGraphDocument,
+  toNodesDocument,
   withAllNodes,
 } from "./runs.js";
+import {
+  type BoardOptions,
+  type BoardTask,
+  type ClaimOptions,
+  claimTask,
+  type FinishOptions,
+  listTasks,
+  type NewTask,
+} from "./tasks.js";
 import {
   type AnthropicTool,
   errorTextForModel,
@@ -170,6 +182,110 @@ export class Orchestrator {
     return asTask(await this.hub.rpc("RetryRun", { ...options, runId: taskId }));
   }
 
+  /** Adds all of the nodes to an open run, or none. The answer lists no nodes. */
+  async addNodes(taskId: string, nodes: readonly GraphNode[], options: Keyed = {}): Promise<Task> {
+    checkKeys("the addition", options, ["idempotencyKey"]);
+    const request = { ...withIdempotencyKey(options), runId: taskId, document: toNodesDocument(nodes) };
+    return asTask(await this.hub.rpc("AddNodes", request));
+  }
+
+  /** Lets an open run end once its nodes have. The answer lists no nodes. */
+  async closeRun(taskId: string): Promise<Task> {
+    return asTask(await this.hub.rpc("CloseRun", { runId: taskId }));
+  }
+
+  /** Gives the items of a node that has `for_each`, in its list's order. */
+  async listItems(
+    taskId: string,
+    nodeId: string,
+    options: { state?: v1.NodeState } & Abortable = {},
+  ): Promise<v1.RunItem[]> {
+    checkKeys("the list", options, ["state", "signal"]);
+    const request = { runId: taskId, nodeId, state: options.state };
+    const readPage = (pageToken: string) => this.hub.rpc("ListRunItems", { ...request, pageToken }, options.signal);
+    const pages = await allPages(readPage);
+    return pages.flatMap((page) => page.items);
+  }
+
+  /**
+   * Saves a graph under its `graphName`. It is an object, or the text of a YAML or JSON file. Changed content is a new
+   * version. The graph is then a skill of that name, and runs on its `schedule`. Only an operator may.
+   */
+  async saveGraph(graph: Graph | string): Promise<v1.SavedGraph> {
+    const { document } = toGraphDocument(graph);
+    return this.hub.rpc("SaveGraph", { document });
+  }
+
+  /** Gives the team's saved graphs by name, without their documents and versions. */
+  async listGraphs(): Promise<v1.SavedGraph[]> {
+    const pages = await allPages((pageToken) => this.hub.rpc("ListGraphs", { pageToken }));
+    return pages.flatMap((page) => page.graphs);
+  }
+
+  /** Gives a saved graph with its `versions`, and the `document` of the latest one or of `version`. */
+  async getGraph(name: string, options: { version?: number } = {}): Promise<v1.SavedGraph> {
+    checkKeys("the read", options, ["version"]);
+    return this.hub.rpc("GetGraph", { ...options, graphName: name });
+  }
+
+  /** Stops a graph's schedule. It can still be started and called. Only an operator may. */
+  async pauseGraph(name: string): Promise<v1.SavedGraph> {
+    return this.hub.rpc("PauseGraph", { graphName: name });
+  }
+
+  /** Lets a paused schedule go on from now. Only an operator may. */
+  async resumeGraph(name: string): Promise<v1.SavedGraph> {
+    return this.hub.rpc("ResumeGraph", { graphName: name });
+  }
+
+  /**
+   * Forgets a graph and its versions. Its runs go on. Only an operator may. It throws `NotFoundError` if the graph is
+   * gone, also when an outage has lost the answer to this removal.
+   */
+  async removeGraph(name: string): Promise<v1.SavedGraph> {
+    return this.hub.rpc("RemoveGraph", { graphName: name });
+  }
+
+  /** Starts a run of a saved graph's latest version. `input` and `budget` replace its own, and `labels` are added. */
+  async startGraph(name: string, input?: unknown, options: Omit<TaskOptions, "input"> = {}): Promise<Task> {
+    checkKeys("the run", options, ["idempotencyKey", "labels", "budget"]);
+    return asTask(await this.hub.rpc("StartGraph", { ...withIdempotencyKey(options), graphName: name, input }));
+  }
+
+  /** Adds all of the tasks to a board, or none. A board is made at its first use. */
+  async addTasks(tasks: readonly NewTask[], options: BoardOptions & Keyed = {}): Promise<v1.AddTasksResponse> {
+    checkKeys("the addition", options, ["board", "idempotencyKey"]);
+    return this.hub.rpc("AddTasks", { ...withIdempotencyKey(options), tasks });
+  }
+
+  /** Gives a board's tasks, in the order in which they were added. Those of a closed board are under its run's id. */
+  async listTasks(options: BoardOptions & Abortable = {}): Promise<BoardTask[]> {
+    return listTasks(this.hub, options);
+  }
+
+  /** Takes a task, with its parents' results. Gives `null` if none became ready within `waitMs`. */
+  async claimTask(options: ClaimOptions = {}): Promise<BoardTask | null> {
+    return claimTask(this.hub, options);
+  }
+
+  /** Ends this caller's claim on a task. */
+  async finishTask(id: string, options: FinishOptions = {}): Promise<BoardTask> {
+    checkKeys("the finish", options, ["outcome", "result", "board", "idempotencyKey"]);
+    return this.hub.rpc("FinishTask", { ...withIdempotencyKey(options), id });
+  }
+
+  /** Makes a claimed task ready again, or a failed one with its descendants. Only an operator may. */
+  async releaseTask(id: string, options: BoardOptions & Keyed = {}): Promise<BoardTask> {
+    checkKeys("the release", options, ["board", "idempotencyKey"]);
+    return this.hub.rpc("ReleaseTask", { ...withIdempotencyKey(options), id });
+  }
+
+  /** Lets a board's run end once its tasks have, and gives that run. The name's next use makes a new board. */
+  async closeBoard(options: BoardOptions & Keyed = {}): Promise<Task> {
+    checkKeys("the closing", options, ["board", "idempotencyKey"]);
+    return asTask(await this.hub.rpc("CloseBoard", withIdempotencyKey(options)));
+  }
+
   /** Gives the runs, calls and requests of a trace as a tree. `failed` keeps only what leads to an error. */
   async getTrace(traceId: string, options: { failed?: boolean } = {}): Promise<v1.Trace> {
     checkKeys("the read", options, ["failed"]);
@@ -267,14 +383,8 @@ export class Orchestrator {
 
   /** Gives every agent of the team, offline ones included. */
   async listTeammates(): Promise<v1.Agent[]> {
-    const agents: v1.Agent[] = [];
-    let pageToken = "";
-    do {
-      const page = await this.hub.rpc("ListAgents", { pageToken });
-      agents.push(...page.agents);
-      pageToken = page.nextPageToken;
-    } while (pageToken);
-    return agents;
+    const pages = await allPages((pageToken) => this.hub.rpc("ListAgents", { pageToken }));
+    return pages.flatMap((page) => page.agents);
   }
 
   /** What waits for this caller's answer, as a `<pending-requests>` block for a model. Empty if nothing does. */

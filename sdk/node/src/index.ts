@@ -13,6 +13,7 @@ export type { ListCallsOptions, UsageOptions } from "./listing.js";
 export type { LogLevel } from "./log.js";
 export type { Amounts } from "./output.js";
 export type {
+  AddTasksResponse,
   Agent,
   CallResponse,
   Decision,
@@ -23,13 +24,16 @@ export type {
   Offer,
   RouteResponse,
   Run,
+  RunItem,
   RunNode,
+  SavedGraph,
   SendMessageResponse,
   SendToCallResponse,
   Trace,
 } from "./protos.js";
 export { type Request, type RequestOptions, RequestStatus } from "./requests.js";
-export type { Graph, RetryOptions, Task, TaskOptions } from "./runs.js";
+export type { Graph, GraphNode, RetryOptions, Task, TaskOptions } from "./runs.js";
 export { type Capability, type Handler, skill } from "./skills.js";
+export type { BoardOptions, BoardTask, ClaimOptions, FinishOptions, NewTask } from "./tasks.js";
 export type { AnthropicTool, OpenAITool } from "./team-tools.js";
 export type { StreamEvent, StreamOptions, WatchOptions, WatchUrlOptions } from "./watching.js";

@@ -14,6 +14,9 @@ import type { Json } from "./protos.js";
 /** A graph, with the keys of a graph's file. */
 export type Graph = Written<Omit<v1.CreateRunRequest, "document" | "from">>;
 
+/** One of a graph's `nodes`. */
+export type GraphNode = Written<v1.Node>;
+
 /** A run. `taskId` is its `runId`, and `outputs` has the output of each of `nodes` that succeeded. */
 export type Task = v1.Run & { taskId: string; outputs: Record<string, Json> };
 
@@ -47,6 +50,15 @@ export function toGraphDocument(graph: Graph | string): GraphDocument {
     return { document, ownKey: graph.idempotencyKey ?? graph.idempotency_key };
   } catch (error) {
     throw new InvalidGraphError(`the graph has a fault: ${reasonOf(error)}`);
+  }
+}
+
+/** Nodes for an open run are sent as text too. */
+export function toNodesDocument(nodes: readonly GraphNode[]): string {
+  try {
+    return toJson("AddNodesRequest", { nodes }, stringifyJson);
+  } catch (error) {
+    throw new InvalidGraphError(`the addition has a fault: ${reasonOf(error)}`);
   }
 }
 
