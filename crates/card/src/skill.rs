@@ -33,16 +33,20 @@ impl Skill {
         }
         let is_valid_approver = declared.requires_approval.as_deref().is_none_or(|name| Name::member(name).is_ok());
         let is_valid_wait = declared.suspend_after_ms.is_none_or(|ms| ms >= 0);
-        let is_valid_rate_name = declared.rate.as_ref().is_none_or(|rate| rate.name.len() <= 256);
         (Options { place, faults })
             .duration("timeout_ms", declared.timeout_ms)
             .duration("max_duration_ms", declared.max_duration_ms)
-            .limit("concurrency.limit", declared.concurrency.as_ref().map(|concurrency| concurrency.limit))
-            .limit("rate.limit", declared.rate.as_ref().map(|rate| rate.limit))
-            .duration("rate.per_ms", declared.rate.as_ref().and_then(|rate| rate.per_ms))
-            .require(is_valid_rate_name, "rate.name", "must have at most 256 bytes")
             .require(is_valid_wait, "suspend_after_ms", "must be 0 or more")
             .require(is_valid_approver, "requires_approval", "must be null, or the approver's name");
+        if let Some(concurrency) = &declared.concurrency {
+            (Options { place: &child_place(place, "concurrency"), faults }).limit("limit", Some(concurrency.limit));
+        }
+        if let Some(rate) = &declared.rate {
+            (Options { place: &child_place(place, "rate"), faults })
+                .limit("limit", Some(rate.limit))
+                .duration("per_ms", rate.per_ms)
+                .require(rate.name.len() <= 256, "name", "must have at most 256 bytes");
+        }
         let input = compile_if_given(&declared.input_schema, &child_place(place, "input_schema"), faults);
         let output = compile_if_given(&declared.output_schema, &child_place(place, "output_schema"), faults);
         Self { declared, input, output }

@@ -57,7 +57,10 @@ fn label(text: &str) -> Result<String, String> {
 }
 
 fn amount(text: &str) -> Result<Amounts, String> {
-    let (name, amount) = text.rsplit_once('=').ok_or("give a name and an amount, such as usd=5")?;
+    let (name, amount) = text.split_once('=').ok_or("give a name and an amount, such as usd=5")?;
+    if amount.contains('=') {
+        return Err("give the flag once for each name, as in --budget usd=5 --budget input_tokens=9000".to_owned());
+    }
     if amount.parse::<serde_json::Number>().is_err() {
         return Err("the amount must be a number, such as 5 or 0.25".to_owned());
     }

@@ -89,15 +89,20 @@ async fn list(client: &Client, output: Output) -> CliResult {
 
 async fn show(agent_id: String, client: &Client, output: Output) -> CliResult {
     let agent = client.send(v1::GetAgentRequest { agent_id }).await?;
-    let mut running = Vec::new();
+    let mut open_calls = Vec::new();
     if output == Output::Text && is_live(&agent) {
-        let state = v1::CallState::Running.into();
-        running = client
-            .all(v1::ListCallsRequest { state, agent_id: agent.agent_id.clone(), ..Default::default() })
-            .await?
-            .calls;
+        let in_state = |state: v1::CallState| v1::ListCallsRequest {
+            state: state.into(),
+            agent_id: agent.agent_id.clone(),
+            ..Default::default()
+        };
+        open_calls = client.all(in_state(v1::CallState::Running)).await?.calls;
+        // These take no slot, so there may be millions. Only the newest page is shown.
+        for state in [v1::CallState::Suspended, v1::CallState::Waiting] {
+            open_calls.extend(client.send(in_state(state)).await?.calls);
+        }
     }
-    output.show(&agent, |agent| describe(agent, &running));
+    output.show(&agent, |agent| describe(agent, &open_calls));
     Ok(())
 }
 
@@ -170,7 +175,7 @@ fn row(agent: &v1::Agent) -> [String; 5] {
     [agent.agent_id.clone(), short(&agent.role, 24), status(agent.status), slots(agent), short(&skills.join(", "), 80)]
 }
 
-fn describe(agent: &v1::Agent, running: &[v1::CallResponse]) -> Vec<String> {
+fn describe(agent: &v1::Agent, open_calls: &[v1::CallResponse]) -> Vec<String> {
     // The hub records when an agent joins, drains and leaves, and not when it takes up work.
     let online = if matches!(agent.status(), AgentStatus::Idle | AgentStatus::Working) { ", online" } else { "" };
     let since = instant(agent.updated_at);
@@ -179,9 +184,9 @@ fn describe(agent: &v1::Agent, running: &[v1::CallResponse]) -> Vec<String> {
         lines.push(format!("  role: {}", agent.role));
     }
     lines.push(format!("  slots in use: {}", slots(agent)));
-    if !running.is_empty() {
+    if !open_calls.is_empty() {
         lines.push(String::new());
-        lines.extend(call_list::as_table(running, ""));
+        lines.extend(call_list::as_table(open_calls, ""));
     }
     for skill in &agent.skills {
         lines.push(String::new());

@@ -105,7 +105,7 @@ fn read(path: &Path, kind: FileKind) -> CliResult<Contents> {
 fn warnings(skills: &[v1::Skill]) -> Vec<String> {
     let confusions =
         reach_matching::confusable(skills).into_iter().filter_map(|(a, b)| confusion(&skills[a], &skills[b]));
-    let doubts = skills.iter().flat_map(schema_warnings);
+    let doubts = skills.iter().flat_map(|skill| [schema_warnings(skill), limit_warnings(skill)].concat());
     doubts.chain(confusions).take(MAX_WARNINGS).collect()
 }
 
@@ -126,6 +126,20 @@ fn schema_warnings(skill: &v1::Skill) -> Vec<String> {
         }
     }
     warnings
+}
+
+/// A call whose payload lacks the field in a limit's `by` is refused.
+fn limit_warnings(skill: &v1::Skill) -> Vec<String> {
+    let input = reach_card::Skill::compile(skill.clone(), "", &mut Default::default()).input;
+    let fields: Vec<_> = input.iter().flat_map(|schema| schema.fields()).map(|field| field.name.as_str()).collect();
+    let concurrency_by = skill.concurrency.as_ref().map(|concurrency| concurrency.by.as_str());
+    let rate_by = skill.rate.as_ref().map(|rate| rate.by.as_str());
+    let is_unknown = |by: &&str| !by.is_empty() && !fields.is_empty() && !fields.contains(by);
+    let warning = |by: &str| {
+        let hint = reach_json::did_you_mean(by, fields.iter().copied());
+        format!("`{}` is limited by `{by}`, which is no top-level field of its input_schema{hint}", skill.name)
+    };
+    [concurrency_by, rate_by].into_iter().flatten().filter(is_unknown).map(warning).collect()
 }
 
 /// Picks the kind that knows most of the file's keys. A tie goes to the kind that knows most of them once misspellings

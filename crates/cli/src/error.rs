@@ -33,6 +33,14 @@ impl CliError {
         Self::Input(error.with("file", path.display().to_string()))
     }
 
+    /// The hub's refusal of a request that had the text of a graph's file. A fault of the graph names the file.
+    pub fn of_graph_file(path: &Path, error: Error) -> Self {
+        match error.kind() {
+            reach_sdk::Code::InvalidGraph => Self::in_file(path, error),
+            _ => error.into(),
+        }
+    }
+
     /// Prints the error, and returns the process's exit code.
     pub fn report(self, output: Output) -> ExitCode {
         let exit_code = self.exit_code();

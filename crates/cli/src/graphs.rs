@@ -85,10 +85,8 @@ pub async fn run(args: Args, client: &Client, output: Output) -> CliResult {
 
 /// Saves the text of the file at `path`.
 pub async fn save(path: &Path, document: String, client: &Client) -> CliResult<v1::SavedGraph> {
-    client.send(v1::SaveGraphRequest { document, ..Default::default() }).await.map_err(|error| match error.kind() {
-        reach_sdk::Code::InvalidGraph => CliError::in_file(path, error),
-        _ => error.into(),
-    })
+    let request = v1::SaveGraphRequest { document, ..Default::default() };
+    client.send(request).await.map_err(|error| CliError::of_graph_file(path, error))
 }
 
 fn with_next_time(graph: &v1::SavedGraph, news: &str) -> String {

@@ -183,9 +183,8 @@ pub async fn run(args: Args, client: &Client, output: Output) -> CliResult {
             output.show(&client.all(list).await?, items::as_table);
         }
         Action::Add { id, file } => {
-            let run = client
-                .send(v1::AddNodesRequest { run_id: id, document: files::text(&file)?, ..Default::default() })
-                .await?;
+            let request = v1::AddNodesRequest { run_id: id, document: files::text(&file)?, ..Default::default() };
+            let run = client.send(request).await.map_err(|error| CliError::of_graph_file(&file, error))?;
             output.show(&run, |run| vec![format!("the run {} has {} nodes", run.run_id, run.node_count)]);
         }
         Action::Close { id } => {

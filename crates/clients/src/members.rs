@@ -91,7 +91,7 @@ impl Members {
     }
 
     /// A member with no process keeps its tasks for as long as it uses the hub.
-    fn note_use(&self, team: &Team, name: &Name) {
+    pub fn note_use(&self, team: &Team, name: &Name) {
         let member = (team.clone(), name.clone());
         if !self.lately_noted.contains_key(&member) {
             self.lately_noted.insert(member, ());

@@ -19,6 +19,8 @@ use reach_proto::{
 pub struct Catalogue {
     agents: HashMap<Name, HashMap<String, Arc<Skill>>>,
     pools: BTreeMap<String, Pool>,
+    /// For each name of a rate, the slowest that any skill gives it.
+    shared_rates: HashMap<String, Rate>,
     changes: u64,
 }
 
@@ -72,12 +74,16 @@ impl Catalogue {
         }
         let by_name = skills.iter().map(|skill| (skill.declared.name.clone(), skill.clone()));
         self.agents.insert(agent.clone(), by_name.collect());
+        if skills.iter().any(|skill| has_shared_rate(skill)) {
+            self.choose_shared_rates();
+        }
     }
 
     /// Forgets an agent.
     pub fn remove(&mut self, agent: &Name) {
         self.changes += 1;
         let Some(skills) = self.agents.remove(agent) else { return };
+        let had_shared_rate = skills.values().any(|skill| has_shared_rate(skill));
         for name in skills.into_keys() {
             let mut offers = self.pools.remove(&name).map_or_else(Vec::new, |pool| pool.offers);
             offers.retain(|offer| offer.agent != *agent);
@@ -85,6 +91,24 @@ impl Catalogue {
                 self.pools.insert(name, Pool::new(offers));
             }
         }
+        if had_shared_rate {
+            self.choose_shared_rates();
+        }
+    }
+
+    /// The rate that holds for a skill with these terms. Skills that share one all keep its slowest numbers.
+    pub fn rate(&self, terms: &Terms) -> Option<Rate> {
+        let own = terms.rate.as_ref()?;
+        let slowest = self.shared_rates.get(&own.name).unwrap_or(own);
+        Some(Rate { limit: slowest.limit, per_ms: slowest.per_ms, ..own.clone() })
+    }
+
+    fn choose_shared_rates(&mut self) {
+        let rates = self.pools.values().filter_map(|pool| pool.terms.rate.as_ref());
+        let mut named: Vec<_> = rates.filter(|rate| !rate.name.is_empty()).collect();
+        // The last of a name replaces the others.
+        named.sort_by_key(|rate| slowness(rate));
+        self.shared_rates = named.into_iter().map(|rate| (rate.name.clone(), rate.clone())).collect();
     }
 
     /// Grows with every change.
@@ -192,10 +216,18 @@ impl Terms {
         // The names break a tie, so that every router chooses the same.
         let concurrency = concurrencies.min_by_key(|concurrency| (concurrency.limit, &concurrency.by)).cloned();
         let rates = versions.iter().filter_map(|skill| skill.declared.rate.as_ref());
-        let pause = |rate: &Rate| rate.span().0 / i64::from(rate.limit.max(1));
-        let rate = rates.max_by_key(|rate| (pause(rate), -rate.limit, &rate.by, &rate.name)).cloned();
+        let rate = rates.max_by_key(|rate| (slowness(rate), &rate.by, &rate.name)).cloned();
         Self { shape: shape(&versions), delivery, approvers: approvers.collect(), concurrency, rate, versions }
     }
+}
+
+/// Sorts rates by the mean pause between their starts, and then by how small their bursts are.
+fn slowness(rate: &Rate) -> (i64, i32) {
+    (rate.span().0 / i64::from(rate.limit.max(1)), -rate.limit)
+}
+
+fn has_shared_rate(skill: &Skill) -> bool {
+    skill.declared.rate.as_ref().is_some_and(|rate| !rate.name.is_empty())
 }
 
 /// Merges the input fields of a skill's versions. A field is required only if every version requires it.

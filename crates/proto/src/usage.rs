@@ -84,8 +84,9 @@ impl Amounts {
         }
     }
 
-    /// Puts each amount in place of the one with its name.
+    /// Puts each amount in place of those with its name, in any letter case.
     pub fn replace(&mut self, other: Self) {
+        self.0.retain(|name, _| !other.0.keys().any(|replaced| replaced.eq_ignore_ascii_case(name)));
         self.0.extend(other.0);
     }
 
@@ -94,11 +95,12 @@ impl Amounts {
         self.0.iter().map(|(name, amount)| (name.as_str(), amount.to_f64().unwrap_or_default()))
     }
 
-    /// `BUDGET_EXCEEDED` if one of these sums has reached its amount in `budget`.
+    /// `BUDGET_EXCEEDED` if one of these sums has reached its amount in `budget`. Letter case is ignored, so that a
+    /// budget of `USD` does not leave `usd` without one.
     pub fn check_against(&self, budget: &Self) -> Result<(), Error> {
-        let nothing = BigDecimal::default();
         for (name, allowed) in &budget.0 {
-            let used = self.0.get(name).unwrap_or(&nothing);
+            let sums = self.0.iter().filter(|(reported, _)| reported.eq_ignore_ascii_case(name));
+            let used: &BigDecimal = &sums.map(|(_, sum)| sum).sum();
             if used >= allowed {
                 let message =
                     format!("the budget of {} for {name:?} is spent: {} has been used", digits(allowed), digits(used));
@@ -131,6 +133,16 @@ fn digits(amount: &BigDecimal) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_budget_holds_and_is_raised_in_any_letter_case() {
+        let amounts = |text| Amounts::parse(text).unwrap();
+        let used = amounts(r#"{"usd": 2, "Usd": 3}"#);
+        let mut budget = amounts(r#"{"USD": 5}"#);
+        assert_eq!(used.check_against(&budget).unwrap_err().kind(), Code::BudgetExceeded);
+        budget.replace(amounts(r#"{"usd": 6}"#));
+        assert_eq!(used.check_against(&budget), Ok(()));
+    }
 
     #[test]
     fn sums_are_exact() {

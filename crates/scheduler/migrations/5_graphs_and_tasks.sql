@@ -24,9 +24,10 @@ CREATE TABLE graph_versions (
     PRIMARY KEY (team, name, version)
 );
 
--- For a child run: its `ParentCall`, and that one's serial.
+-- For a child run: its `ParentCall`, with that one's serial and run.
 ALTER TABLE runs ADD COLUMN parent BYTEA;
 ALTER TABLE runs ADD COLUMN parent_serial BIGINT;
+ALTER TABLE runs ADD COLUMN parent_run_id TEXT;
 -- A board's name: in the first until it has ended, and in the second until it is closed.
 ALTER TABLE runs ADD COLUMN board TEXT;
 ALTER TABLE runs ADD COLUMN open_board TEXT;

@@ -156,6 +156,13 @@ def test_closing_its_terminal_shuts_an_agent_down(reach, lead):
             os.close(terminal)
 
 
+def test_check_warns_of_a_limit_by_a_field_that_the_schema_lacks(reach):
+    skill = {"name": "a", "input_schema": {"chat": {"type": "string"}}, "rate": {"limit": 1, "by": "caht"}}
+    served = {"agent_id": "w", "skills": [skill | {"concurrency": {"limit": 1, "by": "chat"}}]}
+    [warning] = reach.json("check", reach.write("card.json", served))["warnings"]
+    names_all(warning, "`caht`", "`chat`")
+
+
 def test_check_warns_of_what_a_schema_would_silently_ignore(reach):
     mixed = {"url": {"type": "string"}, "additionalProperties": False}
     slips = {"type": "object", "properties": {"n": {"type": "integer", "minimun": 1, "default": "5"}}}

@@ -141,6 +141,15 @@ def test_a_skill_with_both_limits_keeps_both(lead, join):
     only_started(agent, "a1", "b1", "a2")
 
 
+def test_skills_that_share_a_rate_all_keep_its_slowest_numbers(lead, join):
+    lax = join("lax", {"fetch": Skill(echo, rate={"limit": 100, "name": "provider"})})
+    join("strict", {"store": hourly(1, name="provider")})
+    for key in ["first", "second"]:
+        lead.start_call("fetch", key=key)
+    waits_for(lead, "second", "rate")
+    only_started(lax, "first")
+
+
 def test_the_strictest_of_the_agents_rates_holds(lead, join):
     lax = join("lax", {"fetch": Skill(echo, rate={"limit": 100})})
     join("strict", {"fetch": hourly(1)})

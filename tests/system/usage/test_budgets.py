@@ -72,6 +72,17 @@ def test_a_handler_that_lets_the_refusal_through_fails_its_call_with_it_and_is_n
     assert len(agent.attempts) == 3
 
 
+def test_a_resend_with_another_budget_or_none_gets_the_first_outcome(lead, worker):
+    refused("BUDGET_EXCEEDED", lead.call, "loop", key="k", budget={"usd": 0})
+    refused("BUDGET_EXCEEDED", lead.call, "loop", key="k", budget=FIVE)
+    refused("BUDGET_EXCEEDED", lead.call, "loop", key="k")
+    assert worker.attempts == []
+
+
+def test_two_budgets_in_one_flag_are_refused(reach):
+    names_all(reach("call", "loop", "--budget", "usd=1,tokens=9", code=2).stderr, "once for each name")
+
+
 @on_shared_hubs
 def test_a_budget_covers_all_beneath_it_on_any_router_and_nothing_beside_it(lead, worker, own):
     helper = own(RawAgent(lead, "helper", {"search": hold, "spend": spend}))

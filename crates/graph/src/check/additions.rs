@@ -14,7 +14,7 @@ const SEARCHED_READS: usize = 32;
 
 impl Graph {
     /// Adds all of the nodes, or none. The run's fan-outs have `items`, which count as nodes.
-    pub(crate) fn add(&mut self, written: &[v1::Node], items: usize, limits: &Limits) -> Result<(), Error> {
+    pub fn add(&mut self, written: &[v1::Node], items: usize, limits: &Limits) -> Result<(), Error> {
         let edges = self.edges + edge_count(written);
         let bytes = self.bytes + written.iter().map(Message::encoded_len).sum::<usize>();
         check_room(self.nodes.len() + items + written.len(), limits.nodes, "nodes", "max_graph_nodes")?;

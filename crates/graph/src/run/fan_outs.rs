@@ -70,12 +70,10 @@ impl Run {
     fn tolerates_failures(&self, index: usize) -> bool {
         let Some(tolerance) = self.graph.nodes[index].tolerance else { return false };
         let node = &self.history.nodes[index];
-        let was_stopped = |error: &Error| match error.kind() {
-            Code::Cancelled => self.history.error.is_some(),
-            code => code == Code::BudgetExceeded,
-        };
-        node.shown.items_failed as usize <= tolerance.of(node.items.len())
-            && !node.items.iter().filter_map(|item| item.error.as_deref()).any(was_stopped)
+        let is_over_budget = |error: &Error| error.kind() == Code::BudgetExceeded;
+        self.history.error.is_none()
+            && node.shown.items_failed as usize <= tolerance.of(node.items.len())
+            && !node.items.iter().filter_map(|item| item.error.as_deref()).any(is_over_budget)
     }
 
     /// The failed items as a JSON list.

@@ -388,9 +388,10 @@ impl CallRecord {
 
 /// The clock of `max_duration_ms`.
 impl CallRecord {
-    /// Whether a wait counts toward the deadline. Only sleeps and receives do, and only if somebody has set it.
-    pub fn counts_time_of(&self, has_sleep_or_receive: bool) -> bool {
-        has_sleep_or_receive && self.max_duration_ms.is_some()
+    /// Whether a wait counts toward the deadline. It does only if somebody has set that, and the wait is a sleep, a
+    /// receive, or the call of a graph. Such a call is suspended even while its run works.
+    pub fn counts_time_of(&self, has_sleep_or_receive: bool, awaits_a_graph: impl FnOnce() -> bool) -> bool {
+        self.max_duration_ms.is_some() && (has_sleep_or_receive || awaits_a_graph())
     }
 
     pub fn pause_clock(&mut self, now: Micros) {

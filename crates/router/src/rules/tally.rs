@@ -137,6 +137,10 @@ pub fn run_tally_id(run_id: &str) -> TallyId {
 }
 
 impl Ancestor {
+    pub fn run_id(&self) -> Option<&str> {
+        str::from_utf8(self.tally_id.strip_prefix(RUN_PREFIX.as_bytes())?).ok()
+    }
+
     pub fn is_run(&self) -> bool {
         self.tally_id.starts_with(RUN_PREFIX.as_bytes())
     }

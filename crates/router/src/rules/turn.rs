@@ -75,13 +75,13 @@ impl Claimant<'_> {
         self.turn("concurrency", self.terms.name(), by, *limit).map(Some)
     }
 
-    pub fn rate_turn(&self) -> Result<Option<Turn>, Error> {
-        let Some(rate @ Rate { limit, by, name, .. }) = &self.terms.rate else { return Ok(None) };
+    pub fn rate_turn(&self, rate: &Rate) -> Result<Turn, Error> {
+        let Rate { limit, by, name, .. } = rate;
         let turn = match name.as_str() {
             "" => self.turn("rate", self.terms.name(), by, *limit)?,
             name => self.turn("named rate", name, by, *limit)?,
         };
-        Ok(Some(Turn { per: Some(rate.span()), ..turn }))
+        Ok(Turn { per: Some(rate.span()), ..turn })
     }
 
     fn turn(&self, kind: &str, name: &str, by: &str, limit: i32) -> Result<Turn, Error> {
@@ -105,8 +105,9 @@ impl Claimant<'_> {
             Some(value) if Tree::new(value).kind() != Kind::Null => Ok(value.to_owned()),
             _ => {
                 let skill = self.terms.name();
-                let message =
-                    format!("`{skill}` is limited by the field `{by}`, which the payload lacks or has as null");
+                let message = format!(
+                    "`{skill}` is limited by the top-level field `{by}`, which the payload lacks or has as null"
+                );
                 Err(Code::InvalidPayload.error(message).with("skill", skill).with("field", by))
             }
         }
@@ -133,7 +134,10 @@ impl Turn {
         let Self { subject, limit, .. } = self;
         match self.per {
             None => format!("it waits for its turn: {subject} allows {limit} at a time"),
-            Some(per) => format!("it waits for its rate: {subject} allows {limit} in {} ms", per.as_millis()),
+            Some(per) => format!(
+                "it waits for its rate: {subject} allows {limit} in {} ms, and none during a RetryAfter",
+                per.as_millis()
+            ),
         }
     }
 

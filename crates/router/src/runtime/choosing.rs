@@ -46,7 +46,8 @@ impl Router {
         let terms = terms.filter(|terms| terms.has_limits());
         if let Some(terms) = &terms {
             let claimant = Claimant { team, terms, payload: submission.payload.text(), rank: Vec::new() };
-            submission.refusal = claimant.concurrency_turn().and(claimant.rate_turn()).err();
+            let refusal_by_rate = claimant.terms.rate.as_ref().and_then(|rate| claimant.rate_turn(rate).err());
+            submission.refusal = claimant.concurrency_turn().err().or(refusal_by_rate);
         }
         if submission.refusal.is_none() && (is_started || is_graph || terms.is_some()) {
             submission.refusal = self.stored_calls_limit.admit().await.err();

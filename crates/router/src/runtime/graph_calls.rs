@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::Router;
 use crate::{
-    rules::{CallKey, CallRow},
+    rules::{Ancestor, CallKey, CallRow},
     store::{GRAPH_CALLS_TOPIC, encode_ancestors},
 };
 
@@ -68,7 +68,7 @@ fn start_of(call: GraphCall, CallRow { record, body, .. }: CallRow) -> GraphCall
         generation: record.journal_generation(),
         input: Some(Json::new(&*body)),
         member: record.member().to_owned(),
-        parent_run_id: record.run_id().unwrap_or_default().to_owned(),
+        parent_run_id: record.ancestors.iter().rev().find_map(Ancestor::run_id).unwrap_or_default().to_owned(),
         ancestors: encode_ancestors(&record.ancestors_of_child()),
         hops: record.hops,
         graph_name: record.skill,

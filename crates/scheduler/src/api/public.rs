@@ -71,7 +71,7 @@ impl SchedulerService for Scheduler {
         &self,
         request: Request<v1::ListRunItemsRequest>,
     ) -> Result<Response<v1::ListRunItemsResponse>, Status> {
-        Ok(Response::new(self.items(&Caller::of(&request)?.team, request.get_ref()).await?))
+        Ok(Response::new(self.page_of_items(&Caller::of(&request)?.team, request.get_ref()).await?))
     }
 
     async fn add_nodes(&self, request: Request<v1::AddNodesRequest>) -> Result<Response<v1::Run>, Status> {
@@ -81,7 +81,7 @@ impl SchedulerService for Scheduler {
     async fn close_run(&self, request: Request<v1::CloseRunRequest>) -> Result<Response<v1::Run>, Status> {
         let caller = Caller::of(&request)?;
         let v1::CloseRunRequest { run_id, from } = request.get_ref();
-        Ok(Response::new(self.close(&caller, &caller.name(from)?, run_id, &CommandKey::random()).await?))
+        Ok(Response::new(self.close_open_run(&caller, &caller.name(from)?, run_id, &CommandKey::random()).await?))
     }
 
     type WatchRunStream = Answers<v1::RunEvent>;

@@ -13,6 +13,8 @@ use reach_proto::{
 };
 
 const KEPT_SKIPS: usize = 20;
+/// No scheduler that is alive takes this long to make a run.
+const OUTAGE: Micros = Micros::from_millis(60_000);
 /// Whoever changes a graph tells the registry at once. After this long, any scheduler does.
 const OFFER_DELAY: Micros = Micros::from_millis(1000);
 
@@ -75,6 +77,12 @@ impl GraphRecord {
         [self.starting_time, self.next_time, offering].into_iter().flatten().min()
     }
 
+    /// Its `starting_time`, if the hub went away just then and a later time is due by now. Unless that time's run was
+    /// made, it is a missed time like the others.
+    pub fn starting_time_before_outage(&self, now: Micros) -> Option<Micros> {
+        self.starting_time.filter(|time| now - *time > OUTAGE && self.next_time.is_some_and(|next| next <= now))
+    }
+
     pub fn has_reached_a_time(&self, now: Micros) -> bool {
         self.starting_time.is_none() && self.next_time.is_some_and(|time| time <= now)
     }
@@ -89,7 +97,7 @@ impl GraphRecord {
         }
         let allows_overlap = self.schedule.as_ref().is_some_and(|schedule| schedule.overlap() == Overlap::Allow);
         if is_last_run_going && !allows_overlap {
-            self.skip(latest, latest, format!("the run {} had not ended", self.last_run_id));
+            self.skip_for_overlap(latest);
         } else {
             self.starting_time = Some(latest);
         }
@@ -140,13 +148,17 @@ impl GraphRecord {
     }
 
     /// Times that one run holds up share one entry.
-    fn skip(&mut self, first: Micros, last: Micros, reason: String) {
-        let last_time = Some(timestamp(last));
-        let names_last_run = !self.last_run_id.is_empty() && reason.contains(&self.last_run_id);
-        match self.skips.first_mut() {
-            Some(newest) if names_last_run && newest.reason == reason => newest.last_time = last_time,
-            _ => self.skips.insert(0, ScheduleSkip { first_time: Some(timestamp(first)), last_time, reason }),
+    fn skip_for_overlap(&mut self, time: Micros) {
+        let reason = format!("the run {} had not ended", self.last_run_id);
+        match self.skips.first_mut().filter(|newest| newest.reason == reason) {
+            Some(newest) => newest.last_time = Some(timestamp(time)),
+            None => self.skip(time, time, reason),
         }
+    }
+
+    fn skip(&mut self, first: Micros, last: Micros, reason: String) {
+        self.skips
+            .insert(0, ScheduleSkip { first_time: Some(timestamp(first)), last_time: Some(timestamp(last)), reason });
         self.skips.truncate(KEPT_SKIPS);
     }
 }

@@ -14,6 +14,8 @@ pub struct ParentCall {
     pub serial: i64,
     /// How many calls had the run before it, as when its parent is retried.
     pub generation: i32,
+    /// The nearest run above it, if there is one.
+    pub run_id: String,
     /// What is left for the run's nodes.
     pub hops: i32,
     /// What the router needs to put the nodes' calls beneath it.
@@ -59,7 +61,8 @@ impl Notice {
 pub fn error_for_parent(run: &Run, history: &History) -> Option<Error> {
     let is_unknown = |error: &&Error| error.kind() == Code::OutcomeUnknown;
     // An unknown outcome decides the code, so that nothing above falls back or tries again by itself.
-    let unknown = history.nodes.iter().filter_map(|node| node.shown.error.as_ref()).find(is_unknown);
+    let mut node_errors = history.nodes.iter().filter_map(|node| node.shown.error.as_ref());
+    let unknown = node_errors.clone().find(is_unknown);
     let own = run.error.as_ref()?;
     let cause = unknown.filter(|_| !is_unknown(&own)).unwrap_or(own);
     let message = format!("the run {} of `{}` did not succeed: {}", run.run_id, run.graph_name, cause.message);
@@ -70,5 +73,8 @@ pub fn error_for_parent(run: &Run, history: &History) -> Option<Error> {
         // Any other code would seem to be about the call itself, as if no graph had been found or run.
         code => Code::HandlerFailed.error(message).with("cause_code", code.name()),
     };
+    // A fresh retry of the parent must know that it could pay again for a call beneath one of the handlers.
+    let has_unknown_cause = node_errors.any(|error| error.detail("cause_code") == Code::OutcomeUnknown.name());
+    let error = if has_unknown_cause { error.with("cause_code", Code::OutcomeUnknown.name()) } else { error };
     Some(error.with("run_id", run.run_id.as_str()))
 }

@@ -35,9 +35,10 @@ impl Scheduler {
         if let Some(earlier) = self.final_answer(&key).await? {
             return Ok(v1::AddTasksResponse { run_id: earlier.run_id, added });
         }
-        let command = Command::AddNodes(request.tasks.into_iter().map(node_of).collect());
+        let nodes: Vec<_> = request.tasks.into_iter().map(node_of).collect();
+        let command = Command::AddNodes(nodes.clone());
         loop {
-            let run = self.open_board(&caller.team, &request.board).await?;
+            let run = self.open_board(&caller.team, &request.board, &nodes).await?;
             if run.board.is_empty() {
                 self.run_to_act_on(caller, &by, &run.run_id, "add to").await?;
             }
@@ -45,7 +46,7 @@ impl Scheduler {
                 let is_by_name = run.run_id != request.board && error.kind() == Code::AlreadyResolved;
                 is_by_name && self.summary(&caller.team, &run.run_id).await.is_ok_and(|run| !run.open)
             };
-            match self.command(&caller.team, &run.run_id, &command, &key).await {
+            match self.send_command(&caller.team, &run.run_id, &command, &key).await {
                 Ok(obeyed) => return Ok(v1::AddTasksResponse { run_id: obeyed.run_id, added }),
                 Err(error) if was_closed_meanwhile(&error).await => {}
                 Err(error) => return Err(error),
@@ -53,7 +54,11 @@ impl Scheduler {
         }
     }
 
-    pub async fn claim(&self, caller: &Caller, mut request: v1::ClaimTaskRequest) -> Result<Option<Task>, Error> {
+    pub async fn claim_from_board(
+        &self,
+        caller: &Caller,
+        mut request: v1::ClaimTaskRequest,
+    ) -> Result<Option<Task>, Error> {
         let team = &caller.team;
         let name = caller.name(&request.from)?;
         let deadline = Instant::now() + paging::wait(take(&mut request.wait_ms))?;
@@ -66,10 +71,10 @@ impl Scheduler {
             None => board_name(&request.board)?.to_string(),
         };
         let mut ready_tasks = self.bus.subscribe(&topics::ready_tasks(team, &board));
+        let (by, role) = self.claimer(team, &name).await?;
+        let process = by.epoch;
+        let command = Command::Claim { id: request.id.clone(), by, role };
         loop {
-            // The process is looked up for each try, since it may have been lost during the wait.
-            let (by, role) = self.claimer(team, &name).await?;
-            let command = Command::Claim { id: request.id.clone(), by, role };
             let Boards { open, closed } = self.boards(team, &request.board).await?;
             let claimed = match request.id.is_empty() {
                 true => self.claim_any(team, closed.into_iter().chain(open).collect(), &command, &key).await?,
@@ -83,10 +88,14 @@ impl Scheduler {
                 () = tokio::time::sleep_until(deadline) => return Ok(None),
                 () = self.tasks.stopping() => return Ok(None),
             }
+            // A process that was lost during its wait would never hear of a task, and its successor has asked for none.
+            if self.claimer(team, &name).await?.0.epoch != process {
+                return Ok(None);
+            }
         }
     }
 
-    pub async fn finish(&self, caller: &Caller, mut request: v1::FinishTaskRequest) -> Result<Task, Error> {
+    pub async fn finish_held_task(&self, caller: &Caller, mut request: v1::FinishTaskRequest) -> Result<Task, Error> {
         let name = caller.name(&request.from)?;
         self.limits.value("the result", &request.result)?;
         let key = self.command_key(&caller.team, &name, &take(&mut request.idempotency_key), &request)?;
@@ -96,7 +105,7 @@ impl Scheduler {
         self.change_task(&caller.team, &request.board, &command, &key).await
     }
 
-    pub async fn release(&self, caller: &Caller, mut request: v1::ReleaseTaskRequest) -> Result<Task, Error> {
+    pub async fn release_on_board(&self, caller: &Caller, mut request: v1::ReleaseTaskRequest) -> Result<Task, Error> {
         let by = caller.name(&request.from)?;
         self.require_operator(caller, &by, "release a task").await?;
         let key = self.command_key(&caller.team, &by, &take(&mut request.idempotency_key), &request)?;
@@ -114,7 +123,7 @@ impl Scheduler {
         let Some(run) = open.or_else(|| closed.pop()) else {
             return Err(Code::NotFound.error(format!("no board named `{}` is open", board_name(&request.board)?)));
         };
-        self.close(caller, &by, &run.run_id, &key).await
+        self.close_open_run(caller, &by, &run.run_id, &key).await
     }
 
     /// `board` is a name, or else the id of a run. That run is then given as the open one, whatever its state.
@@ -126,12 +135,17 @@ impl Scheduler {
     }
 
     /// Makes the board if its name has none that is open. It belongs to `lead`, whoever happens to use it first.
-    async fn open_board(&self, team: &Team, board: &str) -> Result<v1::Run, Error> {
+    async fn open_board(&self, team: &Team, board: &str, first_tasks: &[v1::Node]) -> Result<v1::Run, Error> {
         if let Some(run) = self.boards(team, board).await?.open {
             return Ok(run);
         }
         let name = board_name(board)?.to_string();
         let empty = v1::CreateRunRequest { graph_name: name.clone(), open: true, ..Default::default() };
+        // Tasks that are refused must not leave an empty board behind.
+        let (_, mut trial) = reach_graph::read(empty.clone(), &Limits::DEFAULT)?;
+        reach_host::run_sized(first_tasks.iter().map(Message::encoded_len).sum(), || {
+            trial.add(first_tasks, 0, &self.graph_limits)
+        })?;
         let (request, graph) = reach_graph::read(empty, &Limits::DEFAULT)?;
         let mut new_run = NewRun::new(request, graph, RunKey::Given(String::new()), LEAD);
         new_run.origin.board = name;
@@ -159,7 +173,7 @@ impl Scheduler {
         key: &CommandKey,
     ) -> Result<Option<Task>, Error> {
         for run in runs {
-            match self.command(team, &run.run_id, claim, key).await.map(|obeyed| obeyed.task) {
+            match self.send_command(team, &run.run_id, claim, key).await.map(|obeyed| obeyed.task) {
                 Ok(None) => {}
                 Err(error) if error.kind() == Code::AlreadyResolved => {}
                 claimed => return claimed,
@@ -186,7 +200,7 @@ impl Scheduler {
     ) -> Result<Option<Task>, Error> {
         let mut refusals = Vec::new();
         for run in boards.open.into_iter().chain(boards.closed.into_iter().rev()) {
-            match self.command(team, &run.run_id, command, key).await {
+            match self.send_command(team, &run.run_id, command, key).await {
                 Err(error)
                     if matches!(error.kind(), Code::NotFound | Code::PermissionDenied | Code::AlreadyResolved) =>
                 {

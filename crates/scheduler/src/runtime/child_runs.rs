@@ -2,18 +2,18 @@
 //!
 //! Every scheduler is given every call until one has dealt with it. So each step here may be done twice.
 
-use std::time::Duration;
+use std::{collections::HashSet, time::Duration};
 
-use futures::future::join_all;
 use reach_graph::Retry;
 use reach_proto::{
     Code, Error, Json,
-    internal::{ChildRunNews, GraphCall, TakeGraphCallsRequest, TellGraphCallRequest},
+    internal::{ChildRunNews, GraphCall, GraphCallId, TakeGraphCallsRequest, TellGraphCallRequest},
     names::{HUB, Team},
     v1::{self, RunState},
 };
+use tokio::{task::JoinSet, time::Instant};
 
-use super::{Scheduler, controlling::CANCEL_WAIT, saved_graphs::Overrides};
+use super::{Scheduler, controlling::CANCEL_WAIT, saved_runs::Overrides};
 use crate::{
     rules::{ParentCall, error_for_parent},
     store::{RunKey, topics},
@@ -21,10 +21,16 @@ use crate::{
 
 const LONG_POLL_MS: i64 = 25_000;
 const FAILURE_PAUSE: Duration = Duration::from_millis(250);
+/// Calls that take longer go on by themselves, so that they hold up no others.
+const ROUND_TIME: Duration = Duration::from_millis(100);
+/// The router that has a call may be cut off.
+const TELLING_TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Scheduler {
     /// It goes on for ever.
     pub(super) async fn serve_graph_calls(self) -> anyhow::Result<()> {
+        let mut serving = JoinSet::new();
+        let mut under_way = HashSet::new();
         let mut done = Vec::new();
         loop {
             let take = TakeGraphCallsRequest { done: done.clone(), wait_ms: LONG_POLL_MS };
@@ -32,26 +38,36 @@ impl Scheduler {
                 tokio::time::sleep(FAILURE_PAUSE).await;
                 continue;
             };
-            let calls = answer.into_inner().calls;
-            let outcomes = join_all(calls.iter().map(|call| self.serve_graph_call(call))).await;
             done.clear();
-            for (call, outcome) in calls.iter().zip(outcomes) {
-                match outcome {
-                    Ok(()) => done.extend(call.id),
-                    Err(error) => tracing::debug!(call = call.key, "a graph's call will be tried again: {error}"),
+            for call in answer.into_inner().calls {
+                if under_way.insert(call.id) {
+                    serving.spawn(self.clone().try_to_serve(call));
                 }
             }
-            if done.is_empty() && !calls.is_empty() {
-                tokio::time::sleep(FAILURE_PAUSE).await;
+            let round_end = Instant::now() + ROUND_TIME;
+            while let Ok(Some(served)) = tokio::time::timeout_at(round_end, serving.join_next()).await {
+                let (id, is_done) = served?;
+                under_way.remove(&id);
+                done.extend(id.filter(|_| is_done));
             }
         }
+    }
+
+    /// Says whether the call has been dealt with.
+    async fn try_to_serve(self, call: GraphCall) -> (Option<GraphCallId>, bool) {
+        let outcome = self.serve_graph_call(&call).await;
+        if let Err(error) = &outcome {
+            tracing::debug!(call = call.key, "a graph's call will be tried again: {error}");
+            tokio::time::sleep(FAILURE_PAUSE).await;
+        }
+        (call.id, outcome.is_ok())
     }
 
     async fn serve_graph_call(&self, call: &GraphCall) -> Result<(), Error> {
         let team = Team::stored(&call.team);
         let id = call.id.unwrap_or_default();
         let key = RunKey::Child(call.run_key.clone());
-        let run = self.store.run_with_key(&team, &key).await?;
+        let run = self.store.run_with_key(&team, &key).await?.map(|(run, _)| run);
         if id.is_stop {
             // A run that is only now being made finds its call gone when it tells that of its start.
             let Some(run) = run else { return Ok(()) };
@@ -61,6 +77,7 @@ impl Scheduler {
             key: call.key.clone(),
             serial: id.serial,
             generation: call.generation,
+            run_id: call.parent_run_id.clone(),
             hops: call.hops - 1,
             ancestors: call.ancestors.clone(),
         };
@@ -166,6 +183,9 @@ impl Scheduler {
     ) -> Result<bool, Error> {
         let news = Some(ChildRunNews { serial: parent.serial, ..news });
         let telling = TellGraphCallRequest { team: team.to_string(), key: parent.key.clone(), news };
-        Ok(self.router().tell_graph_call(telling).await?.into_inner().is_waiting)
+        match tokio::time::timeout(TELLING_TIMEOUT, self.router().tell_graph_call(telling)).await {
+            Ok(answer) => Ok(answer?.into_inner().is_waiting),
+            Err(_) => Err(Code::Unavailable.error("the router has not answered")),
+        }
     }
 }

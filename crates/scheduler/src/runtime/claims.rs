@@ -51,7 +51,7 @@ impl Scheduler {
 
     async fn end_claim(&self, holder: &Holder, task: HeldTask, reason: &str) -> Result<(), Error> {
         let command = Command::EndClaim { id: task.task_id.clone(), seq: task.seq, reason: reason.to_owned() };
-        match self.command(&holder.team, &task.run_id, &command, &CommandKey::random()).await {
+        match self.send_command(&holder.team, &task.run_id, &command, &CommandKey::random()).await {
             Err(error) if error.kind() == Code::AlreadyResolved => Ok(self.store.forget_claim(&task).await?),
             outcome => outcome.map(drop),
         }

@@ -58,7 +58,7 @@ impl Scheduler {
         }
     }
 
-    pub(super) async fn command(
+    pub(super) async fn send_command(
         &self,
         team: &Team,
         run_id: &str,
@@ -80,6 +80,10 @@ impl Scheduler {
             if let Some(outcome) = outcome_of(answer, key) {
                 return outcome;
             }
+        }
+        if !key.is_given {
+            // No resend can find out what became of it, so it must not be carried out later.
+            self.store.withdraw_command(key).await?;
         }
         Err(Code::Unavailable.error("the run's scheduler has not answered; send the request again under its key"))
     }

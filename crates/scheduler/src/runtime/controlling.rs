@@ -1,11 +1,9 @@
-//! Cancels and retries runs, adds nodes to open ones, and closes them.
+//! Cancels and retries runs.
 
-use std::{mem::take, time::Duration};
+use std::time::Duration;
 
-use prost::Message;
 use reach_auth::Caller;
-use reach_graph::{Command, Retry};
-use reach_host::run_sized;
+use reach_graph::Retry;
 use reach_json::Faults;
 use reach_proto::{
     Code, Error, Json,
@@ -16,7 +14,7 @@ use reach_proto::{
 };
 
 use super::{Scheduler, owner::Owner};
-use crate::store::{CommandKey, topics};
+use crate::store::topics;
 
 /// How long a cancel waits for the run to end.
 pub(super) const CANCEL_WAIT: Duration = Duration::from_secs(5);
@@ -75,30 +73,6 @@ impl Scheduler {
             self.launch(team, owner, None).await?;
         }
         Ok(())
-    }
-
-    pub async fn add_to_run(&self, caller: &Caller, request: v1::AddNodesRequest) -> Result<v1::Run, Error> {
-        let bytes = request.encoded_len();
-        self.check_size(bytes)?;
-        let mut request = run_sized(bytes, || reach_graph::read_added_nodes(request, &self.graph_limits))?;
-        let by = caller.name(&request.from)?;
-        self.run_to_act_on(caller, &by, &request.run_id, "add to").await?;
-        let key = self.command_key(&caller.team, &by, &take(&mut request.idempotency_key), &request)?;
-        if self.final_answer(&key).await?.is_none() {
-            self.command(&caller.team, &request.run_id, &Command::AddNodes(request.nodes), &key).await?;
-        }
-        self.summary(&caller.team, &request.run_id).await
-    }
-
-    /// A run that is not open stays as it is.
-    pub async fn close(&self, caller: &Caller, by: &Name, run_id: &str, key: &CommandKey) -> Result<v1::Run, Error> {
-        if self.run_to_act_on(caller, by, run_id, "close").await?.open {
-            match self.command(&caller.team, run_id, &Command::Close, key).await {
-                Err(error) if error.kind() != Code::AlreadyResolved => return Err(error),
-                _ => {}
-            }
-        }
-        self.summary(&caller.team, run_id).await
     }
 
     /// A run that the caller may act on: its own, or any for an operator.

@@ -157,7 +157,7 @@ pub(super) fn has_same_value(a: &CreateRunRequest, b: &CreateRunRequest) -> bool
     fingerprint(a) == fingerprint(b)
 }
 
-fn key_conflict(key: &str, run_id: String) -> Error {
+pub(super) fn key_conflict(key: &str, run_id: String) -> Error {
     let key = clip(key, 200);
     let message = format!("the key {key:?} was used for the run {run_id} with another graph or input; use a new key");
     Code::KeyConflict.error(message).with("idempotency_key", key).with("run_id", run_id)

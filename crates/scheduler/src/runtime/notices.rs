@@ -19,7 +19,7 @@ const DELIVERY_TIMEOUT: Duration = Duration::from_secs(5);
 /// A notice is tried again after a quarter of its age, within these bounds.
 const SHORTEST_PAUSE: Micros = Micros::from_millis(250);
 const LONGEST_PAUSE: Micros = Micros::from_millis(10_000);
-/// How long an `on_failure` is tried while no card has its skill.
+/// How long an `on_failure` is tried while no card has its skill, or has it with a schema that takes the payload.
 const WAIT_FOR_SKILL: Micros = Micros::from_millis(86_400_000);
 
 impl Scheduler {
@@ -44,8 +44,8 @@ impl Scheduler {
         let is_worth_retrying = match error.kind() {
             _ if notice.parent.is_some() => true,
             Code::Unavailable | Code::Overloaded => true,
-            Code::NoRoute | Code::NotFound => age < WAIT_FOR_SKILL,
-            _ => false,
+            Code::HopsExceeded => false,
+            _ => age < WAIT_FOR_SKILL,
         };
         if !is_worth_retrying {
             tracing::error!(run = run.run_id, "the run has failed, and its `on_failure` was refused: {error}");

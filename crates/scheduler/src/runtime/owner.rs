@@ -230,9 +230,11 @@ impl Owner {
             let now = self.scheduler.now();
             let seq_before = self.run.history().seq;
             let may_take_long = self.run.has_slow_steps() || matches!(command, Command::AddNodes(_));
+            let is_claim = matches!(command, Command::Claim { .. });
             let obey = || self.run.obey(command, now);
             let outcome = if may_take_long { run_heavy(obey).await } else { obey() };
-            let is_final = outcome.is_ok() && self.run.history().seq > seq_before;
+            let is_fulfilled = outcome.as_ref().is_ok_and(|task| task.is_some() || !is_claim);
+            let is_final = is_fulfilled && self.run.history().seq > seq_before;
             self.commit.verdicts.push(Verdict { command_id, outcome, is_final });
             self.commit_no_later_than(AT_ONCE);
             self.last_event_at = now;

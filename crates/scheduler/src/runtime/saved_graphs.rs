@@ -1,44 +1,26 @@
-//! Saves graphs, shows and changes them, and makes their runs.
+//! Saves graphs, and shows and changes them.
 
 use std::collections::{HashMap, VecDeque, hash_map::Entry};
 
 use prost::Message;
 use reach_auth::Caller;
-use reach_json::{Fingerprinter, clip, did_you_mean};
+use reach_json::{clip, did_you_mean};
 use reach_proto::{
-    Code, Error, Json,
+    Code, Error,
     internal::{CheckGraphNameRequest, OfferGraphRequest},
-    json,
-    labels::Labels,
     names::{Name, Team},
     paging,
     v1::{self, CreateRunRequest, SavedGraph},
 };
 
-use super::{
-    Scheduler,
-    creating::{NewRun, has_same_value},
-    loading::compile,
-};
-use crate::{
-    rules::GraphRecord,
-    store::{NewVersion, RunKey},
-};
+use super::{Scheduler, creating::has_same_value, loading::compile};
+use crate::{rules::GraphRecord, store::NewVersion};
 
 const SHOWN_TIMES: usize = 5;
 const GRAPHS_AT_A_TIME: usize = 100;
 
-/// What a run has in place of its saved graph's own.
-#[derive(Default)]
-pub struct Overrides {
-    pub input: Option<Json>,
-    /// These are added to the graph's.
-    pub labels: Labels,
-    pub budget: Option<Json>,
-}
-
 impl Scheduler {
-    pub async fn save(&self, caller: &Caller, request: v1::SaveGraphRequest) -> Result<SavedGraph, Error> {
+    pub async fn save_new_version(&self, caller: &Caller, request: v1::SaveGraphRequest) -> Result<SavedGraph, Error> {
         let team = &caller.team;
         let by = caller.name(&request.from)?;
         self.require_operator(caller, &by, "save a graph").await?;
@@ -58,7 +40,7 @@ impl Scheduler {
             let mut record = self.store.graph_record(team, &name).await?;
             let latest = self.store.saved_graph(team, &name, record.version()).await?;
             if latest.is_some_and(|latest| has_same_value(&latest, &written)) {
-                self.offer(team, &name, &mut record).await?;
+                self.offer_as_skill(team, &name, &mut record).await?;
                 return Ok(record.shown(&name, SHOWN_TIMES));
             }
             if record.skill.is_none() {
@@ -70,7 +52,7 @@ impl Scheduler {
             let version = NewVersion { graph: &written, document: &request.document };
             if self.store.replace_graph(team, &name, &mut record, Some(version)).await? {
                 tracing::info!(%team, graph = %name, version = record.version(), %by, "graph saved");
-                self.offer(team, &name, &mut record).await?;
+                self.offer_as_skill(team, &name, &mut record).await?;
                 return Ok(SavedGraph { changed: true, ..record.shown(&name, SHOWN_TIMES) });
             }
         }
@@ -94,7 +76,7 @@ impl Scheduler {
         }
     }
 
-    pub async fn remove(&self, caller: &Caller, name: &str) -> Result<SavedGraph, Error> {
+    pub async fn remove_saved_graph(&self, caller: &Caller, name: &str) -> Result<SavedGraph, Error> {
         let team = &caller.team;
         let by = caller.name("")?;
         self.require_operator(caller, &by, "remove a graph").await?;
@@ -105,13 +87,13 @@ impl Scheduler {
             if self.store.replace_graph(team, name, &mut record, None).await? {
                 tracing::info!(%team, graph = name, %by, "graph removed");
                 // The graph is gone whether or not the registry is there. It is told later if not.
-                let _ = self.offer(team, name, &mut record).await;
+                let _ = self.offer_as_skill(team, name, &mut record).await;
                 return Ok(removed);
             }
         }
     }
 
-    pub async fn graph(&self, team: &Team, request: &v1::GetGraphRequest) -> Result<SavedGraph, Error> {
+    pub async fn shown_graph(&self, team: &Team, request: &v1::GetGraphRequest) -> Result<SavedGraph, Error> {
         let name = request.graph_name.as_str();
         let mut record = self.existing_graph(team, name).await?;
         let versions = self.store.graph_versions(team, name).await?;
@@ -128,7 +110,11 @@ impl Scheduler {
         Ok(SavedGraph { document, versions, ..record.shown(name, SHOWN_TIMES) })
     }
 
-    pub async fn graphs(&self, team: &Team, request: &v1::ListGraphsRequest) -> Result<v1::ListGraphsResponse, Error> {
+    pub async fn page_of_graphs(
+        &self,
+        team: &Team,
+        request: &v1::ListGraphsRequest,
+    ) -> Result<v1::ListGraphsResponse, Error> {
         let size = paging::page_size(request.page_size)?;
         let mut after = request.page_token.clone();
         if !after.is_empty() && after.parse::<Name>().is_err() {
@@ -152,51 +138,8 @@ impl Scheduler {
         }
     }
 
-    pub async fn start_saved(&self, caller: &Caller, request: v1::StartGraphRequest) -> Result<v1::Run, Error> {
-        let from = caller.name(&request.from)?;
-        self.limits.key(&request.idempotency_key)?;
-        self.limits.value("the input", &request.input)?;
-        self.members.enrol_soon(&caller.team, &from);
-        // A resend gives the first run, even if a new version has been saved in between.
-        let asked = v1::StartGraphRequest { from: String::new(), ..request };
-        let v1::StartGraphRequest { graph_name, input, idempotency_key, labels, budget, .. } = asked.clone();
-        let overrides = Overrides { input, labels, budget };
-        let key = RunKey::Given(idempotency_key);
-        let mut new_run = self.run_of_saved(&caller.team, &graph_name, overrides, key, &from).await?;
-        new_run.fingerprint = Some(Fingerprinter::default().json(&json::to_string(&asked)).finish());
-        new_run.place_in_trace(caller, "");
-        self.start_run(&caller.team, new_run).await
-    }
-
-    /// A run of a saved graph's latest version, which is yet to be started.
-    pub(super) async fn run_of_saved(
-        &self,
-        team: &Team,
-        name: &str,
-        overrides: Overrides,
-        key: RunKey,
-        from: &str,
-    ) -> Result<NewRun, Error> {
-        let version = self.existing_graph(team, name).await?.version();
-        let Some(mut written) = self.store.saved_graph(team, name, version).await? else {
-            return Err(self.no_such_graph(team, name).await);
-        };
-        // A call with no payload has `{}`, and must get the graph's own input too.
-        let has_fields = |input: &str| input.split_whitespace().collect::<String>() != "{}";
-        if Json::given(&overrides.input).is_some_and(has_fields) {
-            written.input = overrides.input;
-        }
-        written.labels.extend(overrides.labels);
-        written.budget = overrides.budget.or(written.budget);
-        written.schedule = None;
-        let (written, graph) = compile(written, self.graph_limits).await?;
-        let mut new_run = NewRun::new(written, graph, key, from);
-        new_run.origin.graph_version = version;
-        Ok(new_run)
-    }
-
     /// Tells the registry of a record that has been stored, unless it knows.
-    pub(super) async fn offer(&self, team: &Team, name: &str, record: &mut GraphRecord) -> Result<(), Error> {
+    pub(super) async fn offer_as_skill(&self, team: &Team, name: &str, record: &mut GraphRecord) -> Result<(), Error> {
         if record.is_offered {
             return Ok(());
         }
@@ -210,7 +153,7 @@ impl Scheduler {
         Ok(())
     }
 
-    async fn existing_graph(&self, team: &Team, name: &str) -> Result<GraphRecord, Error> {
+    pub(super) async fn existing_graph(&self, team: &Team, name: &str) -> Result<GraphRecord, Error> {
         if name.parse::<Name>().is_ok() {
             let record = self.store.graph_record(team, name).await?;
             if record.skill.is_some() {
@@ -220,7 +163,7 @@ impl Scheduler {
         Err(self.no_such_graph(team, name).await)
     }
 
-    async fn no_such_graph(&self, team: &Team, name: &str) -> Error {
+    pub(super) async fn no_such_graph(&self, team: &Team, name: &str) -> Error {
         let name = clip(name, 140);
         let known = self.store.graphs(team, "", GRAPHS_AT_A_TIME).await.unwrap_or_default();
         let advice = did_you_mean(&name, known.iter().map(|(name, _)| name.as_str()));

@@ -7,7 +7,7 @@ use reach_proto::{
     time::{Micros, timestamp},
 };
 
-use super::{Scheduler, saved_graphs::Overrides};
+use super::{Scheduler, saved_runs::Overrides};
 use crate::{rules::GraphRecord, store::RunKey};
 
 /// A graph for which something has failed makes way for the others this long.
@@ -37,6 +37,11 @@ impl Scheduler {
     /// It stops as soon as another scheduler has written the record.
     async fn serve_graph(&self, team: &Team, name: &str, record: &mut GraphRecord) -> Result<(), Error> {
         let now = self.now();
+        if let Some(time) = record.starting_time_before_outage(now)
+            && self.store.run_with_key(team, &RunKey::Scheduled(name.to_owned(), time)).await?.is_none()
+        {
+            record.next_time = record.starting_time.take();
+        }
         if record.has_reached_a_time(now) {
             let last_run = self.store.summary(team, &record.last_run_id).await?;
             record.decide_times(last_run.is_some_and(|run| !run.state().has_ended()), now);
@@ -57,7 +62,7 @@ impl Scheduler {
                 return Ok(());
             }
         }
-        self.offer(team, name, record).await
+        self.offer_as_skill(team, name, record).await
     }
 
     async fn start_scheduled(&self, team: &Team, name: &str, time: Micros) -> Result<String, Error> {

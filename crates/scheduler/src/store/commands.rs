@@ -17,7 +17,7 @@ use reach_storage::{
 use super::Store;
 
 /// How long a command waits for an owner, and an answer for its reader.
-const WAITING_TIME: Micros = Micros::from_millis(60_000);
+const WAITING_TIME: Micros = Micros::from_millis(20_000);
 /// How long a resend gets the answer of a command that has changed its run.
 const FINAL_ANSWER_TIME: Micros = Micros::from_millis(86_400_000);
 const COMMANDS_AT_A_TIME: usize = 64;

@@ -7,7 +7,7 @@ use reach_storage::{StoredForm, stored, stored_as};
 use super::Store;
 use crate::rules::{Notice, ParentCall};
 
-stored_as!(ParentCall => stored::ParentCall { key, serial, generation, hops, ancestors });
+stored_as!(ParentCall => stored::ParentCall { key, serial, generation, run_id, hops, ancestors });
 stored_as!(Notice => stored::RunNotice { run, parent, error_for_parent, failure_call });
 
 const BATCH: i64 = 64;

@@ -106,9 +106,11 @@ impl Store {
         Ok(nodes)
     }
 
-    pub async fn run_with_key(&self, team: &Team, key: &RunKey) -> Result<Option<Run>, SqlError> {
-        let sql = "SELECT summary FROM runs WHERE team = $1 AND run_key = $2";
-        self.db.fetch(sql, values![team, key.bytes()]).await?.first().map(summary_in).transpose()
+    /// The run, with the fingerprint of the request that made it.
+    pub async fn run_with_key(&self, team: &Team, key: &RunKey) -> Result<Option<(Run, Vec<u8>)>, SqlError> {
+        let sql = "SELECT summary, fingerprint FROM runs WHERE team = $1 AND run_key = $2";
+        let rows = self.db.fetch(sql, values![team, key.bytes()]).await?;
+        rows.first().map(|row| Ok((summary_in(row)?, row.get::<&[u8]>(1)?.to_vec()))).transpose()
     }
 
     /// For a child run: the latest call that it has worked for.

@@ -56,10 +56,10 @@ impl Store {
     ) -> Result<bool, SqlError> {
         let sql = "INSERT INTO saved_graphs VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (team, name) DO UPDATE
             SET revision = $3, is_removed = $4, due_at = $5, record = $6 WHERE saved_graphs.revision = $3 - 1";
-        record.revision += 1;
+        let next = GraphRecord { revision: record.revision + 1, ..record.clone() };
         let is_removed = record.skill.is_none();
         let due_at = record.due_at(self.db.now());
-        let row = values![team, name, record.revision, is_removed, due_at, stored::GraphRecord::bytes_of(&*record)];
+        let row = values![team, name, next.revision, is_removed, due_at, stored::GraphRecord::bytes_of(&next)];
         let mut session = self.db.begin().await?;
         if session.execute(sql, row).await? == 0 {
             return Ok(false);
@@ -75,6 +75,7 @@ impl Store {
             session.execute("INSERT INTO graph_versions VALUES ($1, $2, $3, $4, $5, $6)", row).await?;
         }
         session.commit().await?;
+        record.revision = next.revision;
         self.graphs_alarm.set(due_at);
         Ok(true)
     }

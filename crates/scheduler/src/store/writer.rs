@@ -81,8 +81,11 @@ impl Writer {
         let sql = "INSERT INTO runs
             (run_id, state, owner, expires_at, summary, board, open_board, team, run_key, fingerprint, trace_id, parent_span_id)
             {rows} ON CONFLICT DO NOTHING RETURNING run_id";
+        // Replicas often insert the same keys at the same time. In one order, they cannot deadlock.
+        let mut creations: Vec<_> = commits.iter().filter(|commit| commit.creation.is_some()).collect();
+        creations.sort_by_cached_key(|commit| commit.creation.as_ref().map(|new| (&new.team, new.key.bytes())));
         let mut rows = Vec::new();
-        for commit in commits {
+        for commit in creations {
             let (Some(creation), Some(summary)) = (&commit.creation, &commit.summary) else { continue };
             let mut row = self.state_columns(summary);
             row.extend(values![
@@ -115,14 +118,21 @@ impl Writer {
         for commit in commits {
             verdicts.extend(commit.verdicts.iter().map(|verdict| (&commit.run_id, verdict)));
             if let Some(parent) = &commit.parent {
-                parents.push(values![&commit.run_id, stored::ParentCall::bytes_of(parent), parent.serial]);
+                parents.push(values![
+                    &commit.run_id,
+                    stored::ParentCall::bytes_of(parent),
+                    parent.serial,
+                    parent.run_id.as_str()
+                ]);
             }
         }
         store_verdicts(session, verdicts, &self.owner, now).await?;
         store_claims(session, commits.iter().map(|commit| (&commit.run_id, &commit.claims)).collect(), now).await?;
         insert_notices(session, commits.iter().flat_map(|commit| &commit.notices).collect(), now).await?;
-        let set_parents = "WITH changed (run_id, parent, serial) AS ({rows})
-            UPDATE runs SET parent = changed.parent, parent_serial = changed.serial FROM changed WHERE runs.run_id = changed.run_id";
+        let set_parents = "WITH changed (run_id, parent, serial, parent_run_id) AS ({rows})
+            UPDATE runs SET parent = changed.parent, parent_serial = changed.serial,
+                parent_run_id = changed.parent_run_id
+            FROM changed WHERE runs.run_id = changed.run_id";
         session.execute_rows(set_parents, parents).await.map(drop)
     }
 

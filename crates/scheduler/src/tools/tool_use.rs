@@ -238,7 +238,7 @@ impl ToolUse<'_> {
             page_size: NODES_ON_A_PAGE,
             page_token: input.text("page_token"),
         };
-        Ok(json::to_string(&self.scheduler.tasks_of_board(&self.caller.team, &list).await?))
+        Ok(json::to_string(&self.scheduler.page_of_tasks(&self.caller.team, &list).await?))
     }
 
     async fn claim_task(&self, input: &Input<'_>) -> Outcome {
@@ -249,12 +249,12 @@ impl ToolUse<'_> {
             idempotency_key: self.key(),
             ..Default::default()
         };
-        Ok(json::to_string(&v1::ClaimTaskResponse { task: self.scheduler.claim(self.caller, claim).await? }))
+        Ok(json::to_string(&v1::ClaimTaskResponse { task: self.scheduler.claim_from_board(self.caller, claim).await? }))
     }
 
     async fn finish_task(&self, input: &Input<'_>) -> Outcome {
         let finish = v1::FinishTaskRequest { idempotency_key: self.key(), ..json::from_hub(input.0)? };
-        Ok(json::to_string(&self.scheduler.finish(self.caller, finish).await?))
+        Ok(json::to_string(&self.scheduler.finish_held_task(self.caller, finish).await?))
     }
 }
 

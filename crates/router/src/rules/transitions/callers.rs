@@ -65,10 +65,12 @@ fn admission(call: &Call, submission: &Submission, now: Micros) -> Admission {
     if is_same_call || was_cancelled_in_advance { Admission::Join } else { Admission::Conflict }
 }
 
-/// Whether a call that a budget has stopped is sent again under other budgets.
+/// Whether a nested call that a budget has stopped is sent again under other budgets. A client's call keeps its outcome,
+/// or else a resend that left its budget out would lift it.
 fn has_new_budget(stored: &CallRecord, sent: &CallRecord) -> bool {
     let amounts = |record: &CallRecord| Vec::from_iter(record.budgets().into_iter().map(|(_, amounts)| amounts));
-    stored.error.as_ref().is_some_and(|error| error.kind() == Code::BudgetExceeded) && amounts(stored) != amounts(sent)
+    let was_stopped = stored.error.as_ref().is_some_and(|error| error.kind() == Code::BudgetExceeded);
+    was_stopped && !sent.ancestors.is_empty() && amounts(stored) != amounts(sent)
 }
 
 /// Whether an open nested call is sent by the successor of the call that made it, as in the retry of a run.

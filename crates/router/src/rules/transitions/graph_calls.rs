@@ -15,6 +15,11 @@ use super::{ending, replies, rows, tallies};
 use crate::rules::{Keeping, Waiter, call::Call, context::Context};
 
 pub fn start(context: &mut Context, call: &mut Call, graph: &Name) {
+    if call.record.has_budget() && !call.record.was_stored() {
+        // This write checks the budgets. The call is placed again if none is spent.
+        rows::store(context, call);
+        return;
+    }
     let record = &mut call.record;
     record.agent_id = graph.to_string();
     record.attempts += 1;

@@ -17,7 +17,9 @@ pub fn review_waiting(context: &mut Context, call: &mut Call) {
         context.agents.set_idle(&attempt.agent, &attempt.id, only_waits);
     }
     let has_sleep_or_receive = attempt.requests.as_ref().is_some_and(|requests| requests.has_sleep_or_receive());
-    if !only_waits || call.record.counts_time_of(has_sleep_or_receive) {
+    let open_calls = || call.journal.iter().flat_map(|journal| journal.open_calls());
+    let awaits_a_graph = || open_calls().any(|entry| is_call_of_graph(context, call, entry));
+    if !only_waits || call.record.counts_time_of(has_sleep_or_receive, awaits_a_graph) {
         call.record.resume_clock(context.now);
     } else if call.record.paused_since.is_none() {
         call.record.pause_clock(context.now);
@@ -51,10 +53,12 @@ pub fn suspend(context: &mut Context, call: &mut Call, entry_ids: &[String]) {
     };
     let mut wake_at = awaited.iter().filter_map(|entry| entry.due_at).min().unwrap_or(Micros::MAX);
     let has_sleep_or_receive = awaited.iter().any(|entry| matches!(entry.kind, EntryKind::Sleep | EntryKind::Receive));
+    let awaits_a_graph = || awaited.iter().any(|entry| is_call_of_graph(context, call, entry));
+    let counts_time = call.record.counts_time_of(has_sleep_or_receive, awaits_a_graph);
     let reason = reason(&awaited);
 
     let record = &mut call.record;
-    if record.counts_time_of(has_sleep_or_receive) {
+    if counts_time {
         record.resume_clock(context.now);
         wake_at = wake_at.min(record.deadline.unwrap_or(Micros::MAX));
     } else {
@@ -64,6 +68,10 @@ pub fn suspend(context: &mut Context, call: &mut Call, entry_ids: &[String]) {
     record.suspension_reason.clone_from(&reason);
     replies::announce(context, call, || Event::Waiting(reason.clone()));
     rows::unload(context, call, wake_at);
+}
+
+fn is_call_of_graph(context: &Context, parent: &Call, entry: &EntryRecord) -> bool {
+    entry.kind == EntryKind::Call && context.directory.catalogue(&parent.key.team).graph(&entry.name).is_some()
 }
 
 fn is_a_wait(entry: &EntryRecord) -> bool {

@@ -58,10 +58,9 @@ pub fn announce_wait(context: &mut Context, call: &Call) {
 
 /// The call's place under its skill's rate, if that has one.
 pub fn rate_turn(context: &Context, call: &Call) -> Result<Option<Turn>, Error> {
-    match candidates::terms(context, call) {
-        Some(terms) if terms.rate.is_some() => claimant(call, &terms).rate_turn(),
-        _ => Ok(None),
-    }
+    let Some(terms) = candidates::terms(context, call).filter(|terms| terms.rate.is_some()) else { return Ok(None) };
+    let rate = context.directory.catalogue(&call.key.team).rate(&terms);
+    rate.map(|rate| claimant(call, &terms).rate_turn(&rate)).transpose()
 }
 
 /// The call as it is stored if the rate refuses its claim.
