@@ -75,6 +75,8 @@ def main():
         "loops": "durable handlers",
         "output": "streams and usage",
         "limits": "limits",
+        "graphs": "saved graphs",
+        "tasks": "tasks",
     }
     for field, title in titles.items():
         total = sum((getattr(report, field) for report in reports.values() if report), Counter())

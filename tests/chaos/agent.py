@@ -11,10 +11,13 @@ import os
 import sys
 from pathlib import Path
 
+from chaos.graph_handlers import GraphHandlers
+from chaos.graph_work import ALARM, HOLDER, PARENT, PART, TICK, Marks
 from chaos.journal import Journal
 from chaos.limit_handler import LimitHandler
 from chaos.loop_handler import LoopHandler
 from chaos.output import Output
+from chaos.task_holder import HolderHandler
 from chaos.work import APPROVER, FOR_EVER_MS, GATED, LOOP, OPTIONS, RATE, RATED, SKILLS, SUSPEND_AFTER_MS, TURNS
 
 from agent_reach import AgentNode, PermanentError, ReachError
@@ -90,4 +93,11 @@ if __name__ == "__main__":
         node.skill(skill, limited, concurrency={"limit": limit, "by": "key"}, **options)
     for skill in RATED:
         node.skill(skill, limited, rate=RATE)
+    marks = Marks(Path(folder))
+    graphs = GraphHandlers(log, marks)
+    node.skill(TICK, graphs.tick)
+    node.skill(PART, graphs.part)
+    node.skill(PARENT, graphs.parent, suspend_after_ms=SUSPEND_AFTER_MS)
+    node.skill(ALARM, graphs.alarm)
+    node.skill(HOLDER, HolderHandler(log, marks, node).handle)
     node.run()

@@ -20,7 +20,7 @@ class Attempts:
     def __init__(self, history):
         self._faults, self._cancels = history["fault"], history.by_name("cancel")
         self._rejected = {each.name for each in history["verdict"] if each.decision == "reject"}
-        self._sent = {each.name: each for each in history["call"] + history["run"] + history["loop"]}
+        self._sent = {each.name: each for kind in ["call", "run", "loop", "family"] for each in history[kind]}
         self._ends = {(each.name, each.attempt, each.pid): each for each in history["end"]}
         self._starts = {
             name: sorted(starts, key=lambda start: start.attempt) for name, starts in history.by_name("start").items()

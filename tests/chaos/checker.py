@@ -3,10 +3,12 @@
 from collections import Counter
 
 from chaos.attempts import Attempts, root
+from chaos.graph_rules import GRAPH_RULES
 from chaos.limit_rules import LIMIT_RULES
 from chaos.loop_rules import LOOP_RULES
 from chaos.outcomes import outcomes, results
 from chaos.output_rules import OUTPUT_RULES
+from chaos.task_rules import TASK_RULES
 from chaos.work import GATED, QUESTION
 
 # The errors that turn an intruder away. With `KEY_CONFLICT`, it was only too late.
@@ -15,7 +17,7 @@ REFUSALS = {"INVALID_ARGUMENT", "PERMISSION_DENIED", "NOT_FOUND"}
 
 def all_work_ends(history):
     done = history.by_name("done").keys() | history.by_name("error").keys()
-    for kind in ["call", "run", "request", "message", "loop", "queue", "burst"]:
+    for kind in ["call", "run", "request", "message", "loop", "queue", "burst", "family", "board"]:
         if not history[kind]:
             yield f"no {kind} was made"
         yield from (f"{each.name}: the {kind} never ended" for each in history[kind] if each.name not in done)
@@ -176,6 +178,8 @@ RULES = [
     *LOOP_RULES,
     *OUTPUT_RULES,
     *LIMIT_RULES,
+    *GRAPH_RULES,
+    *TASK_RULES,
 ]
 
 

@@ -27,7 +27,7 @@ class Striker:
         try:
             try:
                 for fault in when_due(faults, self.stage.logs / "clients.jsonl"):
-                    struck.append(lanes[fault.target].submit(self._strike, fault))
+                    struck.append(lanes[fault.target].submit(self.strike, fault))
             except Standstill as error:
                 self.log("error", name="the hub", error=str(error))
             for each in struck:
@@ -43,7 +43,8 @@ class Striker:
             if (process := self.stage.programs.get(name)) and not process.running:
                 self.log("died", name=name, how=f"exited with {process.wait()}: {process.stderr[-300:]}")
 
-    def _strike(self, fault):
+    def strike(self, fault):
+        """Returns when the fault has healed."""
         if self._interrupted.wait(self._rested.get(fault.target, 0) - time.monotonic()):
             return
         self.note_exits(fault.target)

@@ -1,5 +1,6 @@
 """A forged history in which every promise is kept, and the means to doctor it."""
 
+from chaos.graph_work import CHILD, SCHEDULES
 from chaos.output import OUTSIDE
 from chaos.work import RATE, RATED, TURN_KEYS, TURNS
 
@@ -185,6 +186,67 @@ LIMITS = [
     *limited("b/another key", 1, (1.1, 1.1), skill=RATED[0], key="bo"),
     event(81, "done", "b"),
 ]
+
+
+def scheduled(*times, state="SUCCEEDED"):
+    return [{"time": time, "state": state} for time in times]
+
+
+def alarm(t, run_id, generation, state, number=1):
+    """An attempt at the `on_failure` of a run of the family `f`."""
+    key = f"{run_id}:failure-{generation}.on_failure"
+    return [*attempt(t, f"f/{key}", number), event(t, "alarm", "f", key=key, run_id=run_id, state=state)]
+
+
+def family_run(name, run_id, *endings, graph=CHILD, parent_call="key"):
+    about = {"run_id": run_id, "graph": graph, "parent_call": parent_call}
+    return event(90, "family run", name, **about, state=endings[-1], endings=list(endings))
+
+
+# The run `f` fails with its child, and is retried. The handler `g` is cancelled.
+GRAPHS = [
+    *(
+        event(90, "schedule", name, first=100, until=109.5, runs=scheduled(100, 106, 108), skips=[[102, 104]])
+        for name in SCHEDULES
+    ),
+    event(1, "family", "f", caller="node", ending="FAILED", graphs=[CHILD]),
+    event(3, "family ended", "f", state="FAILED", error="as the payload says"),
+    *alarm(3, "parent", 0, "FAILED"),
+    *alarm(3, "child", 0, "FAILED"),
+    event(5, "family retried", "f", state="SUCCEEDED", error=None, node=None),
+    event(5, "done", "f"),
+    family_run("f", "parent", "FAILED", "SUCCEEDED", graph="f", parent_call=None),
+    family_run("f", "child", "FAILED", "SUCCEEDED"),
+    event(1, "family", "g", caller="handler", ending="CANCELLED", graphs=[CHILD]),
+    event(3, "family ended", "g", state="CANCELLED", error="it was cancelled"),
+    event(3, "done", "g"),
+    family_run("g", "stopped", "CANCELLED"),
+    event(89, "families read", open_calls=[]),
+]
+
+
+def task_try(token, *times, won=True, outcome="done", refusal=None, holder="judge", pid=1):
+    """A try at the task `k/long`. `times` are those of as many of its four steps as it came to."""
+    steps = {
+        "claiming": {"holder": holder, "has_process": pid != 1},
+        "claimed": {"won": won},
+        "finishing": {"outcome": outcome},
+        "task finished": {"refusal": refusal},
+    }
+    pairs = zip(times, steps.items(), strict=False)
+    return [event(t, step, "k/long", token=token, pid=pid, **fields) for t, (step, fields) in pairs]
+
+
+# One member gives the task back, another is refused meanwhile, and a third finishes it.
+TASKS = [
+    event(1, "board", "k", tasks=["long"]),
+    *task_try("given back", 2, 2.1, 4, 4.1, outcome="released"),
+    *task_try("too late", 3, 3.1, won=False, holder="approver"),
+    event(3, "stray finish", "k/long", refusal="PERMISSION_DENIED"),
+    *task_try("last", 70, 70.1, 72, 72.1, holder="agent-1", pid=AGENT),
+    event(73, "done", "k"),
+    event(90, "task", "k/long", state="SUCCEEDED", result="last"),
+]
 ASKED, EDITED = {"to": "ana", "amount": 250}, {"to": "ana", "amount": 120}
 FIRST = result("r/first")
 NODES = {"first": FIRST, "gated": result("r/gated"), "last": result("r/last", given=[FIRST])}
@@ -233,6 +295,8 @@ SOUND = [
     *LOOP,
     *OUTPUT,
     *LIMITS,
+    *GRAPHS,
+    *TASKS,
     event(99, "finished"),
 ]
 

@@ -3,6 +3,7 @@
 Each piece of work has a name: `c7`, `r2`, `q5`, `m9`. A nested call or a node is `c7/0` or `r2/first`.
 A run that is doomed to end without its approvals is `d3`, and a gated call whose caller hangs up is `h4`.
 A call of the durable handler is `j6`. A queue of calls for a turn is `t8`, and a burst of calls under the rate is `b1`.
+A parent with its child runs is `f5`, a board of tasks is `k2`, and a new version of a scheduled graph is `v1`.
 """
 
 import asyncio
@@ -15,11 +16,15 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
+from chaos.family_load import Families
+from chaos.graph_work import Marks
 from chaos.journal import Journal
 from chaos.limit_load import Limits
 from chaos.loop_load import Loops
 from chaos.plan import AGENTS
 from chaos.readers import Readers
+from chaos.schedule_load import Schedules
+from chaos.task_load import Boards
 from chaos.work import ANSWERS, APPROVER, FOR_EVER_MS, GATED, LABEL, OPTIONS, doomed_graph, draw_call, draw_graph, gated
 
 from agent_reach import AlreadyResolvedError, Orchestrator, ReachError, TaskError
@@ -35,6 +40,9 @@ RATES = {
     "j": (2, 30),
     "t": (0.7, 8),
     "b": (0.4, 4),
+    "f": (0.6, 6),
+    "k": (0.4, 4),
+    "v": (0.2, 1),
 }
 SETTLE_S = 90
 # How long the hub has, once all work has ended, to withdraw the requests that nothing waits for.
@@ -45,7 +53,7 @@ TEAMMATE = next(iter(AGENTS))
 
 
 class Load:
-    def __init__(self, log, seed, doors):
+    def __init__(self, log, marks, seed, doors):
         self.log, self.seed, self.open = log, seed, set()
         # Every member has a client at each of the two gateways.
         self.clients = {
@@ -57,6 +65,10 @@ class Load:
         self.audits, self.reading = [], True
         self.readers = Readers(log, self.lead)
         self.limits = Limits(log, self.lead)
+        self.schedules = Schedules(log, self.lead)
+        self.families = Families(log, self.lead, marks)
+        rivals = {name: self.clients[name] for name in ["judge", APPROVER]}
+        self.boards = Boards(log, self.lead, rivals, marks, self.audits)
         # For each name, whether the approver has seen its request.
         self.seen = defaultdict(asyncio.Event)
         # The name and the attempt of each request that should stay pending. A gate's request has no attempt.
@@ -67,6 +79,7 @@ class Load:
         asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
         # This makes the names members. It also lets each client see the hub once, after which it always resends.
         await asyncio.gather(*(client.read_inbox() for clients in self.clients.values() for client in clients))
+        await asyncio.gather(self.schedules.save(), self.families.save())
         inboxes = [asyncio.create_task(self.read_inbox(name)) for name in READERS]
         kinds = {
             "c": self.call,
@@ -78,15 +91,26 @@ class Load:
             "j": Loops(self.log, self.lead, self.audits, self.readers).run,
             "t": self.limits.queue,
             "b": self.limits.burst,
+            "f": self.families.run,
+            "k": self.boards.run,
+            "v": self.schedules.save_again,
         }
         sources = [asyncio.create_task(self.keep_up(*kind)) for kind in kinds.items()]
         print("under way", flush=True)
         await stop.wait()
+        stopped_at = time.time()
+        self.boards.note_healing()
         for source in sources:
             source.cancel()
         await self.settle(self.open)
         self.reading = False
-        last_checks = [self.audit(), self.limits.take_every_turn(), self.readers.sum_by_label()]
+        last_checks = [
+            self.audit(),
+            self.limits.take_every_turn(),
+            self.readers.sum_by_label(),
+            self.schedules.audit(stopped_at),
+            self.families.audit(),
+        ]
         await self.settle([*inboxes, *map(asyncio.create_task, last_checks)])
         await self.settle([asyncio.create_task(self.list_requests())])
         self.log("finished")
@@ -359,4 +383,5 @@ def subject_of(kind, payload):
 
 if __name__ == "__main__":
     folder, seed, *doors = sys.argv[1:]
-    asyncio.run(Load(Journal(Path(folder), "clients"), seed, [door.split("=") for door in doors]).run())
+    load = Load(Journal(Path(folder), "clients"), Marks(Path(folder)), seed, [door.split("=") for door in doors])
+    asyncio.run(load.run())

@@ -4,7 +4,7 @@ import signal
 from collections import Counter
 from dataclasses import dataclass
 
-from chaos import limit_rules, loop_rules, output_rules
+from chaos import graph_rules, limit_rules, loop_rules, output_rules, task_rules
 from chaos.attempts import Attempts
 from chaos.checker import asker, check
 from chaos.faults import Striker
@@ -24,6 +24,8 @@ WORK = {
     "intrusion": "intrusions",
     "loop": "loops",
     "limited": "limited calls",
+    "family": "families",
+    "board": "boards",
 }
 
 
@@ -43,6 +45,10 @@ class Report:
     output: Counter
     # How far the limits were put to the test.
     limits: Counter
+    # What the schedules and the child runs did.
+    graphs: Counter
+    # What befell the tasks.
+    tasks: Counter
     # How many attempts got a payload that the approver had edited.
     edited: int
     # From the healing of the last fault to the end of all work.
@@ -61,6 +67,8 @@ class Report:
             loop_rules.tally(history),
             output_rules.tally(history),
             limit_rules.tally(history),
+            graph_rules.tally(history),
+            task_rules.tally(history),
             sum(each.payload.get("amount") == ANSWERS["edit"][1]["amount"] for each in history["start"]),
             max([0, *(each.t - healed for each in history["done"])]),
         )

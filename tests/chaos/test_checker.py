@@ -23,11 +23,13 @@ from chaos.forgery import (
     step_code,
     without,
 )
+from chaos.graph_rules import GRAPH_RULES
 from chaos.journal import History, Journal
 from chaos.limit_rules import LIMIT_RULES
 from chaos.loop_rules import WAKE_S
 from chaos.output_rules import OUTPUT_RULES
 from chaos.plan import DRAIN_S, LOST_S
+from chaos.task_rules import TASK_RULES
 
 PENDING = {"status": "pending"}
 BREACHES = {
@@ -37,6 +39,8 @@ BREACHES = {
         "a loop hangs": without(event="done", name="j"),
         "a queue hangs": without(event="done", name="t"),
         "a burst hangs": without(event="done", name="b"),
+        "a family hangs": without(event="done", name="f"),
+        "a board hangs": without(event="done", name="k"),
         "a client gets an error": [*SOUND, event(7, "error", "q", error="NotFoundError()")],
         "no request is made": without(name="q"),
         "the clients hang": without(event="finished"),
@@ -157,7 +161,8 @@ def test_a_sound_history_passes():
 
 def test_every_rule_has_breaches_to_find():
     # The others have test files of their own.
-    assert list(BREACHES) == [rule.__name__ for rule in RULES if rule not in OUTPUT_RULES + LIMIT_RULES]
+    others = OUTPUT_RULES + LIMIT_RULES + GRAPH_RULES + TASK_RULES
+    assert list(BREACHES) == [rule.__name__ for rule in RULES if rule not in others]
 
 
 @pytest.mark.parametrize(("rule", "case"), [(rule, case) for rule, cases in BREACHES.items() for case in cases])
