@@ -15,6 +15,7 @@ from identity.tokens import SECRET, bearer
 from harness import Cluster, Embedded, Process, RawAgent, Skill, background, refused, wait_for
 from harness.client import messages
 from harness.process import reserved_address
+from system.saved.support import only_run, save
 from system.support import asked, cancel, echo, give_up, hold, node, pluck
 
 CARD = "/.well-known/agent-card.json"
@@ -82,6 +83,26 @@ def test_the_card_has_the_teams_skills_for_those_who_may_see_them(own):
     assert [client.http.post("/a2a", **sending).status_code for client in [hub.client(), viewer]] == [401, 403]
     task = send(bearer(hub, "ana", "agent"), message("echo"))
     assert rpc(bearer(hub, "ana", "agent", team="other"), "GetTask", id=task["id"]) == -32001
+
+
+def test_a_saved_graph_is_on_the_card_and_its_task_is_followed_and_cancelled(lead, join):
+    worker = join("worker", {"hold": hold})
+    nodes = [node("a", intent="hold", data_mapping={"n": "input.n"})]
+    save(lead, "report", nodes, description="Writes a report.", examples=["the news"], output={"pages": "a.n"})
+    shown = {skill["id"]: skill for skill in lead.get(CARD)["skills"]}
+    assert (list(shown), shown["report"]["description"]) == (["hold", "report"], "Writes a report.")
+
+    task = send(lead, message("report", {"n": 1}), returnImmediately=True)
+    held = worker.started()
+    wait_for(lambda: state(rpc(lead, "GetTask", id=task["id"])), lambda seen: seen == "WORKING")
+    assert state(rpc(lead, "CancelTask", id=task["id"])) == "CANCELED"
+    wait_for(held.cancelled.is_set)
+    assert lead.ended(only_run(lead, "report")["run_id"])["state"] == "CANCELLED"
+
+    with stream(lead, "SendStreamingMessage", message=message("report", {"n": 7})) as events:
+        worker.started(2).release()
+        *_, artifact, last = events
+    assert (artifact["artifactUpdate"]["artifact"]["parts"], state(last)) == ([{"data": {"pages": 7}}], "COMPLETED")
 
 
 def test_numbers_keep_their_digits_and_a_message_id_has_one_outcome(lead, join):

@@ -28,6 +28,10 @@ def on_both_stores(**settings):
 
 # For a test that stops no process. On PostgreSQL its hub has two sides.
 on_shared_hubs = pytest.mark.parametrize("hub", ["sqlite", "postgres"], indirect=True)
+# The same, for a test that the choice of the store is unlikely to change. On PostgreSQL it is among the slow ones.
+mainly_on_sqlite = pytest.mark.parametrize(
+    "hub", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)], indirect=True
+)
 on_two_sides = pytest.mark.parametrize("hub", ["postgres"], indirect=True)
 
 
