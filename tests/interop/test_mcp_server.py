@@ -16,7 +16,8 @@ from mcp.client.streamable_http import streamable_http_client
 
 from harness import Cluster, Embedded, RawAgent, background, binary, environment, wait_for
 from harness.client import messages
-from system.support import call_state, echo, hold, pluck
+from system.saved.support import save
+from system.support import call_state, echo, hold, node, pluck
 
 OLD, NEW = VERSIONS = ["2025-11-25", "2026-07-28"]
 HELLO = {"protocolVersion": OLD, "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}
@@ -100,13 +101,28 @@ def test_the_python_client_uses_the_tools_as_its_caller(lead, join, reach, trans
     asyncio.run(converse())
 
 
+def test_a_teammate_in_a_host_takes_a_task_and_delegates_to_a_saved_graph(lead, join, reach, own):
+    def use(name, **arguments):
+        return json.loads(text_of(host.ask(name, "tools/call", {"name": name, "arguments": arguments})))
+
+    join("worker", {"echo": echo})
+    save(lead, "report", [node("a", data_mapping={"n": "input.n"})], output={"pages": "a.n"})
+    host = own(Stdio(reach, "--as", "coder"))
+    waiting = background(use, "claim_task", wait_ms=25_000)
+    tasks = {"name": "add_tasks", "arguments": {"tasks": [{"id": "write", "title": "Write it"}]}}
+    assert json.loads(text_of(post(lead, "tools/call", tasks)))["added"] == ["write"]
+    assert waiting.result(30)["task"]["holder"] == "coder"
+    use("finish_task", id="write", result=use("delegate", intent="report", payload={"n": 7}))
+    assert pluck(use("list_tasks")["tasks"], "result") == [{"pages": 7}]
+
+
 @pytest.mark.parametrize("version", VERSIONS)
 @pytest.mark.parametrize("transport", ["stdio", "http"])
 def test_the_typescript_client_uses_the_tools(lead, join, reach, transport, version):
     join("worker", {"echo": echo})
     target = [f"{lead.url}/mcp"] if transport == "http" else [binary("reach"), "mcp"]
     command = ["node", Path(__file__).with_name("mcp_client.js"), version, *target]
-    assert json.loads(subprocess.check_output(command, env=environment(**reach.env))) == [version, 13, {"n": 7}]
+    assert json.loads(subprocess.check_output(command, env=environment(**reach.env))) == [version, 17, {"n": 7}]
 
 
 def test_a_teammate_is_listed_decides_its_own_shutdown_and_leaves_with_its_host(lead, reach, own):
