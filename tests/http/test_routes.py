@@ -102,6 +102,42 @@ def test_a_graph_may_be_yaml_and_a_nodes_error_is_the_inner_object(lead, join):
     assert (list(error), error["code"]) == (["code", "message", "details"], "HANDLER_FAILED")
 
 
+def test_a_graph_is_saved_listed_paused_started_called_and_removed(lead, join):
+    join("worker", BASICS)
+    each = node("a", for_each="input.list", data_mapping={"n": "item"}, tolerate="5%")
+    schedule = {"cron": "0 2 29 2 *", "timezone": "Europe/Oslo", "overlap": "allow"}
+    graph = {"graph_name": "新闻", "description": "Reports.", "examples": ["the news"], "schedule": schedule}
+    saved = lead.post("/v1/graphs", **graph, nodes=[each], output={"all": "a.results"})
+    has(saved, **graph, version=1, changed=True, paused=False, runs_as="graph:新闻", saved_by="lead", skips=[])
+    assert all(map(TIME.fullmatch, [saved["saved_at"], *saved["next_times"]]))
+    has(lead.post("/v1/graphs/新闻/pause"), paused=True)
+    has(lead.post("/v1/graphs/新闻/resume"), paused=False)
+    has(lead.get("/v1/graphs")["graphs"][0], **graph, document="", versions=[])
+    has(lead.get("/v1/graphs/新闻", version=1)["versions"][0], version=1, saved_by="lead")
+
+    path = f"/v1/runs/{lead.post('/v1/graphs/新闻/runs', input={'list': [7]}, idempotency_key='k')['run_id']}"
+    has(lead.get(path, wait_ms=25_000), graph_version=1, output={"all": [{"n": 7}]}, open=False, scheduled_for=None)
+    [item] = lead.get(f"{path}/nodes/a/items", state="SUCCEEDED")["items"]
+    has(item, index=0, item=7, input={"n": 7}, output={"n": 7}, error=None, used_fallback=False)
+    has(lead.call("新闻", {"list": []}), result={"all": []}, skill="新闻", agent_id="graph:新闻")
+    has(lead.delete("/v1/graphs/新闻"), graph_name="新闻")
+
+
+def test_tasks_are_added_claimed_released_and_finished_and_an_open_run_is_closed(lead):
+    added = lead.post("/v1/tasks", tasks=[{"id": "a", "title": "Build it"}])
+    has(added, added=["a"])
+    path = f"/v1/runs/{added['run_id']}"
+    has(lead.post(f"{path}/nodes", "nodes: [{id: b, task: {title: Test it}, depends_on: [a]}]"), node_count=2)
+    has(lead.get("/v1/tasks")["tasks"][1], id="b", title="Test it", state="PENDING", blocked_by=["a"], result=None)
+    has(lead.post("/v1/tasks/claim")["task"], id="a", state="RUNNING", holder="lead", parent_results={})
+    assert lead.post("/v1/tasks/claim") == {"task": None}
+    has(lead.post("/v1/tasks/finish", id="a", outcome="failed"), state="FAILED")
+    has(lead.post("/v1/tasks/release", id="a"), state="READY")
+    has(lead.get(path)["nodes"][0]["task"], title="Build it", role="")
+    has(lead.post("/v1/tasks/close"), board="main", open=False, nodes=[])
+    has(lead.post(f"{path}/close"), state="RUNNING")
+
+
 def test_requests_are_made_filtered_answered_and_cancelled(lead):
     lead.get("/v1/members")
     coder = lead.named("coder")
@@ -134,7 +170,8 @@ def test_the_caller_may_be_named_in_the_body_and_a_message_stays_until_it_is_ack
 
 def test_a_tools_body_is_its_input_and_its_answer_has_what_is_pending(lead, join):
     names = "list_teammates spawn_teammate send_message broadcast read_inbox submit_plan request_shutdown "
-    names += "respond_to_request wait_for_response find_skills delegate run_graph get_run"
+    names += "respond_to_request wait_for_response find_skills delegate run_graph get_run "
+    names += "add_tasks list_tasks claim_task finish_task"
     assert sorted(pluck(lead.get("/v1/tools")["tools"], "name")) == sorted(names.split())
     agent = join("worker", BASICS)
     request = agent.client.ask("plan", "lead", "Split it.")

@@ -19,10 +19,11 @@ REFUSALS = {"UNAUTHENTICATED", "PERMISSION_DENIED"}
 ROLES = {
     "viewer agent operator": "ListAgents GetAgent WatchAgents ListMembers Route GetCall ListRuns GetRun WatchRun "
     "GetJournal RunBatch GetRunNode GetTrace ListTools ListRequests WatchRequests GetRequest GetPending ReadInbox "
-    "WatchCall CreateWatchLink ListCalls GetUsage",
+    "WatchCall CreateWatchLink ListCalls GetUsage ListRunItems ListGraphs GetGraph ListTasks",
     "agent operator": "Call StreamCall CallBatch CancelCall CreateRun CancelRun RetryRun CallTool CreateRequest "
-    "SendToCall Respond CancelRequest SendMessage AckMessages",
-    "operator": "AddMember RemoveAgent",
+    "SendToCall Respond CancelRequest SendMessage AckMessages AddNodes CloseRun StartGraph AddTasks ClaimTask "
+    "FinishTask CloseBoard",
+    "operator": "AddMember RemoveAgent SaveGraph PauseGraph ResumeGraph RemoveGraph ReleaseTask",
     "agent": "Connect",
 }
 # A signed link takes the place of the token here. tests/system/streams/test_links.py shows what one allows.
@@ -150,10 +151,13 @@ def test_another_team_finds_nothing_and_changes_nothing(hub, public, own):
     lead, stranger = bearer(hub, "lead", "operator", team="ours"), bearer(hub, "lead", "operator", team="theirs")
     own(RawAgent(bearer(hub, "private-worker", "agent", team="ours"), "private-worker", {"private_skill": echo}))
     lead.call("private_skill", key="k")
-    run = lead.run([{"id": "a", "intent": "private_skill"}], graph_name="private")
+    nodes = [{"id": "a", "intent": "private_skill", "for_each": "input"}]
+    run = lead.run(nodes, graph_name="private", input=[1])
+    lead.post("/v1/graphs", graph_name="private", nodes=nodes)
+    lead.post("/v1/tasks", tasks=[{"id": "private"}])
     request = bearer(hub, "ana", "agent", team="ours").ask("review", "lead", "private")
     ids = {"agent_id": "private-worker", "run_id": run["run_id"], "req_id": request["req_id"]}
-    ids |= {"trace_id": run["trace_id"], "idempotency_key": "k", "key": "k"}
+    ids |= {"trace_id": run["trace_id"], "idempotency_key": "k", "key": "k", "graph_name": "private", "node_id": "a"}
     extra = {"Respond": {"decision": "approve"}, "Route": {"intent": "private_skill"}, "GetRunNode": {"node_id": "a"}}
     extra["SendToCall"] = {"data": 1}
 

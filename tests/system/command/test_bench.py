@@ -17,11 +17,13 @@ from system.support import echo, pluck
 def test_every_measure_has_a_figure(store):
     command = [binary("reach-bench"), "--store", store, "--duration-ms", "50", "--skills", "3", "--pending", "10"]
     command += ["--nodes", "20", "--agents", "20", "--stored", "50", "--runs", "20", "--sleepers", "20"]
-    command += ["--streams", "3", "--keys", "20"]
+    command += ["--streams", "3", "--keys", "20", "--schedules", "20"]
     heading, *lines = subprocess.check_output(command, env=environment(), text=True).splitlines()
     measures = [line for line in lines if line.startswith("    ")]
-    assert (heading.split(":")[0], len(measures)) == (store, 47)
-    assert [line for line in measures if not re.search(r"\d( ms| µs| s|/s| calls/s| MB| of \d+)\b", line)] == []
+    assert (heading.split(":")[0], len(measures)) == (store, 52)
+    assert [
+        line for line in measures if not re.search(r"\d( ms| µs| s|/s| calls/s| a second| MB| of \d+)\b", line)
+    ] == []
 
 
 def test_reach_bench_measures_a_hub_in_a_team_of_its_own(own, tmp_path):

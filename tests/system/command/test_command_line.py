@@ -9,7 +9,7 @@ import pytest
 from harness import Fail, Skill, wait_for
 from system.support import BASICS, approval, asked, get_request, names_all, node, node_when, pluck, relay
 
-COMMANDS = "dev agent up spawn agents members route call check run runs requests send inbox trace eval"
+COMMANDS = "dev agent up spawn agents members route call check run runs requests send inbox trace eval graphs tasks"
 GRAPH = {
     "graph_name": "report",
     "nodes": [node("collect", data_mapping={"topic": "input.topic"}), node("write", "collect")],

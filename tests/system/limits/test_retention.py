@@ -1,8 +1,10 @@
 """Retention keeps the tables from growing."""
 
+import pytest
 from stored.tables import sql, tables
 
 from harness import RetryAfter, Skill, Watcher, background, refused, wait_for
+from system.saved.support import retry, save
 from system.support import (
     BASICS,
     approval,
@@ -19,6 +21,7 @@ from system.support import (
     pluck,
     relay,
 )
+from system.tasks.support import add, claim, do, task
 
 KINDS = ["card", "request", "message_key", "key", "at_most_once", "run", "usage"]
 BRIEF = {f"{kind}_retention_ms": 2000 for kind in KINDS}
@@ -88,6 +91,23 @@ def output(lead):
     assert lead.usage(by="customer")["acme"] == {"usd": 12}
 
 
+def saved_graphs(lead):
+    save(lead, "sub", [node("a", intent="spend", payload={"to": 1})], output={"to": "a.to"})
+    save(lead, "broken", [node("a", intent="give_up")], on_failure={"intent": "echo"})
+    lead.call("sub", **ACCOUNTED)
+    run_id = lead.run([node("a", intent="sub"), node("b", "a", intent="broken")])["run_id"]
+    assert retry(lead, run_id)["state"] == "FAILED"
+    for name in ["sub", "broken"]:
+        lead.delete(f"/v1/graphs/{name}")
+
+
+def boards(lead):
+    run_id = add(lead, task("a"), task("b", "a"))
+    do(lead, "a", result=1)
+    claim(lead)
+    lead.post(f"/v1/runs/{run_id}/cancel")
+
+
 def requests(lead, ana):
     lead.respond(ana.ask("plan", "lead", "a plan", idempotency_key="k"), "approve")
     assert get_request(ana, ana.ask("review", "lead", expires_in_ms=1), wait_ms=25_000)["status"] == "expired"
@@ -106,6 +126,8 @@ def test_every_table_goes_back_to_its_empty_size(hub, lead, join):
     calls(lead)
     runs(lead)
     output(lead)
+    saved_graphs(lead)
+    boards(lead)
     requests(lead, ana)
     # `lead` has never read its inbox. The messages of the requests to it have gone with their endings.
     acknowledge(lead, "broadcast")
@@ -113,13 +135,24 @@ def test_every_table_goes_back_to_its_empty_size(hub, lead, join):
     acknowledge(worker.client, "broadcast")
     worker.leave()
 
-    # Whoever has called in stays a member. `lead` needs no row. A team keeps the count of its messages.
-    empty = before | {"members": 3, "team_feeds": 1}
-    wait_for(count, lambda rows: rows | {"ended_owners": 0} == empty)
+    # Whoever has called in stays a member. A team keeps the count of its messages, and a graph that of its versions.
+    empty = before | {"members": 4, "team_feeds": 1, "saved_graphs": 2}
+    wait_for(count, lambda rows: rows | {"ended_owners": 0, "run_commands": 0} == empty)
     # Work that has ended is refused new requests for an hour, which no setting shortens.
     sql(tables(hub)["ended_owners"], f"UPDATE ended_owners SET expires_at = expires_at - {HOUR_IN_MICROSECONDS}")
-    wait_for(count, lambda rows: rows == empty)
+    # Commands are deleted seldom, and have a test of their own.
+    wait_for(count, lambda rows: rows | {"run_commands": 0} == empty)
     assert pluck(lead.get("/v1/members")["members"], "name") == ["ana", "lead", "removed", "w"]
+
+
+@pytest.mark.slow
+@on_both_stores()
+def test_the_answers_to_a_boards_commands_are_deleted_within_a_day(hub, lead):
+    count = sizes(hub)
+    add(lead, task("a"), idempotency_key="k")
+    do(lead, "a")
+    sql(tables(hub)["run_commands"], f"UPDATE run_commands SET expires_at = expires_at - {24 * HOUR_IN_MICROSECONDS}")
+    wait_for(count, lambda rows: rows["run_commands"] == 0, timeout=120, every=0.5)
 
 
 @on_both_stores(**BRIEF)
