@@ -109,7 +109,7 @@ def test_a_retry_of_a_run_stays_in_its_trace_and_a_command_gets_its_handlers_spa
     lead, reach = hub.client(), own(Reach(tmp_path, hub.url))
     script = 'test -e tried || { touch tried; exit 65; }; echo "\\"$TRACEPARENT\\""'
     card = {"agent_id": "shell", "skills": [{"name": "work", "command": ["sh", "-c", script]}]}
-    capture = {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "true", "OTEL_SERVICE_NAME": "agent"}
+    capture = {"OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT": "SPAN_ONLY", "OTEL_SERVICE_NAME": "agent"}
     reach.start("agent", reach.write("card.json", card), env=collector.env | capture)
     wait_for(lambda: lead.get("/v1/agents")["agents"])
     run = lead.run([node("a", intent="work", payload=PRIVATE)], graph_name="twice")

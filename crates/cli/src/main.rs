@@ -227,7 +227,7 @@ async fn run(command: Command, global: &Global) -> CliResult {
     let client = || Client::new(global.config());
     let output = global.output();
     if command.exports_spans() {
-        reach_telemetry::spans::start("reach")?;
+        reach_telemetry::spans::start("reach");
     }
     if command.starts_child_processes() {
         watchdog::start()?;

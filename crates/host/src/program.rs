@@ -72,7 +72,7 @@ pub fn run(
     let tasks = Tasks::default();
     let served = async {
         tasks.stop_on(termination()?, Duration::from_millis(serving.stop_delay_ms));
-        spans::start(name)?;
+        spans::start(name);
         let listener = serving.listen.bind(default_port, &serving.tls).await?;
         let service = start(Host { tasks: &tasks, keys: listener.keys.as_ref(), address: listener.address })?;
         listener.serve(service, Duration::from_millis(serving.drain_ms), &tasks).await

@@ -68,7 +68,7 @@ fn capture_content(context: &Context, key: &'static str, json: &str) {
         return;
     }
     let setting = std::env::var("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT").unwrap_or_default();
-    if setting.eq_ignore_ascii_case("true") {
+    if ["true", "span_only", "span_and_event"].iter().any(|wish| setting.eq_ignore_ascii_case(wish)) {
         let content = reach_json::clip(json, MAX_CONTENT_BYTES).into_owned();
         context.span().set_attribute(KeyValue::new(key, content));
     }

@@ -6,13 +6,11 @@ use std::{
     time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
-use anyhow::Context;
 use opentelemetry::{
     InstrumentationScope,
     trace::{SpanContext, SpanId, Status, TraceFlags, TraceId, TraceState},
 };
 pub use opentelemetry::{KeyValue, trace::SpanKind};
-use opentelemetry_otlp::{SpanExporter, WithTonicConfig, tonic_types::transport::ClientTlsConfig};
 use opentelemetry_sdk::{
     Resource,
     error::OTelSdkResult,
@@ -20,6 +18,8 @@ use opentelemetry_sdk::{
     trace::{BatchSpanProcessor, Config, SamplingDecision, SdkTracerProvider, SpanData, SpanProcessor},
 };
 use reach_proto::time::Micros;
+
+use crate::exporter::{self, variable};
 
 /// How long an ending process waits for its collector.
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(2);
@@ -33,39 +33,22 @@ struct Pipeline {
 static PIPELINE: OnceLock<Pipeline> = OnceLock::new();
 
 /// Exports spans from now on, if the `OTEL_*` variables name a collector. It needs a runtime.
-pub fn start(service: &'static str) -> anyhow::Result<()> {
-    if !export_is_wanted() {
-        return Ok(());
+///
+/// A setting that cannot be used is logged, since work must go on without its spans.
+pub fn start(service: &'static str) {
+    if !exporter::is_wanted() {
+        return;
     }
-    let exporter = build_exporter()?;
+    let exporter = match exporter::build() {
+        Ok(exporter) => exporter,
+        Err(error) => return tracing::error!("no spans are exported: {error:#}"),
+    };
     let resource = build_resource(service);
     let mut batches = BatchSpanProcessor::builder(exporter).build();
     batches.set_resource(&resource);
     let pipeline = PIPELINE.get_or_init(|| Pipeline { batches, config: Config::default() });
     // Agents within this process use the SDK, which looks for the program's tracer.
     opentelemetry::global::set_tracer_provider(SdkTracerProvider::builder().with_span_processor(pipeline).build());
-    Ok(())
-}
-
-fn export_is_wanted() -> bool {
-    if variable_is("OTEL_SDK_DISABLED", "true") || variable_is("OTEL_TRACES_EXPORTER", "none") {
-        return false;
-    }
-    exporter_setting("ENDPOINT").is_some() || variable_is("OTEL_TRACES_EXPORTER", "otlp")
-}
-
-fn build_exporter() -> anyhow::Result<SpanExporter> {
-    let uses_tls = exporter_setting("ENDPOINT").is_some_and(|url| url.starts_with("https:"));
-    let protocol = exporter_setting("PROTOCOL").map(|protocol| protocol.to_ascii_lowercase());
-    let exporter = match protocol.as_deref() {
-        Some("grpc") if uses_tls => {
-            SpanExporter::builder().with_tonic().with_tls_config(ClientTlsConfig::new().with_native_roots()).build()
-        }
-        None | Some("grpc" | "http/protobuf") => SpanExporter::builder().build(),
-        Some(_) => anyhow::bail!("OTEL_EXPORTER_OTLP_PROTOCOL must be grpc or http/protobuf"),
-    };
-    // The cause is left out, since it may quote a URL or a header that holds a password.
-    exporter.ok().context("OTEL_EXPORTER_OTLP_ENDPOINT, or a setting beside it, cannot be used")
 }
 
 /// Describes this process. It is called `service`, unless the environment gives it a name.
@@ -179,17 +162,4 @@ impl SpanProcessor for &'static Pipeline {
     fn shutdown_with_timeout(&self, timeout: Duration) -> OTelSdkResult {
         self.batches.shutdown_with_timeout(timeout)
     }
-}
-
-fn variable(name: &str) -> Option<String> {
-    std::env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-fn variable_is(name: &str, value: &str) -> bool {
-    variable(name).is_some_and(|given| given.eq_ignore_ascii_case(value))
-}
-
-/// A setting of the exporter. The variable for traces overrides the general one.
-fn exporter_setting(name: &str) -> Option<String> {
-    variable(&format!("OTEL_EXPORTER_OTLP_TRACES_{name}")).or_else(|| variable(&format!("OTEL_EXPORTER_OTLP_{name}")))
 }

@@ -63,7 +63,8 @@ export class HandlerSpan {
   /** Records a payload or a result, if the user has asked for that. Only then is the text made. */
   #capture(attribute: string, makeText: () => string): void {
     if (!this.#span.isRecording()) return;
-    const isAskedFor = process.env.OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT?.toLowerCase() === "true";
+    const setting = process.env.OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT ?? "";
+    const isAskedFor = ["true", "span_only", "span_and_event"].includes(setting.toLowerCase());
     if (isAskedFor) this.#span.setAttribute(attribute, makeText().slice(0, MAX_CAPTURED_CHARS));
   }
 }

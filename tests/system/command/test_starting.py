@@ -74,8 +74,6 @@ def test_bad_settings_are_refused_at_the_start(reach, settings, named):
         {"REACH_REGISTRY_URL": "registry"},
         {"REACH_DRAIN_MS": "soon"},
         {"REACH_AUTH_SECOND_SECRET": "hunter2"},
-        {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://:hunter2@no host"},
-        {"OTEL_EXPORTER_OTLP_PROTOCOL": "pigeon", "OTEL_TRACES_EXPORTER": "otlp"},
     ],
     ids=lambda wrong: next(iter(wrong)),
 )

@@ -91,5 +91,5 @@ class HandlerSpan:
     def _capture_content(self, attribute: str, value: pb.Json) -> None:
         """Payloads and results may be private, so they are recorded only if the operator has asked for that."""
         setting = os.environ.get("OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT", "")
-        if setting.lower() == "true":
+        if setting.lower() in ("true", "span_only", "span_and_event"):
             self._span.set_attribute(attribute, value.text[:_MAX_CAPTURED_CHARS])
