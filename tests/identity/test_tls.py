@@ -6,20 +6,8 @@ import subprocess
 import pytest
 
 from harness import Cluster, Postgres, Process, Reach, binary, psql, reserved_address, wait_for
+from harness.certificates import certificate
 from harness.postgres import OWNER
-
-
-def certificate(folder):
-    """A server's certificate for 127.0.0.1 and its key, and the authority that signed it."""
-
-    def make(name, *options):
-        command = f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN={name} -out {name}.pem -keyout {name}.key"
-        subprocess.run([*command.split(), *options], cwd=folder, check=True, capture_output=True)
-
-    make("authority")
-    extensions = ["-addext", "subjectAltName=IP:127.0.0.1", "-addext", "basicConstraints=CA:FALSE"]
-    make("server", "-CA", "authority.pem", "-CAkey", "authority.key", *extensions)
-    return folder / "server.pem", folder / "server.key", folder / "authority.pem"
 
 
 @pytest.mark.parametrize("transport", ["grpc", "http+ws"])
@@ -58,8 +46,9 @@ def test_both_databases_are_reached_over_tls_with_their_certificates_checked(own
     ports = ["--bind", "127.0.0.1", "--port", 0, "--tls-port", address.split(":")[1]]
     own(Process("redis-server", *ports, *tls, "--save", "", cwd=tmp_path)).wait_for_output("Ready to accept")
 
-    def start(**trust):
-        env = {"DATABASE_URL": f"{postgres.url}?sslmode=verify-full", "REDIS_URL": f"rediss://{address}"}
+    def start(query, **trust):
+        # Each number of a Redis database has a channel of its own.
+        env = {"DATABASE_URL": f"{postgres.url}?{query}", "REDIS_URL": f"rediss://{address}/3"}
         return own(Process(binary("reach-registry"), "--listen", "127.0.0.1:0", env=env | trust))
 
     def subscribers():
@@ -72,14 +61,23 @@ def test_both_databases_are_reached_over_tls_with_their_certificates_checked(own
             f"rediss://{address}",
             "PUBSUB",
             "NUMSUB",
-            "reach",
+            "reach:3",
         ]
         return int(subprocess.check_output(command, text=True).split()[1])
 
-    wary = start()
-    wait_for(lambda: wary.stderr, lambda log: log.count("UnknownIssuer") >= 2)
-    wary.kill()
-    start(SSL_CERT_FILE=authority)
+    def refuses_both(query):
+        wary = start(query)
+        wait_for(lambda: wary.stderr, lambda log: log.count("UnknownIssuer") >= 2)
+        wary.kill()
+
+    refuses_both("sslmode=verify-full")
+    refuses_both("sslrootcert=system")
+    own_root = start(f"sslmode=verify-full&sslrootcert={authority}")
+    wait_for(lambda: psql("SELECT to_regclass('agents')", postgres.url))
+    own_root.kill()
+    psql("CREATE DATABASE other", postgres.url)
+    postgres.url = postgres.url.removesuffix("postgres") + "other"
+    start("sslrootcert=system", SSL_CERT_FILE=authority)
     wait_for(subscribers)
     wait_for(lambda: psql("SELECT to_regclass('agents')", postgres.url))
     sessions = "SELECT DISTINCT ssl FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE client_addr IS NOT NULL"

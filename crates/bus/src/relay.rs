@@ -12,7 +12,6 @@ use uuid::Uuid;
 
 use crate::topics::Topics;
 
-const CHANNEL: &str = "reach";
 const MAX_BATCH_MESSAGES: usize = 256;
 /// A quiet relay sends an empty message this often. Hearing nothing for three times as long, not even its own, means
 /// that the subscription has died.
@@ -50,9 +49,10 @@ async fn run_one_connection(
     own_id: Uuid,
     reported: &mut Reported,
 ) -> RedisResult<()> {
+    let channel = channel(client);
     let connect = async {
         let mut subscriber = client.get_async_pubsub().await?;
-        subscriber.subscribe(CHANNEL).await?;
+        subscriber.subscribe(&channel).await?;
         let incoming = subscriber.into_on_message();
         let publisher = client.get_multiplexed_async_connection().await?;
         RedisResult::Ok((incoming, publisher))
@@ -79,7 +79,7 @@ async fn run_one_connection(
                 break;
             }
             let packed = pack_batch(own_id, &mut batch);
-            redis::cmd("PUBLISH").arg(CHANNEL).arg(packed).exec_async(&mut publisher).await?;
+            redis::cmd("PUBLISH").arg(&channel).arg(packed).exec_async(&mut publisher).await?;
         }
         Ok(())
     };
@@ -87,6 +87,11 @@ async fn run_one_connection(
         ended = receive => ended,
         ended = send => ended,
     }
+}
+
+/// Redis shares its channels among its databases, so the name keeps hubs on different ones apart.
+fn channel(client: &Client) -> String {
+    format!("reach:{}", client.get_connection_info().redis_settings().db())
 }
 
 /// Empties `batch` into one Redis message.

@@ -13,7 +13,7 @@ use std::{
 use reach_proto::time::Micros;
 use sqlx::{
     ConnectOptions, Connection as _, PgPool,
-    postgres::{PgConnectOptions, PgPoolOptions},
+    postgres::{PgConnectOptions, PgPoolOptions, PgSslMode},
 };
 
 use crate::{
@@ -38,8 +38,12 @@ impl FromStr for Database {
     /// Reads `DATABASE_URL`. The error never repeats the URL, which may hold a password.
     fn from_str(url: &str) -> anyhow::Result<Self> {
         let options = url.starts_with("postgres").then(|| PgConnectOptions::from_str(url).ok()).flatten();
-        let options =
+        let mut options =
             options.ok_or_else(|| anyhow::anyhow!("DATABASE_URL must look like postgres://USER@HOST/NAME"))?;
+        // For libpq this means the system's roots and a full check. sqlx always has those roots, and would look for a file.
+        if url.split(['?', '&']).any(|parameter| parameter == "sslrootcert=system") {
+            options = options.ssl_root_cert_from_pem(Vec::new()).ssl_mode(PgSslMode::VerifyFull);
+        }
         Ok(Self::Postgres(Box::new(options)))
     }
 }

@@ -11,6 +11,8 @@ pub(crate) type Query<'a> = sqlx::query::Query<'a, Postgres, PgArguments>;
 
 /// A server that says nothing for this long has gone, as in a failover that closes no connections.
 const SILENCE: Duration = Duration::from_secs(30);
+/// The SQLSTATE with which a standby refuses a write.
+const READ_ONLY_TRANSACTION: &str = "25006";
 /// The timeout frees the locks of a replica that froze halfway.
 ///
 /// Our transactions find their rows by key. PostgreSQL would rather scan a table that is still small, and it keeps that
@@ -63,15 +65,17 @@ impl PostgresConnection {
         let mut rows = Vec::new();
         let mut answers = self.connection.fetch_many(query);
         loop {
-            let Ok(answer) = tokio::time::timeout(SILENCE, answers.try_next()).await else {
-                drop(answers);
-                self.connection.close_on_drop();
-                return Err(silent());
-            };
-            match answer? {
-                Some(Either::Left(done)) => changed += done.rows_affected(),
-                Some(Either::Right(row)) => rows.push(Row::Postgres(row)),
-                None => break,
+            match tokio::time::timeout(SILENCE, answers.try_next()).await.unwrap_or_else(|_| Err(silent())) {
+                Ok(Some(Either::Left(done))) => changed += done.rows_affected(),
+                Ok(Some(Either::Right(row))) => rows.push(Row::Postgres(row)),
+                Ok(None) => break,
+                Err(error) => {
+                    drop(answers);
+                    if is_of_former_writer(&error) {
+                        self.connection.close_on_drop();
+                    }
+                    return Err(error);
+                }
             }
         }
         drop(answers);
@@ -97,6 +101,15 @@ impl Drop for PostgresConnection {
         if self.in_transaction {
             self.connection.close_on_drop();
         }
+    }
+}
+
+/// Whether the server has gone, or has been demoted in a failover. Only a new connection finds its successor.
+fn is_of_former_writer(error: &sqlx::Error) -> bool {
+    match error {
+        sqlx::Error::Io(_) => true,
+        sqlx::Error::Database(error) => error.code().is_some_and(|code| code == READ_ONLY_TRANSACTION),
+        _ => false,
     }
 }
 

@@ -77,3 +77,22 @@ async fn values_go_by_their_numbers_and_a_dropped_transaction_leaves_nothing() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_connection_to_a_demoted_writer_is_not_used_again() {
+    on_each_database(&SCHEMA, async |db| {
+        // SQLite has no failover.
+        if !db.is_shared() {
+            return;
+        }
+        let insert = "INSERT INTO things (id) VALUES ($1)";
+        let mut demoted = db.reader().await.unwrap();
+        demoted.script("SET default_transaction_read_only = on").await.unwrap();
+        assert!(demoted.execute(insert, values![0]).await.unwrap_err().is_transient());
+        drop(demoted);
+        for id in 0..50 {
+            db.execute(insert, values![id]).await.unwrap();
+        }
+    })
+    .await;
+}
