@@ -107,3 +107,23 @@ test("a server that is not the gateway is named as such, and gets the token as a
   await assert.rejects(new AgentNode({ ...options, agentId: "a" }).connect(), /use the gateway's address/);
   assert.deepEqual(seen, ["Bearer abc", "Bearer abc"]);
 });
+
+test("the hub is reached directly, whatever `http_proxy` says", async (t) => {
+  const hub = await startHub(t);
+  let tunnels = 0;
+  const proxy = createServer().listen(0, "127.0.0.1");
+  proxy.on("connect", (_, socket) => {
+    tunnels += 1;
+    socket.destroy();
+  });
+  t.after(() => proxy.close());
+  await once(proxy, "listening");
+  const url = `http://127.0.0.1:${proxy.address().port}`;
+  const program = `import { Orchestrator } from "agent-reach-sdk";
+    const lead = new Orchestrator({ transport: "grpc" });
+    await lead.listTeammates();
+    await lead.close();`;
+  const env = { REACH_URL: hub.url, http_proxy: url, https_proxy: url, grpc_proxy: url, no_proxy: "" };
+  const client = start(t, [process.execPath, "--input-type=module", "--eval", program], { env });
+  assert.deepEqual([await client.exit, tunnels], [0, 0], client.stderr);
+});

@@ -25,6 +25,8 @@ const CHANNEL_OPTIONS: grpc.ChannelOptions = {
   "grpc-node.flow_control_window": 2 << 20,
   // A shared pool would give a new channel the old one's dead connection, and its back-off.
   "grpc.use_local_subchannel_pool": 1,
+  // The other SDKs and the other transport do not read `http_proxy` either.
+  "grpc.enable_http_proxy": 0,
   "grpc.enable_retries": 0,
   "grpc.enable_channelz": 0,
   "grpc.service_config_disable_resolution": 1,
