@@ -22,7 +22,7 @@ ADD --chmod=755 --checksum=sha256:7fc9e475f2ac473f070052d92b0c46ec2b91d9cd672935
 ADD --chmod=755 --checksum=sha256:ae6f20cc5dc433041118c900b652d87532e1335dade78c37765f0b94d1161283 ${MODEL}/model.safetensors /model/
 
 # The C library and the certificate authorities, and no shell. It runs as the user 65532.
-FROM gcr.io/distroless/cc-debian12:nonroot AS service
+FROM gcr.io/distroless/cc-debian13:nonroot AS service
 ENV REACH_LISTEN=0.0.0.0:8080
 EXPOSE 8080
 
