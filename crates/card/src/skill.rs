@@ -21,6 +21,8 @@ pub struct Skill {
     pub input: Option<Arc<Schema>>,
     /// What a result must fit.
     pub output: Option<Arc<Schema>>,
+    /// `{}` reaches it as it is. A saved graph takes its own input then, and checks that.
+    pub takes_empty_payload: bool,
 }
 
 impl Skill {
@@ -49,7 +51,7 @@ impl Skill {
         }
         let input = compile_if_given(&declared.input_schema, &child_place(place, "input_schema"), faults);
         let output = compile_if_given(&declared.output_schema, &child_place(place, "output_schema"), faults);
-        Self { declared, input, output }
+        Self { declared, input, output, takes_empty_payload: false }
     }
 
     /// Whether the hub adds the input schema's defaults to a payload. If not, the handler has its own.

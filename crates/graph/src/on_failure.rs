@@ -24,6 +24,9 @@ pub struct FailedRun<'a> {
     pub hops: Option<i32>,
 }
 
+/// The most that is added to a given key of `on_failure`, to make it that of one failure.
+pub(crate) const KEY_SUFFIX_BYTES: usize = 64;
+
 impl FailedRun<'_> {
     /// The graph's `on_failure` with its whole payload, its key and its hops. It is `None` after a success or a cancel.
     pub fn call(&self, written: &Fallback, own_payload: &str) -> Option<Fallback> {

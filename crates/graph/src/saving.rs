@@ -21,7 +21,7 @@ pub fn check_saved_name(name: &str) -> Result<Name, Error> {
         Ok(name) if name.len() <= MAX_NAME_BYTES && !name.starts_with(GRAPH_PREFIX) => return Ok(name),
         _ if name.is_empty() => "is missing, and a graph is saved under it".to_owned(),
         _ => format!(
-            "{:?} cannot be a saved graph's: use 1 to {MAX_NAME_BYTES} bytes, with no spaces, `/` or `*`",
+            "{:?} cannot be a saved graph's: use 1 to {MAX_NAME_BYTES} bytes, with no spaces, `/` or `*`, and not dots alone",
             clip(name, 140)
         ),
     };

@@ -16,6 +16,7 @@ use reach_json::{Faults, clip, did_you_mean};
 use reach_proto::{time::Micros, v1};
 
 const MAX_CRON_BYTES: usize = 1024;
+const FIELD_NAMES: [&str; 6] = ["second", "minute", "hour", "day", "month", "weekday"];
 const SECOND: i64 = 1_000_000;
 
 /// A checked schedule.
@@ -28,7 +29,7 @@ pub struct Schedule {
 impl Schedule {
     /// Gives `None` if it has added a fault.
     pub fn compile(written: &v1::Schedule, faults: &mut Faults) -> Option<Self> {
-        let cron = parse_cron(&written.cron).map_err(|fault| faults.add("schedule.cron", fault));
+        let cron = parse_cron(&written.cron).map_err(|fault| faults.add_missing("schedule.cron", fault));
         let zone = find_zone(&written.timezone).map_err(|fault| faults.add("schedule.timezone", fault));
         let schedule = Self { cron: cron.ok()?, zone: zone.ok()? };
         if schedule.next_after(Micros::ZERO).is_none() {
@@ -89,7 +90,17 @@ fn parse_cron(text: &str) -> Result<Cron, String> {
         return Err(format!("needs 5 fields, or 6 with seconds first, and has {fields}; {FORM}"));
     }
     let parser = CronParser::builder().seconds(Seconds::Optional).year(Year::Disallowed).sloppy_ranges(true).build();
-    parser.parse(text).map_err(|cause| format!("{:?} is not a cron line ({cause}); {FORM}", clip(text, 100)))
+    parser.parse(text).map_err(|cause| {
+        // The parser does not say which field it refuses, so each is tried by itself.
+        let is_refused = |(place, field): &(usize, &str)| {
+            let mut alone = vec!["*"; fields];
+            alone[*place] = field;
+            parser.parse(&alone.join(" ")).is_err()
+        };
+        let refused = text.split_whitespace().enumerate().find(is_refused).filter(|_| !is_nickname);
+        let place = refused.map(|(place, _)| format!(", in its {}", FIELD_NAMES[place + FIELD_NAMES.len() - fields]));
+        format!("{:?} is not a cron line{} ({cause}); {FORM}", clip(text, 100), place.unwrap_or_default())
+    })
 }
 
 fn find_zone(name: &str) -> Result<TimeZone, String> {
@@ -114,6 +125,15 @@ mod tests {
         let mut faults = Faults::default();
         let written = v1::Schedule { cron: cron.into(), timezone: timezone.into(), ..Default::default() };
         Schedule::compile(&written, &mut faults).ok_or_else(|| faults.to_string())
+    }
+
+    #[test]
+    fn a_fault_names_its_field() {
+        for (cron, field) in [("0 25 * * *", "its hour"), ("61 0 2 * * *", "its second"), ("0 2 * * X", "its weekday")]
+        {
+            let fault = schedule(cron, "").unwrap_err();
+            assert!(fault.contains(field), "{fault}");
+        }
     }
 
     fn at(text: &str) -> Micros {

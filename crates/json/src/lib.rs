@@ -13,6 +13,6 @@ pub use fault::{Fault, Faults, child_place};
 pub use fingerprint::Fingerprinter;
 pub use repeats::is_plain_json;
 pub use spelling::{did_you_mean, is_misspelling, nearest, suggestion};
-pub use text::{Invalid, Limits, array, check, clip, object, quote};
+pub use text::{Invalid, Limits, array, check, clip, is_empty_object, object, quote};
 pub use tree::{Kind, Tree};
 pub use yaml::{locate, to_json, to_json_with_words};

@@ -58,6 +58,11 @@ pub fn quote(text: &str) -> String {
     serde_json::to_string(text).expect("a string always serializes")
 }
 
+/// Whether JSON text is `{}`, with any spaces. It reads no further than it must.
+pub fn is_empty_object(text: &str) -> bool {
+    text.bytes().filter(|byte| !byte.is_ascii_whitespace()).eq(*b"{}")
+}
+
 /// An object made of names and values that are already JSON text.
 pub fn object<'a>(fields: impl IntoIterator<Item = (&'a str, &'a str)>) -> String {
     let mut out = String::from("{");

@@ -39,6 +39,9 @@ impl Payload {
     /// The payload as `skill` would get it: with its defaults, unless the handler has its own.
     pub fn for_skill(&mut self, skill: &Skill) -> Result<&str, &Violation> {
         let Some(schema) = &skill.input else { return Ok(&self.text) };
+        if skill.takes_empty_payload && reach_json::is_empty_object(&self.text) {
+            return Ok(&self.text);
+        }
         let known = self.tried.iter().position(|trial| Arc::ptr_eq(&trial.schema, schema));
         let index = match known {
             Some(index) => index,

@@ -278,3 +278,14 @@ def test_a_gated_skill_in_it_still_asks(lead, join):
     run = lead.ended(run_id)
     assert (states(run), len(worker.attempts)) == ({"first": "SUCCEEDED", "second": "FAILED"}, 1)
     assert run["nodes"]["second"]["error"]["details"]["cause_code"] == "REJECTED"
+
+
+def test_a_call_with_no_payload_gets_the_graphs_own_input_whatever_its_schema_requires(lead, join):
+    join("w", BASICS)
+    schema = {"n": {"type": "integer", "required": True}, "unit": {"type": "string", "default": "m"}}
+    nodes = [node("a", data_mapping={"n": "input.n", "unit": "input.unit"})]
+    save(lead, "own", nodes, input={"n": 1, "unit": "km"}, input_schema=schema)
+    save(lead, "none", nodes, input_schema=schema)
+    assert lead.call("own")["result"] == {"a": {"n": 1, "unit": "km"}}
+    refused("INVALID_PAYLOAD", lead.call, "own", {"unit": "cm"})
+    refused("INVALID_PAYLOAD", lead.call, "none")

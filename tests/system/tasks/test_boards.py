@@ -182,8 +182,18 @@ def test_a_cancelled_board_frees_its_name_and_can_be_retried_beside_the_new_one(
     assert add(far, task("d")) == new != old
     for task_id in "ab":
         do(ana, task_id, board=old)
-    close(lead, board=old)
     assert (lead.ended(old)["state"], task_states(lead)) == ("SUCCEEDED", {"c": "READY", "d": "READY"})
+
+
+def test_a_finish_that_could_mean_a_task_on_either_of_two_boards_is_refused(lead):
+    old = add(lead, task("a"))
+    claim(lead)
+    close(lead)
+    new = add(lead, task("a"))
+    claim(lead)
+    assert refused("INVALID_ARGUMENT", finish, lead, "a").details["run_ids"] == [old, new]
+    assert finish(lead, "a", board=old, result="first")["result"] == "first"
+    assert finish(lead, "a")["run_id"] == new
 
 
 @on_shared_hubs

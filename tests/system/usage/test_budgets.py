@@ -41,7 +41,8 @@ def test_a_step_is_refused_once_the_sum_reaches_the_budget_and_that_is_never_rec
     error = refused("BUDGET_EXCEEDED", attempt.check_budget, "four")
     assert error.details == {"name": "usd", "budget": 0.3, "used": 0.3}
     assert error_of_entry(attempt.nest("loop"))["code"] == "BUDGET_EXCEEDED"
-    assert summary(lead, "k", "name") == [("one",), ("two",), ("three",)]
+    steps = [(name, "succeeded") for name in ["one", "two", "three"]]
+    assert summary(lead, "k", "name", "state") == [*steps, ("loop", "cancelled")]
     # A handler may catch the refusal, and return what it has.
     assert finish(lead, attempt)["budget"] == {"usd": 0.3, "tokens": 1000}
 

@@ -136,6 +136,8 @@ impl Checker<'_> {
             .require(node.fallback.is_none(), "fallback", NOT_BESIDE)
             .require(node.to.is_empty(), "to", "cannot be set beside `task`, which has a `role`")
             .require(node.timeout_ms.is_none(), "timeout_ms", NOT_BESIDE)
+            .require(node.queue_timeout_ms.is_none(), "queue_timeout_ms", NOT_BESIDE)
+            .require(node.retry_policy.is_none(), "retry_policy", NOT_BESIDE)
             .require(node.max_duration_ms.is_none(), "max_duration_ms", NOT_BESIDE);
         (Options { place: &child_place(place, "task"), faults: self.faults })
             .require(task.title.len() <= 1024, "title", "is longer than 1024 bytes")

@@ -13,6 +13,7 @@ use super::{
     checker::{Checker, NodeContext},
     nodes::StepKind,
 };
+use crate::on_failure::KEY_SUFFIX_BYTES;
 use crate::{Doc, Schedule, graph::Step};
 
 /// What is read once a run has ended may come from any node, so it is checked against no node's ancestors.
@@ -58,6 +59,11 @@ impl Checker<'_> {
     pub(super) fn on_failure(&mut self, request: &CreateRunRequest) -> Result<Option<Box<(Fallback, Step)>>, Error> {
         let Some(written) = &request.on_failure else { return Ok(None) };
         let step = self.step("on_failure", AFTER_EVERY_NODE, written, StepKind::Call)?;
+        let longest_key = self.limits.key_bytes.saturating_sub(KEY_SUFFIX_BYTES);
+        if written.idempotency_key.len() > longest_key {
+            let message = format!("is longer than {longest_key} bytes, which leaves no room for the run's id");
+            self.faults.add("on_failure.idempotency_key", message);
+        }
         if step.payload.kind() != Kind::Object {
             self.faults.add("on_failure.payload", "must be an object, since the run's fields are added to it");
         }

@@ -41,6 +41,7 @@ fn a_fault_is_refused_with_its_place() {
         ("{id: a, intent: x, when: 'ghost.n > 1'}", "nodes[0].when", "ghost"),
         ("{id: a, intent: x, timeout_ms: -5}", "nodes[0].timeout_ms", "from 1 ms"),
         ("{id: a, intent: x, max_duration_ms: 4611686018427387904}", "nodes[0].max_duration_ms", "from 1 ms"),
+        ("{id: a, task: {title: t}, retry_policy: {max_retries: 1}}", "nodes[0].retry_policy", "beside `task`"),
         ("{id: a, intent: x, priority: urgent}", "nodes[0].priority", "review"),
     ];
     for (nodes, expected_place, words) in cases {

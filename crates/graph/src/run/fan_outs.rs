@@ -48,8 +48,11 @@ impl Run {
         }
         let job = Job::whole_node(index);
         if !self.tolerates_failures(index)
-            && let Some(error) = fan_out_error(&node.items)
+            && let Some(mut error) = fan_out_error(&node.items)
         {
+            if let Some(tolerance) = self.graph.nodes[index].tolerance {
+                error.message = format!("{}; `tolerate` allows {}", error.message, tolerance.of(node.items.len()));
+            }
             self.fail(job, error);
             return;
         }

@@ -17,6 +17,7 @@ use reach_proto::{
     internal::{
         DirectoryEntry, ReadDirectoryRequest, ReadDirectoryResponse, directory_service_client::DirectoryServiceClient,
     },
+    names::GRAPH_PREFIX,
     v1,
 };
 use tokio::{sync::Mutex, time::Instant};
@@ -116,6 +117,8 @@ impl CompiledSkills {
     fn entry(&mut self, listed: DirectoryEntry) -> (AgentId, Entry) {
         let presence = listed.presence();
         let card = listed.card.unwrap_or_default();
+        let is_graph = listed.agent_id.starts_with(GRAPH_PREFIX);
+        let compile = |declared| if is_graph { compile_graph(declared) } else { self.compile(declared) };
         let entry = Entry {
             presence,
             epoch: Epoch(listed.epoch),
@@ -123,7 +126,7 @@ impl CompiledSkills {
             router_id: listed.router_id.into(),
             concurrency: card.max_task_concurrency.unwrap_or(DEFAULT_CONCURRENCY) as usize,
             heartbeat_timeout_ms: listed.heartbeat_timeout_ms,
-            skills: card.skills.into_iter().map(|declared| self.compile(declared)).collect(),
+            skills: card.skills.into_iter().map(compile).collect(),
         };
         (AgentId::stored(&listed.team, &listed.agent_id), entry)
     }
@@ -137,4 +140,8 @@ impl CompiledSkills {
         *known = Arc::downgrade(&skill);
         skill
     }
+}
+
+fn compile_graph(declared: v1::Skill) -> Arc<Skill> {
+    Arc::new(Skill { takes_empty_payload: true, ..Skill::compile(declared, "", &mut Faults::default()) })
 }

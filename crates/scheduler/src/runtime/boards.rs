@@ -78,7 +78,7 @@ impl Scheduler {
             let Boards { open, closed } = self.boards(team, &request.board).await?;
             let claimed = match request.id.is_empty() {
                 true => self.claim_any(team, closed.into_iter().chain(open).collect(), &command, &key).await?,
-                false => self.command_for_task(team, Boards { open, closed }, &command, &key).await?,
+                false => self.command_for_task(team, &request.board, Boards { open, closed }, &command, &key).await?,
             };
             if claimed.is_some() || Instant::now() >= deadline {
                 return Ok(claimed);
@@ -101,8 +101,9 @@ impl Scheduler {
         let key = self.command_key(&caller.team, &name, &take(&mut request.idempotency_key), &request)?;
         let (by, _) = self.claimer(&caller.team, &name).await?;
         let outcome = request.outcome();
-        let command = Command::Finish { id: request.id, by, outcome, result: request.result };
-        self.change_task(&caller.team, &request.board, &command, &key).await
+        let command = Command::Finish { id: request.id, by, outcome, result: request.result.clone() };
+        let task = self.change_task(&caller.team, &request.board, &command, &key).await?;
+        Ok(Task { result: request.result.filter(|_| task.state() == v1::NodeState::Succeeded), ..task })
     }
 
     pub async fn release_on_board(&self, caller: &Caller, mut request: v1::ReleaseTaskRequest) -> Result<Task, Error> {
@@ -159,7 +160,11 @@ impl Scheduler {
     /// The member with its live process, if it has one, and its role.
     async fn claimer(&self, team: &Team, name: &Name) -> Result<(Claimer, String), Error> {
         self.members.enrol(team, name).await?;
-        let member = self.members.one(team, name).await?;
+        let member = match self.members.one(team, name).await {
+            // Another of a new member's requests may still be enrolling it.
+            Err(error) if error.kind() == Code::NotFound => Default::default(),
+            member => member?,
+        };
         let epoch = Epoch(if member.presence().is_live() { member.epoch } else { 0 });
         Ok((Claimer { name: name.to_string(), epoch }, member.role))
     }
@@ -185,15 +190,39 @@ impl Scheduler {
     async fn change_task(&self, team: &Team, board: &str, command: &Command, key: &CommandKey) -> Result<Task, Error> {
         let task = match self.final_answer(key).await? {
             Some(earlier) => earlier.task,
-            None => self.command_for_task(team, self.boards(team, board).await?, command, key).await?,
+            None => {
+                let boards = self.boards(team, board).await?;
+                if let Command::Finish { id, by, .. } = command {
+                    self.refuse_ambiguous_task(team, &boards, id, &by.name).await?;
+                }
+                self.command_for_task(team, board, boards, command, key).await?
+            }
         };
         task.ok_or_else(|| Code::Internal.error("the run's answer has no task"))
+    }
+
+    /// A member may hold a task of one id both on a closed board and on its successor.
+    async fn refuse_ambiguous_task(&self, team: &Team, boards: &Boards, id: &str, holder: &str) -> Result<(), Error> {
+        if boards.closed.is_empty() {
+            return Ok(());
+        }
+        let mut run_ids = self.store.runs_with_claim(team, holder, id).await?;
+        run_ids.retain(|run_id| boards.closed.iter().chain(&boards.open).any(|run| run.run_id == *run_id));
+        if run_ids.len() < 2 {
+            return Ok(());
+        }
+        let message = format!(
+            "`{holder}` holds a task `{id}` in each of the runs {}; give the task's `run_id` as the board",
+            run_ids.join(" and ")
+        );
+        Err(Code::InvalidArgument.error(message).with("run_ids", run_ids))
     }
 
     /// Tries the newest board first. A closed one may have a task of the same id, for which the command is meant.
     async fn command_for_task(
         &self,
         team: &Team,
+        board: &str,
         boards: Boards,
         command: &Command,
         key: &CommandKey,
@@ -211,7 +240,10 @@ impl Scheduler {
         }
         // What a board that has the task says is worth more.
         let refusal = refusals.into_iter().min_by_key(|refusal| refusal.kind() == Code::NotFound);
-        Err(refusal.unwrap_or_else(|| Code::NotFound.error("the board has no tasks; it may have been closed")))
+        match refusal {
+            Some(refusal) => Err(refusal),
+            None => Err(Code::NotFound.error(format!("no board named `{}` is in use", board_name(board)?))),
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reach_auth::Caller;
-use reach_graph::Retry;
+use reach_graph::{Command, Retry};
 use reach_json::Faults;
 use reach_proto::{
     Code, Error, Json,
@@ -70,6 +70,10 @@ impl Scheduler {
         {
             prepare(&mut owner);
             owner.run.retry(how, self.now())?;
+            if !summary.board.is_empty() {
+                // Its name was freed when it ended, so it is a closed board from now on.
+                owner.run.obey(Command::Close, self.now())?;
+            }
             self.launch(team, owner, None).await?;
         }
         Ok(())

@@ -61,8 +61,7 @@ impl Scheduler {
             return Err(self.no_such_graph(team, name).await);
         };
         // A call with no payload has `{}`, and must get the graph's own input too.
-        let has_fields = |input: &str| input.split_whitespace().collect::<String>() != "{}";
-        if Json::given(&overrides.input).is_some_and(has_fields) {
+        if Json::given(&overrides.input).is_some_and(|input| !reach_json::is_empty_object(input)) {
             written.input = overrides.input;
         }
         written.labels.extend(overrides.labels);

@@ -66,6 +66,19 @@ impl Store {
         self.db.fetch(sql, wanted).await?.iter().map(task).collect()
     }
 
+    /// The runs in which a member holds a task of this id, the oldest first.
+    pub async fn runs_with_claim(&self, team: &Team, holder: &str, task_id: &str) -> Result<Vec<String>, SqlError> {
+        let sql = "SELECT run_id, task_id FROM task_claims WHERE team = $1 AND holder = $2 ORDER BY run_id";
+        let mut run_ids = Vec::new();
+        // The id is compared here, since it may be any text that a caller has sent.
+        for row in self.db.fetch(sql, values![team, holder]).await? {
+            if row.get::<&str>(1)? == task_id {
+                run_ids.push(row.get(0)?);
+            }
+        }
+        Ok(run_ids)
+    }
+
     /// For a claim whose run has ended without letting it go.
     pub async fn forget_claim(&self, task: &HeldTask) -> Result<(), SqlError> {
         let sql = "DELETE FROM task_claims WHERE run_id = $1 AND task_id = $2 AND seq = $3";

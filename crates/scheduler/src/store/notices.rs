@@ -42,14 +42,21 @@ impl Store {
     }
 
     /// Each notice's id comes with when to try it again, or `None` if it is done with.
-    pub async fn settle_notices(&self, outcomes: Vec<(&str, Option<Micros>)>) -> Result<(), SqlError> {
+    pub async fn settle_notices(&self, mut outcomes: Vec<(&str, Option<Micros>)>) -> Result<(), SqlError> {
+        outcomes.sort_unstable();
         let done = outcomes.iter().filter(|(_, retry_at)| retry_at.is_none()).map(|(id, _)| values![*id]).collect();
         let postponed = outcomes.iter().filter_map(|(id, retry_at)| Some(values![*id, (*retry_at)?])).collect();
         let postpone = "WITH batch (notice_id, due_at) AS ({rows})
             UPDATE run_notices SET due_at = batch.due_at FROM batch WHERE run_notices.notice_id = batch.notice_id";
-        let mut session = self.db.begin().await?;
-        session.execute_rows("DELETE FROM run_notices WHERE notice_id IN ({rows})", done).await?;
-        session.execute_rows(postpone, postponed).await?;
-        session.commit().await
+        // Two schedulers may have the same notices with other outcomes, and in one transaction they would deadlock.
+        for (sql, rows) in [("DELETE FROM run_notices WHERE notice_id IN ({rows})", done), (postpone, postponed)] {
+            if Vec::is_empty(&rows) {
+                continue;
+            }
+            let mut session = self.db.begin().await?;
+            session.execute_rows(sql, rows).await?;
+            session.commit().await?;
+        }
+        Ok(())
     }
 }
