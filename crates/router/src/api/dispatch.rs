@@ -111,7 +111,7 @@ impl Router {
         }
         match order.kind() {
             OrderKind::Call => self.prepare_node_call(key, order, call).await,
-            OrderKind::Describe => self.describe(&key.team, &order, &call).await.map(Prepared::Shape),
+            OrderKind::Describe => Box::pin(self.describe(&key.team, &order, &call)).await.map(Prepared::Shape),
             OrderKind::Cancel => Ok(Prepared::Ask(key)),
             OrderKind::Unspecified => Err(Code::InvalidArgument.error("the order has no kind")),
         }
@@ -124,7 +124,7 @@ impl Router {
         call.payload = None;
         submission.record.submitted_by = order.submitted_by;
         if let Some(run_id) = submission.record.run_id().filter(|_| !order.lineage.is_empty()) {
-            let journal = self.ledger.journal_of_node(run_id, &order.lineage).await?;
+            let journal = Box::pin(self.ledger.journal_of_node(run_id, &order.lineage)).await?;
             submission.record.journal = journal.map(JournalSummary::for_next_call);
         }
         submission.record.lineage = order.lineage;

@@ -1,4 +1,7 @@
 //! Finds the skills that may get a call: by name, or by scoring free text.
+//!
+//! A call's future is copied as it is made. So whatever few calls wait for is boxed, here and in what this uses: with the
+//! model, the registry and the database inline, that future has 20 kB.
 
 use std::{pin::pin, sync::Arc, task::Poll};
 
@@ -145,7 +148,8 @@ impl Router {
         if named.is_some() && pinned.is_none() {
             return Ok(choices);
         }
-        match self.ranking(intent, Input::Whole(&mut submission.payload)).await.and_then(Ranking::eligible) {
+        let ranking = Box::pin(self.ranking(intent, Input::Whole(&mut submission.payload)));
+        match ranking.await.and_then(Ranking::eligible) {
             Ok(routes) => choices.extend(routes.into_iter().map(|route| choice(route.skill.clone(), Some(route)))),
             Err(refusal) if named.is_none() => return Err(refusal),
             Err(_) => {}

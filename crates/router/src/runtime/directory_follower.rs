@@ -91,7 +91,7 @@ impl DirectoryFollower {
             let mut caught_up_at = self.caught_up_at.lock().await;
             if *caught_up_at <= asked_at {
                 let began_at = Instant::now();
-                let _ = self.apply_changes(Duration::ZERO).await;
+                let _ = Box::pin(self.apply_changes(Duration::ZERO)).await;
                 *caught_up_at = began_at;
             }
         };

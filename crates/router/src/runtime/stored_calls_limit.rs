@@ -39,7 +39,7 @@ impl StoredCallsLimit {
         });
         let count = match &mut *count {
             Some(count) => count,
-            outdated => outdated.insert(self.count_now().await?),
+            outdated => outdated.insert(Box::pin(self.count_now()).await?),
         };
         if count.calls >= max {
             return Err(Error::limit(format!("the hub has {max} stored calls"), "max_stored_calls", max));

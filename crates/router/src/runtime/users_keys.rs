@@ -18,7 +18,7 @@ impl Router {
             return Ok(key);
         }
         let Some(run_id) = run_of(&key.text) else { return Err(derived_key_refusal(&key)) };
-        let calls = self.ledger.records(&key.team, &possible_node_keys(&key.text)).await?;
+        let calls = Box::pin(self.ledger.records(&key.team, &possible_node_keys(&key.text))).await?;
         match calls.get(&key) {
             // A ledger of format 1 may hold a user's call under this very key.
             Some(record) if !record.fingerprint.is_empty() && record.from != format!("run:{run_id}") => Ok(key),

@@ -93,26 +93,34 @@ impl Ledger {
             None => ("calls", "calls"),
         };
         query.require(&format!("{first}.listed_state = $1 AND {first}.team = ?"), &filter.team);
-        query.require(&format!("{first}.created_at >= ?"), filter.since);
+        let since = query.bind(filter.since);
         let before = query.bind(filter.before.created_at);
-        let is_before =
-            format!("{first}.created_at <= {before} AND ({first}.created_at < {before} OR {first}.call_key < ?)");
+        let is_before = format!("({first}.created_at < {before} OR {first}.call_key < ?)");
         query.require(&is_before, filter.before.key.as_bytes());
 
-        let mut has_index = first_label.is_some();
+        let mut fields = vec![("made_by", &filter.from), ("agent_id", &filter.agent_id), ("skill", &filter.skill)];
+        fields.retain(|(_, wanted)| !wanted.is_empty());
+        let mut order = format!("{first}.created_at DESC, {first}.call_key DESC");
+        if first_label.is_none() && !fields.is_empty() {
+            // Only this field's index has this order. With a plain `=`, PostgreSQL may go through all calls of the state.
+            let (column, wanted) = fields.remove(0);
+            let wanted = query.bind(wanted.as_str());
+            query.conditions.push(format!("({column}, created_at) >= ({wanted}, {since})"));
+            query.conditions.push(format!("({column}, created_at) <= ({wanted}, {before})"));
+            order = format!("{column} DESC, {order}");
+        } else {
+            query.conditions.push(format!("{first}.created_at BETWEEN {since} AND {before}"));
+        }
         if let Some(label) = first_label {
             query.require(
                 "label = ? AND calls.team = call_labels.team AND calls.call_key = call_labels.call_key",
                 label.into_bytes(),
             );
         }
-        for (column, wanted) in [("made_by", &filter.from), ("agent_id", &filter.agent_id), ("skill", &filter.skill)] {
-            if !wanted.is_empty() {
-                // SQLite has no statistics. A plus keeps it from choosing that column's index.
-                let plus = if has_index && !self.db.is_shared() { "+" } else { "" };
-                query.require(&format!("{plus}calls.{column} = ?"), wanted.as_str());
-                has_index = true;
-            }
+        // SQLite has no statistics. A plus keeps it from choosing that column's index.
+        let plus = if self.db.is_shared() { "" } else { "+" };
+        for (column, wanted) in fields {
+            query.require(&format!("{plus}calls.{column} = ?"), wanted.as_str());
         }
         for label in wanted_labels {
             let has_label = "EXISTS (SELECT 1 FROM call_labels AS other
@@ -121,8 +129,7 @@ impl Ledger {
         }
         let limit = query.bind(filter.page_size as i64 + 1);
         let sql = format!(
-            "SELECT calls.team, calls.call_key, record FROM {tables} WHERE {}
-            ORDER BY {first}.created_at DESC, {first}.call_key DESC LIMIT {limit}",
+            "SELECT calls.team, calls.call_key, record FROM {tables} WHERE {} ORDER BY {order} LIMIT {limit}",
             query.conditions.join(" AND ")
         );
         (sql, query.values)
