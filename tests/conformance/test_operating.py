@@ -52,6 +52,7 @@ def test_the_metrics_port_follows_the_agent(sdk, own, tmp_path):
     wait_for(gauges, lambda now: now == [0, 3, 0])
 
 
+@pytest.mark.slow
 def test_an_agent_works_under_its_token_and_stops_when_that_expires(start, guarded, team):
     lead = bearer(guarded, "lead", "operator", team=team)
     brief = token("sub", "agent", "--prefix", "--expires-in", "12s", team=team)

@@ -33,7 +33,7 @@ def test_the_metrics_follow_the_work_and_hold_all_that_the_rules_and_the_dashboa
     gauges = ["reach_ready", "reach_connected_agents", "reach_slots", "reach_slots_in_use", "reach_slots_stuck"]
     assert [total(hub, name) for name in gauges] == [5, 1, 2, 2, 0]
     for count in range(1, 6):
-        worker.started(count).release()
+        worker.started(count).usage(usd=1).release()
     assert [call.result()["attempts"] for call in calls] == [1] * 5
     wait_for(lambda: total(hub, "reach_waiting_calls") + total(hub, "reach_slots_in_use") == 0)
 

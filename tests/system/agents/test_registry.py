@@ -30,6 +30,8 @@ def test_a_card_is_listed_as_it_was_given(lead, join):
         "max_duration_ms": 6,
         "fill_defaults": False,
         "suspend_after_ms": 7,
+        "concurrency": {"limit": 2, "by": "topic"},
+        "rate": {"limit": 3, "per_ms": 4, "by": "topic", "name": "news"},
     }
     join("collector", {"collect": Skill(echo, **fields)}, role="news", concurrency=3)
     join("teammate")

@@ -9,7 +9,7 @@ from harness import Cluster, background
 from system.commands import card, serve
 from system.support import BASICS, MIB, names_all, on_both_stores, own_hub
 
-PUBLIC = ["Agent", "ProtocolTracker", "Registry", "Router", "Scheduler"]
+PUBLIC = ["Agent", "Graph", "ProtocolTracker", "Registry", "Router", "Scheduler", "Task"]
 
 
 def grpcurl(client, method, *messages):

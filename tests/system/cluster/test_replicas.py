@@ -175,6 +175,7 @@ def test_a_new_scheduler_takes_a_share_of_the_runs(own):
     assert ({lead.ended(run)["state"] for run in runs}, len(agent.attempts)) == ({"SUCCEEDED"}, 12)
 
 
+@pytest.mark.slow
 def test_callers_see_no_error_while_every_replica_behind_the_gateway_is_restarted(own):
     hub = own(Cluster(replicas=2))
     lead, done, rounds = hub.client(), threading.Event(), []

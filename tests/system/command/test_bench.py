@@ -13,7 +13,8 @@ from system.support import echo, pluck
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("store", ["embedded", pytest.param("cluster", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("store", ["embedded", "cluster"])
 def test_every_measure_has_a_figure(store):
     command = [binary("reach-bench"), "--store", store, "--duration-ms", "50", "--skills", "3", "--pending", "10"]
     command += ["--nodes", "20", "--agents", "20", "--stored", "50", "--runs", "20", "--sleepers", "20"]

@@ -114,6 +114,7 @@ def test_each_of_many_callers_that_do_not_read_the_reports_costs_little(hub, lea
     assert (last.response.attempts if transport == "grpc" else last["response"]["attempts"]) == 1
 
 
+@pytest.mark.slow
 @in_two_sizes()
 def test_readers_of_a_calls_chunks_that_do_not_read(hub, lead, worker, own, size):
     lead.start_call("loop", key="k")
@@ -141,6 +142,7 @@ def ask_and_withdraw(asker, to, size):
     return ids
 
 
+@pytest.mark.slow
 @in_two_sizes()
 def test_a_stream_of_requests_that_is_not_read(hub, lead, own, size):
     events, seen = own(lead.events("/v1/requests")), set()

@@ -209,6 +209,7 @@ def json_lines(rows):
     return "".join(json.dumps(row) + "\n" for row in rows)
 
 
+@pytest.mark.slow
 def test_eval_counts_each_kind_of_decision_and_shows_its_confusions(reach):
     skills = [{"name": name, **fields} for name, fields in CATALOGUE.items()]
     skills.append({"name": "tier_one", "description": "Tier one.", "examples": ["my printer is jammed"]})

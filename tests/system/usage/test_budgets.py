@@ -1,8 +1,10 @@
 """Once a sum reaches its budget, no new step or call starts beneath it."""
 
+import contextlib
+
 import pytest
 
-from harness import RawAgent, Skill, refused
+from harness import HubError, RawAgent, Skill, refused
 from system.commands import card, serve
 from system.durable.support import after, begin, crash, error_of, finish, summary, suspend
 from system.support import (
@@ -146,7 +148,9 @@ def test_a_nested_call_that_was_waiting_does_not_start_once_the_budget_is_spent(
     entries = [parent.nest("search"), parent.nest("deploy")]
     request = asked(lead)
     parent.usage(usd=5).stored()
-    lead.respond(request, "approve")
+    # If the gated call's row is written after that usage, the call has already failed and withdrawn its request.
+    with contextlib.suppress(HubError):
+        lead.respond(request, "approve")
     blocker.release()
     assert [error_of_entry(entry)["code"] for entry in entries] == ["BUDGET_EXCEEDED"] * 2
     assert (len(busy.attempts), [entry for entry in lead.journal("k") if entry["replayed"]]) == (1, [])

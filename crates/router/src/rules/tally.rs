@@ -210,7 +210,10 @@ impl Tally {
 
     fn take_late_usage<'a>(&mut self, attempt_id: &AttemptId, item: &'a OutputItem, applied: &mut Applied<'a>) {
         if self.attempt_id == *attempt_id {
+            // If the next attempt is to do all of the work anew, it must not skip any usage for the sake of this.
+            let is_run_anew = self.stored_outside_steps.is_none() && self.seen_outside_steps.is_some();
             self.take_item(attempt_id, item, applied);
+            self.stored_outside_steps.take_if(|_| is_run_anew);
             return;
         }
         let earlier = self.earlier_attempts.iter().find(|earlier| earlier.attempt_id == *attempt_id);

@@ -33,10 +33,12 @@ impl Watching {
     pub fn events(mut self) -> impl Stream<Item = Result<Watched, Error>> {
         async_stream::try_stream! {
             let mut reader: Option<StreamReader> = None;
+            let mut has_given_stored = false;
             let mut last = None;
             loop {
                 if let Some(reader) = &mut reader {
                     while let Some((id, event)) = reader.next_stored().await? {
+                        has_given_stored = true;
                         yield Watched::Stored(id, event);
                     }
                 }
@@ -45,8 +47,14 @@ impl Watching {
                     break;
                 }
                 let Some(event) = self.next_event(reader.as_mut()).await else { continue };
-                if reader.is_none() && matches!(event, Event::Started(_) | Event::Waiting(_) | Event::Response(_)) {
-                    reader = self.open_reader(&event).await?;
+                let needs_new_reader = match event {
+                    Event::Waiting(_) => reader.is_none(),
+                    // A call that is placed anew before its first attempt, as when its router stops, gets another stream.
+                    Event::Started(_) | Event::Response(_) => !has_given_stored,
+                    _ => false,
+                };
+                if needs_new_reader {
+                    reader = self.open_reader(&event).await?.or(reader);
                 }
                 if matches!(event, Event::Response(_) | Event::Error(_)) {
                     reader.iter_mut().for_each(StreamReader::catch_up);

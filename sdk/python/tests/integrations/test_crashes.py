@@ -33,7 +33,10 @@ def finished_look_ups(lead, conversation):
     return sum("look_up" in entry["name"] and entry["state"] == "succeeded" for entry in entries)
 
 
-@pytest.mark.parametrize("framework", ["pydantic_ai", "openai_agents", "langgraph"])
+@pytest.mark.parametrize(
+    "framework",
+    ["langgraph", *(pytest.param(name, marks=pytest.mark.slow) for name in ["pydantic_ai", "openai_agents"])],
+)
 def test_nothing_that_has_finished_runs_again(framework, env, lead, join, own, tmp_path):
     notified = []
 
