@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 
 from harness import Embedded, Skill, wait_for
 from system.support import approval, asked, echo, first_then, get_request, give_up, hold, node
+from system.tasks.support import add, task
 
 MARKUP = "<img src=x onerror=alert(1)></pre><b>bold</b>"
 
@@ -47,6 +48,14 @@ def test_a_node_is_chosen_by_keys_and_shared_by_its_link(page, lead, join):
     page.reload()
     for shown in ['"said": "hello"', "data_mapping a.word", "1 attempt", "out of ink"]:
         expect(panel).to_contain_text(shown)
+
+
+def test_a_board_offers_the_tasks_that_are_added_while_it_is_shown(page, lead):
+    page.goto(f"/#/runs/{add(lead, task('a'))}")
+    expect(row(page, "a")).to_contain_text("ready")
+    add(lead, task("b", "a"))
+    page.get_by_role("link", name="show 1 added node").click()
+    expect(row(page, "b")).to_contain_text("pending")
 
 
 def test_a_run_is_cancelled_and_retried(page, lead, join):

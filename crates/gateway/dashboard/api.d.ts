@@ -53,6 +53,7 @@ export interface RunEvent {
   seq: number;
   at: string;
   node_id: string;
+  added_nodes?: number;
   item?: number | null;
   state: string;
   run_state: string;

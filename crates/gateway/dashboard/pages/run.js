@@ -30,6 +30,7 @@ export async function run({ id, query, signal }) {
   const [graph, gantt, panel] = [new Graph(course, choose), new Gantt(course, choose), new NodePanel(course, signal)];
   const state = h("span");
   const about = h("span");
+  const addedNodes = h("span");
   const controls = h("div", "buttons");
   const outcome = h("div");
   const error = h("div");
@@ -59,6 +60,15 @@ export async function run({ id, query, signal }) {
   const ticking = setInterval(() => (course.state === "RUNNING" || drawnSeq !== course.seq) && draw(), FRAME_MS);
   signal.addEventListener("abort", () => clearInterval(ticking));
 
+  // Opening the page anew by itself would move what the user is reading or typing in.
+  const offerAddedNodes = async () => {
+    const added = (await get(path`runs/${id}?page_size=1`, signal)).node_count - course.steps.length;
+    if (added <= 0) return;
+    const link = h("a", { href: location.hash }, `show ${counted(added, "added node")}`);
+    link.addEventListener("click", () => dispatchEvent(new Event("hashchange")));
+    show(addedNodes, " · ", link);
+  };
+
   // The stream ends with the run. It is opened again and again, since anybody may retry that.
   const follow = async () => {
     // A browser has six connections to a host, so a tab that is out of view gives its own up.
@@ -69,6 +79,7 @@ export async function run({ id, query, signal }) {
       for await (const batch of events(route, AbortSignal.any([signal, hiding.signal]))) {
         batch.forEach((event) => course.apply(event));
         notify("");
+        if (batch.some((event) => event.added_nodes)) await offerAddedNodes();
       }
     } catch (cause) {
       if (!hiding.signal.aborted) throw cause;
@@ -91,7 +102,7 @@ export async function run({ id, query, signal }) {
   const heading = h(
     "header",
     "heading",
-    h("div", {}, title, facts(about, `by ${first.from}`, time(first.created_at), trace)),
+    h("div", {}, title, facts(h("span", {}, about, addedNodes), `by ${first.from}`, time(first.created_at), trace)),
     controls,
   );
   const views = h("div", {}, section("Graph", null, graph.element), section("Timeline", gantt.legend, gantt.element));

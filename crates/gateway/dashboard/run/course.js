@@ -49,7 +49,9 @@ export class Course {
     if (event.progress && step) step.note = event.progress.note;
     if (!event.seq) return;
     [this.seq, this.#latest] = [event.seq, at];
-    if (!step) return void ([this.state, this.error] = [event.run_state, event.error]);
+    if (!event.node_id) return void ([this.state, this.error] = [event.run_state, event.error]);
+    // The node was added after the page was opened.
+    if (!step) return;
     step.seq = event.seq;
     if (event.state === "RUNNING" || event.attempts > 0) step.started ??= at;
     if (typeof event.item === "number") return;
