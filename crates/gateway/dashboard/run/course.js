@@ -49,7 +49,11 @@ export class Course {
     if (event.progress && step) step.note = event.progress.note;
     if (!event.seq) return;
     [this.seq, this.#latest] = [event.seq, at];
-    if (!event.node_id) return void ([this.state, this.error] = [event.run_state, event.error]);
+    if (!event.node_id) {
+      this.state = event.run_state;
+      this.error = event.error;
+      return;
+    }
     // The node was added after the page was opened.
     if (!step) return;
     step.seq = event.seq;

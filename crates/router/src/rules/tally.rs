@@ -210,10 +210,13 @@ impl Tally {
 
     fn take_late_usage<'a>(&mut self, attempt_id: &AttemptId, item: &'a OutputItem, applied: &mut Applied<'a>) {
         if self.attempt_id == *attempt_id {
-            // If the next attempt is to do all of the work anew, it must not skip any usage for the sake of this.
-            let is_run_anew = self.stored_outside_steps.is_none() && self.seen_outside_steps.is_some();
+            // `rerun` clears this count for a handler with no steps, so that its next attempt skips no usage.
+            // A late report of the replaced attempt must leave it cleared.
+            let was_count_cleared = self.stored_outside_steps.is_none() && self.seen_outside_steps.is_some();
             self.take_item(attempt_id, item, applied);
-            self.stored_outside_steps.take_if(|_| is_run_anew);
+            if was_count_cleared {
+                self.stored_outside_steps = None;
+            }
             return;
         }
         let earlier = self.earlier_attempts.iter().find(|earlier| earlier.attempt_id == *attempt_id);

@@ -1,7 +1,7 @@
 //! Finds the skills that may get a call: by name, or by scoring free text.
 //!
-//! A call's future is copied as it is made. So whatever few calls wait for is boxed, here and in what this uses: with the
-//! model, the registry and the database inline, that future has 20 kB.
+//! Every call's future is copied in memory, so it must stay small. Few calls wait for the model, the registry or the
+//! database while they are routed, so those waits are boxed. Without that, each call's future would take 20 kB.
 
 use std::{pin::pin, sync::Arc, task::Poll};
 

@@ -89,7 +89,8 @@ impl Scheduler {
                 () = self.tasks.stopping() => return Ok(None),
             }
             // A process that was lost during its wait would never hear of a task, and its successor has asked for none.
-            if self.claimer(team, &name).await?.0.epoch != process {
+            let (claimer_now, _role) = self.claimer(team, &name).await?;
+            if claimer_now.epoch != process {
                 return Ok(None);
             }
         }
@@ -160,11 +161,8 @@ impl Scheduler {
     /// The member with its live process, if it has one, and its role.
     async fn claimer(&self, team: &Team, name: &Name) -> Result<(Claimer, String), Error> {
         self.members.enrol(team, name).await?;
-        let member = match self.members.one(team, name).await {
-            // Another of a new member's requests may still be enrolling it.
-            Err(error) if error.kind() == Code::NotFound => Default::default(),
-            member => member?,
-        };
+        // Another of a new member's requests may still be enrolling it.
+        let member = self.member_or_default(team, name).await?;
         let epoch = Epoch(if member.presence().is_live() { member.epoch } else { 0 });
         Ok((Claimer { name: name.to_string(), epoch }, member.role))
     }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use reach_graph::Command;
-use reach_proto::{Code, Error, topics};
+use reach_proto::{Code, Error, internal::ResolvedMember, names::Team, topics};
 
 use super::Scheduler;
 use crate::{
@@ -39,11 +39,16 @@ impl Scheduler {
         outcomes.into_iter().collect()
     }
 
+    /// A name that the registry does not know has no process and no role.
+    pub(super) async fn member_or_default(&self, team: &Team, name: &str) -> Result<ResolvedMember, Error> {
+        match self.members.one(team, name).await {
+            Err(error) if error.kind() == Code::NotFound => Ok(ResolvedMember::default()),
+            member => member,
+        }
+    }
+
     async fn review_holder(&self, holder: Holder) -> Result<(), Error> {
-        let member = match self.members.one(&holder.team, &holder.name).await {
-            Err(error) if error.kind() == Code::NotFound => Default::default(),
-            member => member?,
-        };
+        let member = self.member_or_default(&holder.team, &holder.name).await?;
         let Some(reason) = why_claims_end(&holder, &member, self.task_idle_limit, self.now()) else { return Ok(()) };
         let tasks = stream::iter(self.store.tasks_of(&holder).await?);
         tasks.map(|task| self.end_claim(&holder, task, &reason)).buffer_unordered(AT_ONCE).try_collect().await

@@ -19,8 +19,8 @@ const DELIVERY_TIMEOUT: Duration = Duration::from_secs(5);
 /// A notice is tried again after a quarter of its age, within these bounds.
 const SHORTEST_PAUSE: Micros = Micros::from_millis(250);
 const LONGEST_PAUSE: Micros = Micros::from_millis(10_000);
-/// How long an `on_failure` is tried while no card has its skill, or has it with a schema that takes the payload.
-const WAIT_FOR_SKILL: Micros = Micros::from_millis(86_400_000);
+/// How long a refused `on_failure` is tried again. Its skill, for example, may be on no card yet.
+const FAILURE_CALL_RETRY_TIME: Micros = Micros::from_millis(86_400_000);
 
 impl Scheduler {
     /// Delivers some notices that are due or, if none is, waits until one may be.
@@ -45,7 +45,7 @@ impl Scheduler {
             _ if notice.parent.is_some() => true,
             Code::Unavailable | Code::Overloaded => true,
             Code::HopsExceeded => false,
-            _ => age < WAIT_FOR_SKILL,
+            _ => age < FAILURE_CALL_RETRY_TIME,
         };
         if !is_worth_retrying {
             tracing::error!(run = run.run_id, "the run has failed, and its `on_failure` was refused: {error}");
