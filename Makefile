@@ -2,7 +2,7 @@
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: help run build test test-quick test-slow test-k8s chaos lint fmt bench compare tools
+.PHONY: help run build dist test test-quick test-slow test-k8s chaos lint fmt bench compare tools
 
 # Runs what follows with the installed tools on PATH.
 TOOLS := . scripts/env &&
@@ -22,6 +22,9 @@ run: ## Build Reach, and have three agents write a news report
 
 build: ## Build every program and test
 	cargo build --locked --workspace --all-targets
+
+dist: ## Build an archive of the programs, and the wheels of the command and the Python SDK, into dist/
+	scripts/dist
 
 test: build tools ## Run the tests, with a PostgreSQL and a Redis of their own
 	scripts/with-services cargo test --locked --workspace --no-fail-fast -- --include-ignored
@@ -51,6 +54,7 @@ lint: tools ## Check formatting, lints and types
 	$(TOOLS) mypy --strict sdk/python/src sdk/python/generate.py
 	$(TOOLS) for example in $$(dirname examples/*/*.py | sort -u) bench; do mypy --strict "$$example"; done
 	npm --prefix sdk/node run lint
+	$(TOOLS) actionlint
 
 fmt: tools ## Format all code
 	cargo fmt --all
@@ -67,7 +71,7 @@ compare: tools ## Measure a release build beside Restate. ARGS="--chart docs/com
 	$(TOOLS) python bench/compare.py target/release/reach $(ARGS)
 
 tools: $(PYTHON_ENV) $(NODE_MODULES)
-	scripts/install-tools initdb redis-server buf grpcurl protoc kubectl promtool cargo-deny docker-compose chromium
+	scripts/install-tools initdb redis-server buf grpcurl protoc kubectl promtool cargo-deny actionlint docker-compose chromium
 	npm --prefix sdk/node run --silent build
 
 $(PYTHON_ENV): tests/requirements.txt bench/requirements.txt sdk/python/pyproject.toml
