@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import ssl
 from decimal import Decimal
 from urllib.parse import quote
 
@@ -82,6 +83,11 @@ class Client:
         """Opens an agent's stream."""
         url = self.url.replace("http", "ws", 1) + "/v1/connect"
         options = {"max_size": None, "compression": None, "ping_interval": None, "proxy": None, "close_timeout": 1}
+        if url.startswith("wss:"):
+            # Like `http`, it checks no certificate.
+            options["ssl"] = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+            options["ssl"].check_hostname = False
+            options["ssl"].verify_mode = ssl.CERT_NONE
         return connect(url, additional_headers=self.headers, **options)
 
     def call(self, intent, payload=None, *, key=None, routing=None, **options):

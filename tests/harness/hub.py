@@ -19,13 +19,14 @@ class Hub(contextlib.ExitStack):
     """A running hub at `url`. Closing it leaves nothing behind.
 
     A setting is a `REACH_*` variable in lower case and without the prefix: `Embedded(heartbeat_interval_ms=100)`.
-    One in upper case is a variable as it stands.
+    One in upper case is a variable as it stands. With `tls_cert`, every URL is `https://`.
     """
 
     def __init__(self, **settings):
         super().__init__()
         self.env = {name if name.isupper() else f"REACH_{name.upper()}": value for name, value in settings.items()}
         self.processes, self.urls = {}, {}
+        self._scheme = "https" if "REACH_TLS_CERT" in self.env else "http"
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self)
             self.folder = Path(self.enter_context(tempfile.TemporaryDirectory(prefix="reach-hub-")))
@@ -64,7 +65,7 @@ class Hub(contextlib.ExitStack):
         return self.enter_context(reserved_address())
 
     def _serve(self, name, address, *command, **env):
-        self.urls[name] = f"http://{address}"
+        self.urls[name] = f"{self._scheme}://{address}"
         self.processes[name] = self.enter_context(Process(*command, "--listen", address, env=self.env | env))
         return self.urls[name]
 
@@ -79,7 +80,7 @@ class Hub(contextlib.ExitStack):
         def unready():
             return {name: self.processes[name].stderr[-500:] for name in self.processes if not ready(name)}
 
-        with httpx.Client(trust_env=False) as http:
+        with httpx.Client(trust_env=False, verify=False) as http:
             wait_for(unready, lambda logs: not logs, timeout=60)
 
 
@@ -121,7 +122,7 @@ class Cluster(Hub):
         self._open_stores()
         addresses = {service: [self._reserve_address() for _ in range(self._replicas)] for service in SERVICES}
         for service in SERVICES[:-1]:
-            urls = ",".join(f"http://{address}" for address in addresses[service])
+            urls = ",".join(f"{self._scheme}://{address}" for address in addresses[service])
             self.env.setdefault(f"REACH_{service.removeprefix('protocol-').upper()}_URL", urls)
         for service in SERVICES:
             for number, address in enumerate(addresses[service], 1):

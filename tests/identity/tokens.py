@@ -1,11 +1,13 @@
 """Tokens, as `reach token create` makes them."""
 
 import functools
+import itertools
 import subprocess
 
 from harness import binary, environment
 
 SECRET = "the signing key of these tests, long enough"
+_lives = itertools.count(3600, 3600)
 
 
 @functools.cache
@@ -17,3 +19,17 @@ def token(name, role, *flags, team="default", secret=SECRET):
 def bearer(hub, name, role, *flags, team="default", secret=SECRET):
     """A client with a token. Its header names the default team, whichever is the token's."""
     return hub.client(name, token=token(name, role, *flags, team=team, secret=secret))
+
+
+def new_token(name, role, *flags, team="default"):
+    """A token that no other test has, and so one that may be revoked."""
+    # Tokens that are made within a second may be alike but for their life.
+    return token.__wrapped__(name, role, "--expires-in", f"{next(_lives)}s", *flags, team=team)
+
+
+def replace_file(path, text):
+    """Gives a file new content in one step."""
+    draft = path.with_name(f"{path.name}.draft")
+    draft.write_text(text)
+    draft.replace(path)
+    return path

@@ -61,13 +61,14 @@ export class AgentNode extends Orchestrator {
   constructor(options: AgentOptions = {}) {
     checkKeys("the agent", options, AGENT_OPTION_KEYS);
     checkSuspendAfter(options.suspendAfterMs);
-    const { agentId = process.env.REACH_AGENT_ID, registryUrl, token, team, transport, callDefaults } = options;
+    const { agentId = process.env.REACH_AGENT_ID, callDefaults } = options;
+    const { registryUrl, token, tokenFile, team, transport } = options;
     if (!agentId) {
       throw new InvalidArgumentError(
         "an agent needs an id; give `agentId`, `agent.id` in reach.yaml, or REACH_AGENT_ID",
       );
     }
-    super({ name: agentId, registryUrl, token, team, transport, callDefaults });
+    super({ name: agentId, registryUrl, token, tokenFile, team, transport, callDefaults });
     this.agentId = agentId;
     this.#options = options;
     this.#log = createLog(agentId, options.logLevel ?? "info");

@@ -12,6 +12,7 @@ import { CallBatch } from "./transport/call-batch.js";
 import { createTransport } from "./transport/create-transport.js";
 import type { Endpoint } from "./transport/endpoint.js";
 import { FULL_FRAME_CHARS } from "./transport/outbox.js";
+import { currentToken } from "./transport/tokens.js";
 import {
   type Closable,
   connectionError,
@@ -51,6 +52,8 @@ export class HubConnection {
   /** For each try that is under way, the function that makes it fail. */
   readonly #openTries = new Set<(reason: unknown) => void>();
   #batch?: CallBatch;
+  /** The token under which the batch was opened. */
+  #batchToken = "";
   /** Set by `close`. Every later try fails with it. */
   #closedError?: CancelledError;
 
@@ -156,7 +159,12 @@ export class HubConnection {
   }
 
   #openBatch(): CallBatch {
-    if (!this.#batch || this.#batch.hasEnded) this.#batch = new CallBatch(this.#transport, SILENCE_TIMEOUT_MS);
+    const token = currentToken(this.endpoint.tokens);
+    // A batch with an older token takes no more calls, and so ends once it is idle.
+    if (!this.#batch || this.#batch.hasEnded || this.#batchToken !== token) {
+      this.#batch = new CallBatch(this.#transport, SILENCE_TIMEOUT_MS);
+      this.#batchToken = token;
+    }
     return this.#batch;
   }
 

@@ -170,8 +170,8 @@ const skillsOf = (node) => ({
   one_at_a_time: script,
   client: (payload) =>
     operations[payload.op](node, payload).catch((error) => {
-      if (error instanceof ReachError) return { error: error.code };
-      throw error;
+      if (!(error instanceof ReachError)) throw error;
+      return payload.with_details ? { error: error.code, details: error.details } : { error: error.code };
     }),
 });
 

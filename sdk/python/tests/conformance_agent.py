@@ -89,10 +89,11 @@ def build():
         return {"results": await asyncio.gather(*calls)}
 
     async def client(payload, context):
+        with_details = payload.pop("with_details", False)
         try:
             return await operate(node, **payload)
         except ReachError as error:
-            return {"error": error.code}
+            return {"error": error.code} | ({"details": error.details} if with_details else {})
 
     async def script(payload, context):
         return {"values": await do_all_in_turn(context, payload["ops"])}

@@ -1,25 +1,26 @@
 /** Turns a user's options and the environment into an endpoint: how to reach a hub, and as whom. */
-import { InvalidArgumentError } from "../errors.js";
-import { type TransportName, TRANSPORTS } from "./transport.js";
+import { InvalidArgumentError, type ReachError, UnauthenticatedError } from "../errors.js";
+import { rereadToken, type TokenOptions, type TokenSource, tokenSourceOf, unverifiedClaims } from "./tokens.js";
+import { connectionError, type TransportName, TRANSPORTS } from "./transport.js";
 
-export interface ConnectionOptions {
+export interface ConnectionOptions extends TokenOptions {
   /** The hub's one address, which is the gateway's. Default: `REACH_URL`, or `http://127.0.0.1:8080`. */
   registryUrl?: string;
-  /** Default: `REACH_TOKEN`. */
-  token?: string;
   /** The team, where there is no token to give it. Default: `REACH_TEAM`, or `default`. */
   team?: string;
   /** Default `grpc`. */
   transport?: TransportName;
 }
 
-export const CONNECTION_KEYS = ["registryUrl", "token", "team", "transport"];
+export const CONNECTION_KEYS = ["registryUrl", "token", "tokenFile", "team", "transport"];
 
 /** It is plain data, so that it can be sent to a worker thread. */
 export interface Endpoint {
   url: string;
   transport: TransportName;
-  headers: Record<string, string>;
+  /** The name and the team, for a hub that has no token to take them from. */
+  memberHeaders: Record<string, string>;
+  tokens: TokenSource;
   /** Equal for endpoints that reach the same team of the same hub, as far as their settings show. */
   teamIdentity: string;
   /** Equal for endpoints that are also the same member of that team, and so have the same inbox. */
@@ -29,7 +30,6 @@ export interface Endpoint {
 const DEFAULT_ADDRESS = "http://127.0.0.1:8080";
 const HTTP_URL_WITHOUT_PASSWORD = /^https?:\/\/[^@]+$/i;
 const LOOPBACK_HOST = /\/\/(127\.0\.0\.1|\[::1\])(?=[:/]|$)/;
-const NOT_VISIBLE_ASCII = /[^!-~]/;
 
 export function endpointOf(options: ConnectionOptions, memberName: string | undefined): Endpoint {
   const { transport = "grpc", team = process.env.REACH_TEAM } = options;
@@ -37,18 +37,33 @@ export function endpointOf(options: ConnectionOptions, memberName: string | unde
   if (!TRANSPORTS.includes(transport)) {
     throw new InvalidArgumentError(`\`transport\` must be one of ${TRANSPORTS.join(", ")}`);
   }
-  const token = tokenOf(options);
+  const tokens = tokenSourceOf(options);
 
-  const headers: Record<string, string> = {};
-  if (token) headers.authorization = `Bearer ${token}`;
-  if (memberName) headers["reach-as"] = encodeURIComponent(memberName);
-  if (team) headers["reach-team"] = encodeURIComponent(team);
+  const memberHeaders: Record<string, string> = {};
+  if (memberName) memberHeaders["reach-as"] = encodeURIComponent(memberName);
+  if (team) memberHeaders["reach-team"] = encodeURIComponent(team);
 
-  const claims = unverifiedClaims(token);
+  const claims = unverifiedClaims(tokens.token);
+  // In a provider's token, only the hub's settings say which claims are the name and the team.
+  const isReachToken = Boolean(claims.role && claims.team);
   const hubIdentity = url.replace(LOOPBACK_HOST, "//localhost");
-  const teamIdentity = JSON.stringify([hubIdentity, claims.team || team || "default"]);
-  const memberIdentity = teamIdentity + (memberName || claims.sub || "lead");
-  return { url, transport, headers, teamIdentity, memberIdentity };
+  const teamIdentity = JSON.stringify([hubIdentity, isReachToken ? claims.team : team || "default"]);
+  // A provider's subject need not be the name, but it does tell one bearer from another.
+  const member =
+    isReachToken || !claims.sub ? memberName || claims.sub || "lead" : [memberName, claims.iss, claims.sub];
+  const memberIdentity = teamIdentity + JSON.stringify(member);
+  return { url, transport, memberHeaders, tokens, teamIdentity, memberIdentity };
+}
+
+/** The headers that say who is calling. */
+export function callerHeaders({ memberHeaders }: Endpoint, token: string): Record<string, string> {
+  return token ? { ...memberHeaders, authorization: `Bearer ${token}` } : memberHeaders;
+}
+
+/** Turns the refusal of a token that has since been replaced into an error after which a request is resent. */
+export function allowForNewToken({ url, tokens }: Endpoint, error: ReachError, sentToken: string): ReachError {
+  if (!(error instanceof UnauthenticatedError) || rereadToken(tokens) === sentToken) return error;
+  return connectionError(url, "cut", `the token has been replaced, and the old one was refused: ${error.message}`);
 }
 
 /** The hub's address, with no query and no slash at the end. */
@@ -61,24 +76,4 @@ function hubUrlOf(options: ConnectionOptions): string {
   }
   const { origin, pathname } = new URL(address);
   return origin + pathname.replace(/\/$/, "");
-}
-
-function tokenOf(options: ConnectionOptions): string | undefined {
-  const given = options.token ?? process.env.REACH_TOKEN;
-  // A token that was read from a file ends in a line break.
-  const token = given?.trim();
-  if (token && NOT_VISIBLE_ASCII.test(token)) {
-    throw new InvalidArgumentError("the token holds a space, or a character that is not ASCII");
-  }
-  return token;
-}
-
-/** What a token says of its bearer. Only the hub checks the signature. */
-function unverifiedClaims(token = ""): { team?: string; sub?: string } {
-  const encodedClaims = token.split(".")[1] ?? "";
-  try {
-    return JSON.parse(Buffer.from(encodedClaims, "base64url").toString()) ?? {};
-  } catch {
-    return {};
-  }
 }

@@ -24,17 +24,22 @@ const NEVER_CONNECTED =
 const SYSTEM_ERROR_CODE = /\bE[A-Z_]{4,}\b/;
 
 export function errorFromStatus(status: grpc.ServiceError, url: string): ReachError {
-  return errorFromHub(status) ?? errorFromConnection(status, url);
+  const encoded = status.metadata.get("grpc-status-details-bin") as Buffer[];
+  return errorFromHub(encoded, status.details) ?? errorFromConnection(status, url);
+}
+
+/** Reads a status that the hub has sent as a message. */
+export function errorFromBody(encoded: Buffer): ReachError | undefined {
+  return errorFromHub([encoded], "");
 }
 
 /** Returns undefined if the hub did not make this status. */
-function errorFromHub(status: grpc.ServiceError): ReachError | undefined {
-  const encoded = status.metadata.get("grpc-status-details-bin");
-  const richStatuses = encoded.map((bytes) => decode("Status", bytes as Buffer));
+function errorFromHub(encoded: Buffer[], fallbackMessage: string): ReachError | undefined {
+  const richStatuses = encoded.map((bytes) => decode("Status", bytes));
   const info = findErrorInfo(richStatuses);
   if (!info) return undefined;
-  // `status.details` is only the fallback, since grpc-js leaves `?` and `#` percent-encoded in it.
-  const message = richStatuses[0]?.message || status.details;
+  // The plain status's message is only the fallback, since grpc-js leaves `?` and `#` percent-encoded in it.
+  const message = richStatuses[0]?.message || fallbackMessage;
   return ReachError.from({ code: info.reason, message, details: parseDetails(info.metadata) });
 }
 

@@ -5,8 +5,9 @@ import type { Checked } from "../messages/check.js";
 import { fromProtobuf, toProtobuf } from "../messages/encoding.js";
 import { RPCS } from "../protos.js";
 import { traceHeaders } from "../tracing.js";
-import type { Endpoint } from "./endpoint.js";
-import { errorFromStatus } from "./grpc-errors.js";
+import { allowForNewToken, callerHeaders, type Endpoint } from "./endpoint.js";
+import { errorFromBody, errorFromStatus } from "./grpc-errors.js";
+import { currentToken } from "./tokens.js";
 import {
   connectionFailureOf,
   type Listener,
@@ -32,6 +33,15 @@ const CHANNEL_OPTIONS: grpc.ChannelOptions = {
   "grpc.service_config_disable_resolution": 1,
 };
 
+/** With this header, the one message of an answer is an error that is too long for the trailers. */
+const ERROR_IN_BODY = "reach-error-in-body";
+
+/** What has been learnt of an answer, ahead of the events of its stream. */
+interface Answer {
+  hasErrorInBody?: boolean;
+  wholeError?: ReachError;
+}
+
 export class GrpcTransport implements Transport {
   #client?: grpc.Client;
 
@@ -41,7 +51,9 @@ export class GrpcTransport implements Transport {
     const { url } = this.endpoint;
     this.#client ??= createClient(new URL(url));
     const client = this.#client;
-    const call = this.#startCall(client, rpc);
+    const token = currentToken(this.endpoint.tokens);
+    const answer: Answer = {};
+    const call = this.#startCall(client, rpc, token, answer);
 
     let isClosed = false;
     const fail = (error: ReachError) => {
@@ -49,7 +61,7 @@ export class GrpcTransport implements Transport {
       if (isClosed) return;
       // The next try gets a new channel, which connects at once. This one would back off, or trust a dead connection.
       if (connectionFailureOf(error) && this.#client === client) this.close();
-      listener.onEnd(error);
+      listener.onEnd(allowForNewToken(this.endpoint, error, token));
     };
     let silenceTimer: NodeJS.Timeout | undefined;
     const startSilenceTimer = () => {
@@ -64,9 +76,10 @@ export class GrpcTransport implements Transport {
 
     call.on("data", (message: ResponseOf<R>) => {
       silenceTimer?.refresh();
-      listener.onMessage(message);
+      if (!answer.hasErrorInBody) listener.onMessage(message);
+      else if (answer.wholeError) fail(answer.wholeError);
     });
-    call.on("error", (status: grpc.ServiceError) => fail(errorFromStatus(status, url)));
+    call.on("error", (status: grpc.ServiceError) => fail(answer.wholeError ?? errorFromStatus(status, url)));
     call.on("end", () => listener.onEnd());
     call.write(firstMessage);
     if (!RPCS[rpc].twoWay) call.end();
@@ -95,16 +108,31 @@ export class GrpcTransport implements Transport {
   }
 
   /** Every RPC is started as a two-way one. On the wire, a plain RPC is just that, with one message each way. */
-  #startCall<R extends Rpc>(client: grpc.Client, rpc: R): grpc.ClientDuplexStream<object, ResponseOf<R>> {
+  #startCall<R extends Rpc>(
+    client: grpc.Client,
+    rpc: R,
+    token: string,
+    answer: Answer,
+  ): grpc.ClientDuplexStream<object, ResponseOf<R>> {
     const { path, request, response, twoWay } = RPCS[rpc];
     // A two-way stream outlasts the span in which it is opened, so it does not join that trace.
-    const headers = twoWay ? this.endpoint.headers : { ...this.endpoint.headers, ...traceHeaders() };
-    return client.makeBidiStreamRequest(
+    const trace = twoWay ? {} : traceHeaders();
+    const headers = { ...callerHeaders(this.endpoint, token), ...trace, "reach-whole-errors": "body" };
+    // The error is taken here, because grpc-js may report the status before it gives out a message that it has decoded.
+    const decode = (bytes: Buffer) => {
+      if (!answer.hasErrorInBody) return fromProtobuf(response, bytes);
+      answer.wholeError = errorFromBody(bytes);
+      return {};
+    };
+    const call = client.makeBidiStreamRequest(
       path,
       (message: object) => toProtobuf(request, message),
-      (bytes) => fromProtobuf(response, bytes) as ResponseOf<R>,
+      (bytes) => decode(bytes) as ResponseOf<R>,
       grpc.Metadata.fromHttp2Headers(headers),
     );
+    return call.on("metadata", (metadata: grpc.Metadata) => {
+      answer.hasErrorInBody = metadata.get(ERROR_IN_BODY).length > 0;
+    });
   }
 }
 

@@ -11,8 +11,9 @@ import type { Checked } from "../messages/check.js";
 import { fromJson, toJson } from "../messages/encoding.js";
 import { type Json, RPCS } from "../protos.js";
 import { traceHeaders } from "../tracing.js";
-import type { Endpoint } from "./endpoint.js";
+import { allowForNewToken, callerHeaders, type Endpoint } from "./endpoint.js";
 import { toHttpRequest } from "./http-route.js";
+import { currentToken } from "./tokens.js";
 import {
   connectionError,
   type Listener,
@@ -46,16 +47,19 @@ export class HttpTransport implements Transport {
   }
 
   open<R extends Rpc>(rpc: R, firstMessage: Checked<RequestOf<R>>, listener: Listener<R>): Stream<R> {
-    if (rpc === "Connect") return this.#openWebSocket(rpc, firstMessage, listener);
-    return this.#openRequest(rpc, firstMessage, listener);
+    const token = currentToken(this.endpoint.tokens);
+    const onEnd = (error?: ReachError) => listener.onEnd(error && allowForNewToken(this.endpoint, error, token));
+    if (rpc === "Connect") return this.#openWebSocket(rpc, firstMessage, token, { ...listener, onEnd });
+    return this.#openRequest(rpc, firstMessage, token, { ...listener, onEnd });
   }
 
   close(): void {
     this.#connectionPool.destroy();
   }
 
-  #openRequest<R extends Rpc>(rpc: R, message: object, listener: Listener<R>): Stream<R> {
-    const { url, headers } = this.endpoint;
+  #openRequest<R extends Rpc>(rpc: R, message: object, token: string, listener: Listener<R>): Stream<R> {
+    const { url } = this.endpoint;
+    const headers = callerHeaders(this.endpoint, token);
     const { method, path, body } = toHttpRequest(rpc, message);
     const basePath = new URL(url).pathname.replace(/\/$/, "");
     const accept = RPCS[rpc].streams ? "text/event-stream" : "application/json";
@@ -124,8 +128,9 @@ export class HttpTransport implements Transport {
     listener.onEnd();
   }
 
-  #openWebSocket<R extends Rpc>(rpc: R, firstMessage: object, listener: Listener<R>): Stream<R> {
-    const { url, headers } = this.endpoint;
+  #openWebSocket<R extends Rpc>(rpc: R, firstMessage: object, token: string, listener: Listener<R>): Stream<R> {
+    const { url } = this.endpoint;
+    const headers = callerHeaders(this.endpoint, token);
     // A `maxPayload` of 0 lifts the limit on the size of a frame.
     const socket = new WebSocket(`${url}/v1/connect`, { headers, maxPayload: 0, perMessageDeflate: false });
     const fail = (error: Error) => listener.onEnd(errorFromSocket(error, url));

@@ -50,9 +50,10 @@ _MAX_CALLS_IN_PAGE = 1000
 class Orchestrator(SavedGraphMethods, TaskMethods):
     """A client of a hub. It connects at first use, works from any event loop, and need not be closed.
 
-    `registry_url`, `token` and `team` default to `REACH_URL`, `REACH_TOKEN` and `REACH_TEAM`, and `name` to the
-    token's, or else `lead`. `call_defaults` are options for every call. While the hub is away or overloaded, a request
-    is sent again under its key for up to `resend_for_ms`.
+    `registry_url` and `team` default to `REACH_URL` and `REACH_TEAM`, and `name` to the token's, or else `lead`. The
+    token is the first of `token`, `token_file`, `REACH_TOKEN_FILE` and `REACH_TOKEN`; a file is read again as it
+    changes. `call_defaults` are options for every call. While the hub is away or overloaded, a request is sent again
+    under its key for up to `resend_for_ms`.
     """
 
     def __init__(
@@ -61,12 +62,13 @@ class Orchestrator(SavedGraphMethods, TaskMethods):
         name: str | None = None,
         token: str | None = None,
         *,
+        token_file: str | os.PathLike[str] | None = None,
         team: str | None = None,
         transport: TransportName = "grpc",
         call_defaults: CallOptions | None = None,
         resend_for_ms: int = 60_000,
     ) -> None:
-        endpoint = Endpoint.from_arguments(registry_url, name, team, token, transport)
+        endpoint = Endpoint.from_arguments(registry_url, name, team, token, token_file, transport)
         self._hub = HubConnection(endpoint, resend_for_ms)
         self._inbox = Inbox(self._hub)
         self._call_defaults = envelope_from_options(call_defaults or {})

@@ -23,13 +23,19 @@ class CallBatch:
         self._loop = asyncio.get_running_loop()
         self._call_ids = itertools.count(1)
         self._pending: dict[int, asyncio.Future[pb.CallEvent]] = {}
+        self._is_retired = False
         self._outbox = Outbox(pb.CallBatchRequest, stream.send)
         self._keepalive_timer = self._loop.call_later(_KEEPALIVE_INTERVAL_S, self._send_keepalive)
         self.reader = asyncio.create_task(self._read_outcomes())
 
-    @property
-    def has_ended(self) -> bool:
-        return self._stream.has_ended
+    def accepts_calls(self, token: str) -> bool:
+        """A call must not be made under a token that the caller no longer has."""
+        return not self._stream.has_ended and not self._is_retired and self._stream.token == token
+
+    def retire(self) -> None:
+        """Has the stream end once its calls have their outcomes."""
+        self._is_retired = True
+        self._end_if_done()
 
     async def call(self, request: pb.CallRequest, request_bytes: int) -> pb.CallResponse:
         call_id = next(self._call_ids)
@@ -53,6 +59,11 @@ class CallBatch:
         if call_id in self._pending:
             del self._pending[call_id]
             self._outbox.next_frame().hang_ups.append(call_id)
+            self._end_if_done()
+
+    def _end_if_done(self) -> None:
+        if self._is_retired and not self._pending:
+            self._stream.end()
 
     def _send_keepalive(self) -> None:
         self._outbox.send_keepalive()
@@ -65,6 +76,7 @@ class CallBatch:
                 for event in frame.events:
                     if is_outcome(event):
                         self._resolve(event)
+                self._end_if_done()
         except ReachError as error:
             end_error = error
         finally:

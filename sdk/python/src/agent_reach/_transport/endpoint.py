@@ -1,12 +1,10 @@
 """The hub's address, and the identity under which it is called."""
 
-import base64
 import functools
-import json
 import os
 from dataclasses import dataclass, field
-from typing import Any, Literal
-from urllib.parse import SplitResult, quote, unquote, urlsplit
+from typing import Literal
+from urllib.parse import SplitResult, quote, urlsplit
 
 from ..errors import (
     InvalidArgumentError,
@@ -18,6 +16,7 @@ from ..errors import (
     UnavailableError,
 )
 from .base import ConnectionLostError
+from .tokens import TokenSource, is_reach_token, token_source, unverified_claims
 
 TransportName = Literal["grpc", "http+ws"]
 
@@ -31,20 +30,26 @@ class Endpoint:
 
     url: SplitResult
     transport: TransportName
-    headers: dict[str, str] = field(repr=False)
+    name: str
+    team: str
+    tokens: TokenSource = field(repr=False)
 
     @classmethod
     def from_arguments(
-        cls, url: str | None, name: str | None, team: str | None, token: str | None, transport: TransportName
+        cls,
+        url: str | None,
+        name: str | None,
+        team: str | None,
+        token: str | None,
+        token_file: str | os.PathLike[str] | None,
+        transport: TransportName,
     ) -> "Endpoint":
-        """Takes what is not given from `REACH_URL`, `REACH_TEAM` and `REACH_TOKEN`."""
+        """Takes what is not given from `REACH_URL`, `REACH_TEAM`, `REACH_TOKEN_FILE` and `REACH_TOKEN`."""
         if transport not in ("grpc", "http+ws"):
             raise InvalidArgumentError(f"transport must be grpc or http+ws, not {transport!r}")
         url = url or os.environ.get("REACH_URL") or _DEFAULT_URL
         team = team or os.environ.get("REACH_TEAM", "")
-        token = token or os.environ.get("REACH_TOKEN", "")
-        headers = _identity_headers(name, team, token.strip())
-        return cls(_parse_url(url), transport, headers)
+        return cls(_parse_url(url), transport, name or "", team, token_source(token, token_file))
 
     def __str__(self) -> str:
         return self.url.geturl()
@@ -63,14 +68,37 @@ class Endpoint:
         host = self.url.hostname
         if host in ("127.0.0.1", "::1"):
             host = "localhost"
-        team = self._token_claims().get("team") or unquote(self.headers.get("reach-team", "default"))
+        claims = unverified_claims(self.tokens.current())
+        team = claims["team"] if is_reach_token(claims) else self.team or "default"
         return f"{host}:{self.port}{self.url.path}", str(team)
 
     @functools.cached_property
     def member_key(self) -> tuple[str, ...]:
         """This is equal for endpoints that have the same inbox."""
-        name = unquote(self.headers.get("reach-as", "")) or self._token_claims().get("sub") or "lead"
-        return *self.team_key, str(name)
+        claims = unverified_claims(self.tokens.current())
+        if is_reach_token(claims) or not claims:
+            return *self.team_key, self.name or str(claims.get("sub") or "lead")
+        # A provider's subject need not be the name, but it does tell one bearer from another.
+        return *self.team_key, self.name, str(claims.get("iss")), str(claims.get("sub"))
+
+    def headers(self, token: str) -> dict[str, str]:
+        """The headers that say who is calling."""
+        headers = {}
+        if self.name:
+            headers["reach-as"] = quote(self.name)
+        elif not token:
+            headers["reach-as"] = "lead"
+        if self.team:
+            headers["reach-team"] = quote(self.team)
+        if token:
+            headers["authorization"] = f"Bearer {token}"
+        return headers
+
+    def allow_for_new_token(self, error: ReachError, sent_token: str) -> ReachError:
+        """Turns the refusal of a token that has since been replaced into an error after which a request is resent."""
+        if isinstance(error, UnauthenticatedError) and self.tokens.reread() != sent_token:
+            return ConnectionLostError(f"the token has been replaced, and the old one was refused: {error.message}")
+        return error
 
     def no_hub_error(self, cause: ReachError) -> UnavailableError:
         """The error for an address at which no hub has ever answered."""
@@ -87,30 +115,6 @@ class Endpoint:
             )
         error_class = _ERROR_BY_HTTP_STATUS.get(status, ConnectionLostError)
         return error_class(message or f"the answer has the HTTP status {status}")
-
-    def _token_claims(self) -> dict[str, Any]:
-        """Reads the token's claims without checking its signature, which only the hub does."""
-        try:
-            encoded_claims = self.headers["authorization"].split(".")[1]
-            claims = json.loads(base64.urlsafe_b64decode(encoded_claims + "=="))
-        except (LookupError, ValueError):
-            return {}
-        return claims if isinstance(claims, dict) else {}
-
-
-def _identity_headers(name: str | None, team: str, token: str) -> dict[str, str]:
-    if not (token.isascii() and token.isprintable()):
-        raise InvalidArgumentError("the token has characters that no token has; copy it again")
-    headers = {}
-    if name:
-        headers["reach-as"] = quote(name)
-    elif not token:
-        headers["reach-as"] = "lead"
-    if team:
-        headers["reach-team"] = quote(team)
-    if token:
-        headers["authorization"] = f"Bearer {token}"
-    return headers
 
 
 def _parse_url(text: str) -> SplitResult:

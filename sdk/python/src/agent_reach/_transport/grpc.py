@@ -25,7 +25,9 @@ class GrpcTransport:
         self._connections = Connections(endpoint, _ANSWER_WINDOW_BYTES)
         # The window of new streams is a setting of their connection, so these streams need connections of their own.
         self._event_connections = Connections(endpoint, _EVENT_WINDOW_BYTES)
-        self._call_batch: CallBatch | None = None
+        self._tokens = endpoint.tokens
+        self._call_batches: list[CallBatch] = []
+        """The last one may accept calls. The earlier ones have older tokens, and only wait for their outcomes."""
         self._run_rate = RunRateDetector()
         self._run_batches: list[RunBatch] = []
         """The last one may accept requests. The earlier ones only wait for their answers."""
@@ -62,12 +64,12 @@ class GrpcTransport:
             # stream if it is more than the hub reads.
             request.skip_chunks = True
             return await read_outcome(_answers(self._connections, pb.STREAM_CALL, request))
-        if self._call_batch is None or self._call_batch.has_ended:
+        batch = self._usable_call_batch()
+        if batch is None:
             connection = await self._connections.get()
             # Another call may have opened a new batch during that wait.
-            if self._call_batch is None or self._call_batch.has_ended:
-                self._call_batch = CallBatch(Stream(connection, pb.CALL_BATCH, SILENCE_TIMEOUT_S))
-        return await self._call_batch.call(request, request_bytes)
+            batch = self._usable_call_batch() or self._open_call_batch(connection)
+        return await batch.call(request, request_bytes)
 
     def stream(self, rpc: "pb.Rpc[Req, Res]", request: Req) -> AsyncGenerator[Res, None]:
         return _answers(self._event_connections, rpc, request)
@@ -81,13 +83,25 @@ class GrpcTransport:
         self._connections.close()
         self._event_connections.close()
         readers = [batch.reader for batch in self._run_batches]
-        if self._call_batch is not None:
-            readers.append(self._call_batch.reader)
+        readers += [batch.reader for batch in self._call_batches]
         if readers:
             await asyncio.wait(readers)
 
+    def _usable_call_batch(self) -> CallBatch | None:
+        if self._call_batches and self._call_batches[-1].accepts_calls(self._tokens.current()):
+            return self._call_batches[-1]
+        return None
+
+    def _open_call_batch(self, connection: Connection) -> CallBatch:
+        self._call_batches = [batch for batch in self._call_batches if not batch.reader.done()]
+        for batch in self._call_batches:
+            batch.retire()
+        new_batch = CallBatch(Stream(connection, pb.CALL_BATCH, SILENCE_TIMEOUT_S))
+        self._call_batches.append(new_batch)
+        return new_batch
+
     def _get_run_batch(self, connection: Connection) -> RunBatch:
-        if self._run_batches and self._run_batches[-1].accepts_requests:
+        if self._run_batches and self._run_batches[-1].accepts_requests(self._tokens.current()):
             return self._run_batches[-1]
         self._run_batches = [batch for batch in self._run_batches if not batch.reader.done()]
         new_batch = RunBatch(Stream(connection, pb.RUN_BATCH, SILENCE_TIMEOUT_S))

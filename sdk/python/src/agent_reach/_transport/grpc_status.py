@@ -17,8 +17,11 @@ _HTTP_STATUS_BY_GRPC_STATUS = {
 }
 
 
-def error_from_headers(headers: Mapping[str, str], endpoint: Endpoint) -> ReachError:
-    hub_error = _hub_error(headers.get("grpc-status-details-bin", ""))
+def error_from_headers(headers: Mapping[str, str], whole_error: bytes | None, endpoint: Endpoint) -> ReachError:
+    """`whole_error` is the status that came in the body, if the one in the headers is shortened."""
+    # gRPC leaves out the padding of base64, and Python accepts more padding than is needed.
+    status = whole_error or base64.b64decode(headers.get("grpc-status-details-bin", "") + "==")
+    hub_error = _hub_error(status)
     if hub_error is not None:
         return hub_error
     # A proxy or the server's gRPC library made this status, so it has none of Reach's codes.
@@ -28,13 +31,12 @@ def error_from_headers(headers: Mapping[str, str], endpoint: Endpoint) -> ReachE
     return endpoint.error_for_http_status(http_status, message)
 
 
-def _hub_error(encoded_status: str) -> ReachError | None:
+def _hub_error(encoded_status: bytes) -> ReachError | None:
     """Reads the error that a hub puts in a status's details, if there is one."""
     # The import is here so that a program that meets no error does not pay for it.
     from google.rpc import error_details_pb2, status_pb2  # type: ignore[import-untyped,unused-ignore]
 
-    # gRPC leaves out the padding of base64, and Python accepts more padding than is needed.
-    status = status_pb2.Status.FromString(base64.b64decode(encoded_status + "=="))
+    status = status_pb2.Status.FromString(encoded_status)
     info = error_details_pb2.ErrorInfo()
     for detail in status.details:
         is_error_info = detail.Unpack(info)

@@ -28,9 +28,7 @@ class HttpTransport:
         self._endpoint = endpoint
         # Each waiting call holds a connection. With a limit, parent calls could take them all from their nested calls.
         connector = aiohttp.TCPConnector(limit=0)
-        self._session = aiohttp.ClientSession(
-            headers=endpoint.headers, connector=connector, raise_for_status=self._raise_for_status
-        )
+        self._session = aiohttp.ClientSession(connector=connector, raise_for_status=self._raise_for_status)
         self._websocket: WebSocketStream | None = None
 
     async def unary(self, rpc: "pb.Rpc[Req, Res]", request: Req, silence_timeout_s: float | None) -> Res:
@@ -53,12 +51,14 @@ class HttpTransport:
                     yield answer_of(rpc, event)
 
     async def open_connect_stream(self) -> ConnectStream:
-        with as_reach_errors():
+        token = self._endpoint.tokens.current()
+        headers = self._endpoint.headers(token)
+        with as_reach_errors(self._endpoint, token):
             try:
-                socket = await self._session.ws_connect(f"{self._endpoint}/v1/connect", max_msg_size=0)
+                socket = await self._session.ws_connect(f"{self._endpoint}/v1/connect", headers=headers, max_msg_size=0)
             except aiohttp.WSServerHandshakeError as error:
                 raise self._endpoint.error_for_http_status(error.status) from error
-        self._websocket = WebSocketStream(socket)
+        self._websocket = WebSocketStream(socket, self._endpoint, token)
         return self._websocket
 
     async def close(self) -> None:
@@ -75,12 +75,14 @@ class HttpTransport:
         self, rpc: "pb.Rpc[Any, Any]", request: Message, accept: str, silence_timeout_s: float | None
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         path, query, body = to_http_request(rpc, request)
-        with as_reach_errors():
+        token = self._endpoint.tokens.current()
+        headers = self._endpoint.headers(token) | _tracing.traceparent_header()
+        with as_reach_errors(self._endpoint, token):
             async with self._session.request(
                 rpc.verb,
                 URL(f"{self._endpoint}{path}?{query}", encoded=True),
                 data=_encode_body(body),
-                headers={"accept": accept, "content-type": "application/json", **_tracing.traceparent_header()},
+                headers={"accept": accept, "content-type": "application/json", **headers},
                 timeout=aiohttp.ClientTimeout(sock_connect=CONNECT_TIMEOUT_S, sock_read=silence_timeout_s),
             ) as response:
                 yield response

@@ -29,11 +29,13 @@ from .grpc_status import error_from_headers
 # gRPC puts this before each message: a byte that says whether it is compressed, and its length.
 _MESSAGE_PREFIX = struct.Struct(">BI")
 _NOT_COMPRESSED = 0
+# With this header, the one message of an answer is an error that is too long for the trailers.
+_ERROR_IN_BODY = "reach-error-in-body"
 
 # Only the windows of streams hold the server back. This one is so large that streams which nobody reads cannot use it
 # up, and stall the others.
 _CONNECTION_WINDOW_BYTES = 1 << 30
-# The headers that carry a long error take up to 1 MiB, and h2 accepts a block of headers in 64 frames at most.
+# An older hub puts a long error in headers of up to 1 MiB, and h2 accepts a block of headers in 64 frames at most.
 _MAX_HEADER_LIST_BYTES = 2 << 20
 _MAX_FRAME_BYTES = 1 << 16
 # h2 looks through all of a connection's streams to open one, so further streams go on another connection.
@@ -162,6 +164,7 @@ class Stream(Generic[Res]):
         self._incomplete_message = bytearray()
         self._unread_messages: deque[bytearray] = deque()
         self._unread_bytes = 0
+        self._whole_error: bytes | None = None
         self.withheld_bytes = 0
         """This much has arrived while the reader was behind. The server gets no room for more until it catches up."""
         self._reader_wakeup: asyncio.Future[None] | None = None
@@ -170,9 +173,10 @@ class Stream(Generic[Res]):
         if silence_timeout_s:
             self._start_silence_timer(silence_timeout_s)
 
+        self.token = connection.endpoint.tokens.current()
         self._id = connection.h2.get_next_available_stream_id()
         connection.streams[self._id] = self
-        connection.h2.send_headers(self._id, _request_headers(connection.endpoint, rpc))
+        connection.h2.send_headers(self._id, _request_headers(connection.endpoint, rpc, self.token))
 
     @property
     def is_reader_behind(self) -> bool:
@@ -273,9 +277,14 @@ class Stream(Generic[Res]):
             message_end = _MESSAGE_PREFIX.size + body_bytes
             if len(buffer) < message_end:
                 return
-            self._unread_messages.append(buffer[_MESSAGE_PREFIX.size : message_end])
-            self._unread_bytes += body_bytes
+            message = buffer[_MESSAGE_PREFIX.size : message_end]
             del buffer[:message_end]
+            if _ERROR_IN_BODY in self._response_headers:
+                self._whole_error = bytes(message)
+                self.end(self._error_from_headers())
+                return
+            self._unread_messages.append(message)
+            self._unread_bytes += body_bytes
             self._wake_reader()
 
     def _acknowledge_withheld(self) -> None:
@@ -301,10 +310,12 @@ class Stream(Generic[Res]):
         self._start_silence_timer(timeout_s)
 
     def _error_from_headers(self) -> ReachError:
-        return error_from_headers(self._response_headers, self._connection.endpoint)
+        endpoint = self._connection.endpoint
+        error = error_from_headers(self._response_headers, self._whole_error, endpoint)
+        return endpoint.allow_for_new_token(error, self.token)
 
 
-def _request_headers(endpoint: Endpoint, rpc: "pb.Rpc[Any, Any]") -> list[tuple[str, str]]:
+def _request_headers(endpoint: Endpoint, rpc: "pb.Rpc[Any, Any]", token: str) -> list[tuple[str, str]]:
     headers = [
         (":method", "POST"),
         (":scheme", endpoint.url.scheme),
@@ -312,11 +323,11 @@ def _request_headers(endpoint: Endpoint, rpc: "pb.Rpc[Any, Any]") -> list[tuple[
         (":path", rpc.path),
         ("content-type", "application/grpc"),
         ("te", "trailers"),
-        ("reach-whole-errors", "1"),
+        ("reach-whole-errors", "body"),
     ]
     # The RPCs with no HTTP route are the streams of batches. Such a stream outlasts the span in which it is opened, so
     # it must not be traced under that span.
     if rpc.route:
         headers.extend(_tracing.traceparent_header().items())
-    headers.extend(endpoint.headers.items())
+    headers.extend(endpoint.headers(token).items())
     return headers

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 
 import aiohttp
 
-from ..errors import ReachError, from_code
+from ..errors import ReachError, UnauthenticatedError, from_code
 from .base import ConnectionLostError, NoAnswerError
+from .endpoint import Endpoint
 
 
 def parse_error_body(body: bytes | str) -> ReachError | None:
@@ -21,10 +22,12 @@ def parse_error_body(body: bytes | str) -> ReachError | None:
 
 
 @contextlib.contextmanager
-def as_reach_errors() -> Iterator[None]:
+def as_reach_errors(endpoint: Endpoint, sent_token: str) -> Iterator[None]:
     """Translates the exceptions of aiohttp, and the `ValueError` of an answer that cannot be parsed."""
     try:
         yield
+    except UnauthenticatedError as error:
+        raise endpoint.allow_for_new_token(error, sent_token) from None
     except (aiohttp.ClientConnectorError, asyncio.TimeoutError) as error:
         raise NoAnswerError(str(error) or "no answer came in time") from error
     except (aiohttp.ClientError, OSError) as error:

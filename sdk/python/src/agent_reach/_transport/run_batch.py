@@ -47,7 +47,7 @@ class RunBatch:
     """One `RunBatch` stream, and the requests that wait for their answers on it."""
 
     def __init__(self, stream: Stream[pb.RunBatchResponse]) -> None:
-        self.accepts_requests = True
+        self._is_open = True
         self._stream = stream
         self._loop = asyncio.get_running_loop()
         self._request_ids = itertools.count(1)
@@ -55,6 +55,9 @@ class RunBatch:
         self._outbox = Outbox(pb.RunBatchRequest, stream.send)
         self._lifetime_timer = self._loop.call_later(_STREAM_LIFETIME_S, self._stop_accepting)
         self.reader = asyncio.create_task(self._read_answers())
+
+    def accepts_requests(self, token: str) -> bool:
+        return self._is_open and self._stream.token == token
 
     async def send(self, request: Message) -> pb.Run | None:
         """Returns the run, or `None` if the hub wants this request sent again as an RPC of its own."""
@@ -74,7 +77,7 @@ class RunBatch:
 
     def _stop_accepting(self) -> None:
         """Closes the sending half. The hub still answers what it has, and then ends the stream."""
-        self.accepts_requests = False
+        self._is_open = False
         self._outbox.flush()
         self._stream.send(pb.RunBatchRequest(), last=True)
 
@@ -97,7 +100,7 @@ class RunBatch:
 
     def _end(self, error: ReachError) -> None:
         """Frees the stream, and fails the requests that still wait on it."""
-        self.accepts_requests = False
+        self._is_open = False
         self._lifetime_timer.cancel()
         self._stream.end()
         for future in self._pending.values():

@@ -8,6 +8,7 @@ import aiohttp
 
 from .. import _proto as pb
 from .._messages.wire_json import parse_message, write_message
+from .endpoint import Endpoint
 from .http_errors import as_reach_errors, parse_error_body
 
 _START_OF_ERROR = re.compile(r'\s*\{\s*"error"')
@@ -16,10 +17,12 @@ _START_OF_ERROR = re.compile(r'\s*\{\s*"error"')
 class WebSocketStream:
     """A `ConnectStream` over a WebSocket."""
 
-    def __init__(self, socket: aiohttp.ClientWebSocketResponse) -> None:
+    def __init__(self, socket: aiohttp.ClientWebSocketResponse, endpoint: Endpoint, token: str) -> None:
         self.has_received = False
         self.unsent_bytes = 0
         self._socket = socket
+        self._endpoint = endpoint
+        self._token = token
         self._unsent: asyncio.Queue[str] = asyncio.Queue()
         self._writer = asyncio.create_task(self._write_frames())
 
@@ -29,7 +32,7 @@ class WebSocketStream:
         self._unsent.put_nowait(text)
 
     async def receive(self) -> pb.ConnectResponse | None:
-        with as_reach_errors():
+        with as_reach_errors(self._endpoint, self._token):
             frame = await self._socket.receive()
             if frame.type != aiohttp.WSMsgType.TEXT:
                 return None
