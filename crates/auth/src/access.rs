@@ -36,8 +36,8 @@ impl Access {
     /// The access table. A new RPC is closed until it is named here.
     fn of_public(rpc: &str) -> Self {
         match rpc {
-            "ListAgents" | "GetAgent" | "WatchAgents" | "ListMembers" => Self::Read,
-            "AddMember" | "RemoveAgent" => Self::Operate,
+            "ListAgents" | "GetAgent" | "WatchAgents" | "ListMembers" | "GetIdentity" => Self::Read,
+            "AddMember" | "RemoveAgent" | "RevokeToken" => Self::Operate,
             "Connect" => Self::Connect,
 
             "Route" | "GetCall" | "GetJournal" | "WatchCall" | "ListCalls" | "GetUsage" => Self::Read,
@@ -47,6 +47,7 @@ impl Access {
             "Call" | "StreamCall" | "CallBatch" | "CancelCall" | "SendToCall" => Self::Work,
 
             "ListRuns" | "GetRun" | "WatchRun" | "GetRunNode" | "ListRunItems" | "GetTrace" | "ListTools" => Self::Read,
+            "WatchChanges" => Self::Read,
             // The scheduler checks each run that a batch would make.
             "RunBatch" => Self::Read,
             "CreateRun" | "CancelRun" | "RetryRun" | "CallTool" | "AddNodes" | "CloseRun" => Self::Work,
@@ -74,7 +75,7 @@ impl Access {
             (Self::Internal, _) => "a service's",
             (Self::Closed, _) => return Err(Code::PermissionDenied.error(format!("`{rpc}` is open to no role"))),
         };
-        let role = format!("{role:?}").to_lowercase();
+        let role = role.name();
         let message = format!("`{rpc}` takes {needed} token, and this one's role is `{role}`");
         Err(Code::PermissionDenied.error(message).with("role", role))
     }

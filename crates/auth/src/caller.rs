@@ -114,6 +114,11 @@ impl Caller {
         }
     }
 
+    /// Its token, on a hub that asks for one.
+    pub fn pass(&self) -> Option<&Pass> {
+        self.pass.as_ref()
+    }
+
     /// Whether its token makes it an operator. Without tokens, an operator is any name that has no card.
     pub fn is_operator(&self) -> Option<bool> {
         self.pass.as_ref().map(|pass| pass.grant.role == Role::Operator)

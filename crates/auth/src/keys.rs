@@ -1,16 +1,17 @@
-//! Signing and checking tokens, which are JWTs under HS256.
+//! Signing and checking tokens. The hub's own are JWTs under HS256.
 
-use std::{
-    sync::Arc,
-    time::{Duration, SystemTime, UNIX_EPOCH},
-};
+use std::{sync::Arc, time::Duration};
 
 use http::{HeaderMap, HeaderValue, header::AUTHORIZATION};
 use jsonwebtoken::{DecodingKey, EncodingKey, Header, Validation, errors::ErrorKind};
-use reach_proto::{Code, Error, names::Name};
+use reach_proto::{Code, Error, trace};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::Grant;
+use crate::{
+    Grant, OidcSettings, Pass, Revocations, SignIn,
+    oidc::Oidc,
+    pass::{Lifetime, since_epoch, time_left},
+};
 
 /// The audiences of users' and services' tokens. A token of one kind is refused where the other is needed.
 const USER_AUDIENCE: &str = "reach";
@@ -43,33 +44,36 @@ struct KeySet {
     signing: EncodingKey,
     accepted: Vec<DecodingKey>,
     leeway: Duration,
+    oidc: Option<Oidc>,
+    revocations: Revocations,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Claims<T> {
     aud: String,
     exp: u64,
+    /// It has a fraction, so that a token made just after its name was revoked is told from one made just before.
+    #[serde(default)]
+    iat: f64,
+    /// It keeps two tokens with the same claims apart, so that each can be revoked alone.
+    #[serde(skip_deserializing)]
+    jti: String,
     #[serde(flatten)]
     rest: T,
 }
 
-/// A token that has been checked. A server puts it among the extensions of the request that bore it.
-#[derive(Clone)]
-pub struct Pass {
-    /// Who its bearer is.
-    pub grant: Arc<Grant>,
-    /// How long it will still be accepted.
-    pub left: Duration,
-    pub(crate) header: HeaderValue,
-}
-
 impl Secrets {
-    /// The keys, or `None` if the hub uses no tokens.
-    pub fn keys(&self) -> anyhow::Result<Option<Keys>> {
+    /// The keys, or `None` if the hub uses no tokens. With `oidc`, they also check the tokens of its providers.
+    pub fn keys(&self, oidc: Option<&OidcSettings>) -> anyhow::Result<Option<Keys>> {
+        let oidc = oidc.map(Oidc::new).transpose()?.flatten();
         let first = key_bytes(self.auth_secret.as_deref());
         let second = key_bytes(self.auth_second_secret.as_deref());
         let Some(first) = first else {
             anyhow::ensure!(second.is_none(), "REACH_AUTH_SECOND_SECRET is set, and REACH_AUTH_SECRET is not");
+            anyhow::ensure!(
+                oidc.is_none(),
+                "REACH_OIDC_ISSUER is set, and REACH_AUTH_SECRET is not; the services need it for their own tokens"
+            );
             return Ok(None);
         };
         check_key_length("REACH_AUTH_SECRET", first)?;
@@ -82,7 +86,7 @@ impl Secrets {
             accepted.push(DecodingKey::from_secret(second)?);
         }
         let leeway = Duration::from_millis(self.token_leeway_ms.into());
-        Ok(Some(Keys(Arc::new(KeySet { signing, accepted, leeway }))))
+        Ok(Some(Keys(Arc::new(KeySet { signing, accepted, leeway, oidc, revocations: Revocations::default() }))))
     }
 }
 
@@ -116,36 +120,53 @@ impl Keys {
 
     /// Checks that a service sent a request.
     pub fn check_service(&self, headers: &HeaderMap) -> Result<(), Error> {
-        self.check::<()>(SERVICE_AUDIENCE, headers)?;
+        let claims = self.decode::<()>(SERVICE_AUDIENCE, bearer_token(headers)?)?;
+        time_left(claims.exp as f64, self.0.leeway)?;
         Ok(())
     }
 
-    /// Checks a user's token.
-    pub fn check_user(&self, headers: &HeaderMap) -> Result<Pass, Error> {
-        let (grant, left) = self.check::<Grant>(USER_AUDIENCE, headers)?;
-        let names = grant.groups.iter().map(String::as_str).chain([grant.name_for(None), &grant.team]);
-        if names.map(str::parse::<Name>).any(|name| name.is_err()) {
-            return Err(Code::Unauthenticated.error("the token has a `sub`, a `team` or a group that is not a name"));
+    /// Checks the user's token of a request.
+    pub async fn check_user(&self, headers: &HeaderMap) -> Result<Pass, Error> {
+        let pass = self.verify(bearer_token(headers)?).await?;
+        self.0.revocations.check(&pass).await?;
+        Ok(pass)
+    }
+
+    /// Checks all of a user's token but whether it is revoked.
+    pub async fn verify(&self, token: &str) -> Result<Pass, Error> {
+        let leeway = self.0.leeway;
+        if let Some(oidc) = &self.0.oidc
+            && let Some((grant, lifetime)) = oidc.verify(token, leeway).await?
+        {
+            return Pass::new(token, grant, &lifetime, leeway);
         }
-        Ok(Pass { grant: Arc::new(grant), left, header: headers[AUTHORIZATION].clone() })
+        let claims = self.decode::<Grant>(USER_AUDIENCE, token)?;
+        Pass::new(token, claims.rest, &Lifetime { iat: claims.iat, exp: claims.exp as f64 }, leeway)
+    }
+
+    /// This process's copy of the revocations. No user's token is accepted until that has been filled.
+    pub fn revocations(&self) -> &Revocations {
+        &self.0.revocations
+    }
+
+    /// How the dashboard signs in through a provider, if it does.
+    pub fn sign_in(&self) -> Option<&SignIn> {
+        self.0.oidc.as_ref()?.sign_in.as_ref()
     }
 
     fn sign(&self, audience: &str, rest: impl Serialize, lifetime: Duration) -> String {
-        let expires_at_secs = (since_epoch() + lifetime).as_secs_f64().ceil() as u64;
-        let claims = Claims { aud: audience.to_owned(), exp: expires_at_secs, rest };
+        let now = since_epoch();
+        let claims = Claims {
+            aud: audience.to_owned(),
+            exp: (now + lifetime).as_secs_f64().ceil() as u64,
+            iat: now.as_millis() as f64 / 1000.0,
+            jti: trace::new_span_id(),
+            rest,
+        };
         jsonwebtoken::encode(&Header::default(), &claims, &self.0.signing).expect("the key is for HMAC")
     }
 
-    /// The claims of a request's token, and how long it will still be accepted.
-    fn check<T: DeserializeOwned>(&self, audience: &str, headers: &HeaderMap) -> Result<(T, Duration), Error> {
-        let token = bearer_token(headers)?;
-        let claims = self.decode::<T>(audience, token)?;
-        let accepted_until = Duration::from_secs(claims.exp).saturating_add(self.0.leeway);
-        let left = accepted_until.checked_sub(since_epoch()).ok_or_else(Pass::expired)?;
-        Ok((claims.rest, left))
-    }
-
-    /// Tries each accepted key. It checks everything but the expiry, which [`Self::check`] does.
+    /// Tries each accepted key. It checks everything but the expiry.
     fn decode<T: DeserializeOwned>(&self, audience: &str, token: &str) -> Result<Claims<T>, Error> {
         let mut validation = Validation::default();
         validation.set_audience(&[audience]);
@@ -178,15 +199,4 @@ fn bearer_token(headers: &HeaderMap) -> Result<&str, Error> {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token.trim()),
         _ => Err(Code::Unauthenticated.error("the header `Authorization` must be `Bearer TOKEN`")),
     }
-}
-
-impl Pass {
-    /// The error for a token that has expired.
-    pub fn expired() -> Error {
-        Code::Unauthenticated.error("the token has expired; make a new one with `reach token create`")
-    }
-}
-
-fn since_epoch() -> Duration {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default()
 }

@@ -7,10 +7,16 @@ mod access;
 mod caller;
 mod doorkeeper;
 mod keys;
+mod oidc;
+mod pass;
+mod revocations;
 mod token;
 
 pub use access::Access;
 pub use caller::Caller;
 pub use doorkeeper::{Doorkeeper, is_watch_link};
-pub use keys::{Keys, Pass, Secrets};
+pub use keys::{Keys, Secrets};
+pub use oidc::{CodeExchange, OidcSettings, SignIn};
+pub use pass::Pass;
+pub use revocations::Revocations;
 pub use token::{Grant, Role};

@@ -15,6 +15,17 @@ pub enum Role {
     Operator,
 }
 
+impl Role {
+    /// The role as users write it.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Viewer => "viewer",
+            Self::Agent => "agent",
+            Self::Operator => "operator",
+        }
+    }
+}
+
 /// Who the bearer of a token is.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Grant {

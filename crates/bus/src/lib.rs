@@ -1,15 +1,22 @@
 //! Messages that may be lost: wake-ups, live progress and slot use. The database has everything that matters, so
 //! whoever waits on the bus also reads it again now and then. With Redis down, the hub is slower but still correct.
 
+mod pending;
 mod relay;
 mod topics;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use bytes::Bytes;
 use tokio::sync::{broadcast, mpsc};
 
-use crate::topics::Topics;
+use crate::{pending::PendingWakeUps, topics::Topics};
 
 /// How long a waiter goes without a wake-up before it reads the database anyway.
 pub const RE_READ: Duration = Duration::from_secs(2);
@@ -19,6 +26,8 @@ pub const RE_READ: Duration = Duration::from_secs(2);
 pub struct Bus {
     topics: Arc<Topics>,
     relay: Option<mpsc::Sender<(String, Bytes)>>,
+    is_cut_off: Arc<AtomicBool>,
+    pending: Arc<PendingWakeUps>,
 }
 
 /// Messages that a slow subscriber may fall behind by before it loses the oldest.
@@ -34,12 +43,15 @@ impl Bus {
         let client = url.map(redis::Client::open).transpose();
         let client = client.map_err(|_| anyhow::anyhow!("REDIS_URL must look like redis://HOST:PORT"))?;
         let (sender, outgoing) = mpsc::channel(RELAY_BACKLOG);
-        let bus = Self { topics: Arc::default(), relay: client.is_some().then_some(sender) };
-        let topics = bus.topics.clone();
+        let bus = Self { relay: client.is_some().then_some(sender), ..Self::default() };
+        let own = bus.clone();
         let task = async move {
-            if let Some(client) = client {
-                relay::run(&client, &topics, outgoing).await;
-            }
+            let relaying = async {
+                if let Some(client) = client {
+                    relay::run(&client, &own.topics, outgoing, &own.is_cut_off).await;
+                }
+            };
+            tokio::join!(relaying, own.send_pending_wake_ups());
             Ok(())
         };
         Ok((bus, task))
@@ -69,6 +81,24 @@ impl Bus {
     /// Tells the waiters on `topic` to read again.
     pub fn wake(&self, topic: &str) {
         self.publish(topic, Bytes::new());
+    }
+
+    /// Like [`wake`](Self::wake), a moment later. However often it is called meanwhile, it sends one message.
+    pub fn wake_soon(&self, topic: String) {
+        self.pending.add(topic);
+    }
+
+    async fn send_pending_wake_ups(&self) {
+        loop {
+            for topic in self.pending.take().await {
+                self.wake(&topic);
+            }
+        }
+    }
+
+    /// Whether Redis is down, so that nothing is heard from other processes.
+    pub fn is_cut_off(&self) -> bool {
+        self.is_cut_off.load(Ordering::Relaxed)
     }
 
     /// Whether anybody in this process listens to `topic`.
@@ -104,6 +134,12 @@ impl Subscription {
             // The subscriber fell behind, or the time is up. Both count as a wake-up.
             Ok(Err(_)) | Err(_) => Bytes::new(),
         }
+    }
+
+    /// Waits for a message, however long that takes, and passes over the others that have piled up.
+    pub async fn heard(&mut self) {
+        let _ = self.receiver.recv().await;
+        self.receiver = self.receiver.resubscribe();
     }
 
     /// Waits for a wake-up, and passes over the others that have piled up.

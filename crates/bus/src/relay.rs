@@ -2,7 +2,10 @@
 //!
 //! A Redis message is the sender's id, then any number of bus messages, each a topic and a body with their lengths.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use bytes::{Buf, BufMut, Bytes};
 use futures::StreamExt;
@@ -19,20 +22,16 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(3);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 
-/// What the log last said about Redis, so that an outage is reported once.
-#[derive(PartialEq, Eq)]
-enum Reported {
-    Up,
-    Down,
-}
-
-/// Relays until the bus is dropped, and reconnects whenever it must.
-pub(crate) async fn run(client: &Client, topics: &Topics, mut outgoing: mpsc::Receiver<(String, Bytes)>) {
+/// Relays until the bus is dropped, and reconnects whenever it must. `is_down` says whether there is an outage.
+pub(crate) async fn run(
+    client: &Client,
+    topics: &Topics,
+    mut outgoing: mpsc::Receiver<(String, Bytes)>,
+    is_down: &AtomicBool,
+) {
     let own_id = Uuid::now_v7();
-    let mut reported = Reported::Up;
-    while let Err(error) = run_one_connection(client, topics, &mut outgoing, own_id, &mut reported).await {
-        if reported == Reported::Up {
-            reported = Reported::Down;
+    while let Err(error) = run_one_connection(client, topics, &mut outgoing, own_id, is_down).await {
+        if !is_down.swap(true, Ordering::Relaxed) {
             tracing::warn!("cannot use Redis, so waiters are woken late until it is back: {error}");
         }
         tokio::time::sleep(RECONNECT_DELAY).await;
@@ -47,7 +46,7 @@ async fn run_one_connection(
     topics: &Topics,
     outgoing: &mut mpsc::Receiver<(String, Bytes)>,
     own_id: Uuid,
-    reported: &mut Reported,
+    is_down: &AtomicBool,
 ) -> RedisResult<()> {
     let channel = channel(client);
     let connect = async {
@@ -58,8 +57,7 @@ async fn run_one_connection(
         RedisResult::Ok((incoming, publisher))
     };
     let (mut incoming, mut publisher) = timeout(CONNECT_TIMEOUT, connect).await.map_err(std::io::Error::from)??;
-    if *reported == Reported::Down {
-        *reported = Reported::Up;
+    if is_down.swap(false, Ordering::Relaxed) {
         tracing::info!("Redis is back");
     }
 

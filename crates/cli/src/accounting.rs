@@ -69,7 +69,8 @@ fn amount(text: &str) -> Result<Amounts, String> {
 
 pub async fn show_usage(args: UsageArgs, client: &Client, output: Output) -> CliResult {
     let heading = short(&args.by.to_uppercase(), 40);
-    let usage = client.send(v1::GetUsageRequest { by: args.by, since: args.since.unwrap_or_default() }).await?;
+    let usage =
+        client.send(v1::GetUsageRequest { by: args.by, since: args.since.unwrap_or_default(), step_ms: 0 }).await?;
     output.show(&usage, |usage| {
         let name =
             |group: &v1::UsageGroup| if group.name.is_empty() { "(none)".to_owned() } else { short(&group.name, 60) };

@@ -142,7 +142,7 @@ fn may_take_name(config: &Config, name: &str) -> bool {
         return true;
     }
     // A token for a prefix gives that prefix as the name, unless --as has given one.
-    let grant = config.token.as_deref().and_then(reach_auth::Grant::claimed_by);
+    let grant = crate::token::own_grant(config);
     grant.is_some_and(|grant| grant.name == config.name && grant.allows(name))
 }
 

@@ -70,7 +70,7 @@ pub async fn start(settings: Settings, tls: &Tls, tasks: &Tasks) -> anyhow::Resu
         None => (Database::Sqlite(data_dir.clone()), Some(lock(&data_dir)?)),
     };
     let backing = Backing::new(database, redis_url.as_deref().filter(|url| !url.is_empty()), tasks)?;
-    let registry = reach_registry::start(settings.registry, &backing)?.into_channel(tasks, keys.as_ref());
+    let registry = reach_registry::start(settings.registry, keys.clone(), &backing)?.into_channel(tasks, keys.as_ref());
     let tracker = reach_protocol_tracker::start(settings.tracker, limits, &backing, registry.clone())
         .into_channel(tasks, keys.as_ref());
     let router =
@@ -80,7 +80,8 @@ pub async fn start(settings: Settings, tls: &Tls, tasks: &Tasks) -> anyhow::Resu
         reach_scheduler::Upstreams { registry: registry.clone(), tracker: tracker.clone(), router: router.clone() };
     let scheduler =
         reach_scheduler::start(&settings.scheduler, limits, &backing, upstreams).into_channel(tasks, keys.as_ref());
-    let gateway = reach_gateway::start(reach_gateway::Upstreams { registry, tracker, router, scheduler }, tasks);
+    let upstreams = reach_gateway::Upstreams { registry, tracker, router, scheduler };
+    let gateway = reach_gateway::start(upstreams, keys.clone(), tasks);
 
     let loopback = SocketAddr::from((Ipv4Addr::LOCALHOST, listener.address.port()));
     let url = format!("http://{}", if listener.address.ip().is_unspecified() { loopback } else { listener.address });

@@ -16,6 +16,7 @@ mod files;
 mod gate;
 mod graphs;
 mod hub;
+mod init;
 mod mcp;
 mod messages;
 mod process;
@@ -58,6 +59,9 @@ struct Global {
     /// The token to send
     #[arg(long, global = true, env = "REACH_TOKEN", hide_env_values = true)]
     token: Option<String>,
+    /// A file with the token, which is read again as it changes. It outranks REACH_TOKEN
+    #[arg(long, global = true, env = "REACH_TOKEN_FILE", value_name = "FILE")]
+    token_file: Option<String>,
     /// The name to act under, on a hub without tokens
     #[arg(long = "as", global = true, id = "as", value_name = "NAME", default_value = "lead")]
     name: String,
@@ -74,6 +78,12 @@ struct Global {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a small team that `reach up` runs
+    Init {
+        /// Where to write it
+        #[arg(default_value = ".")]
+        folder: PathBuf,
+    },
     /// Run the whole hub in one process
     Dev {
         #[command(flatten)]
@@ -143,7 +153,7 @@ enum Command {
     Eval(eval::Args),
     /// Measure a hub's rates and times. It stores what it sends, so give it a team of its own
     Bench(bench::Args),
-    /// Make a token. Needs no hub
+    /// Make a token, or revoke one
     #[command(subcommand)]
     Token(token::Action),
     /// Kill the process groups that are named on standard input, once that is closed
@@ -156,8 +166,10 @@ impl Global {
         let mut config = Config::new("");
         config.name = self.name.clone();
         config.url = self.url.clone();
-        config.token = self.token.clone().filter(|token| !token.is_empty());
-        if let Some(grant) = config.token.as_deref().and_then(reach_auth::Grant::claimed_by) {
+        config.token_file = self.token_file.as_deref().filter(|path| !path.is_empty()).map(PathBuf::from);
+        let is_outranked = config.token_file.is_some() && self.token == std::env::var("REACH_TOKEN").ok();
+        config.token = self.token.clone().filter(|token| !token.is_empty() && !is_outranked);
+        if let Some(grant) = token::own_grant(&config) {
             config.name = grant.name_for(Some(&self.name)).to_owned();
         }
         config.team = self.team.clone().filter(|team| !team.is_empty());
@@ -233,6 +245,7 @@ async fn run(command: Command, global: &Global) -> CliResult {
         watchdog::start()?;
     }
     match command {
+        Command::Init { folder } => init::run(&folder, output),
         Command::Dev { tls, settings } => hub::serve(settings, &tls).await,
         Command::Agent { card, metrics_port } => {
             let mut config = global.config();
@@ -252,7 +265,9 @@ async fn run(command: Command, global: &Global) -> CliResult {
         Command::Runs(args) => runs::run(args, &client()?, output).await,
         Command::Graphs(args) => graphs::run(args, &client()?, output).await,
         Command::Tasks(args) => tasks::run(args, global.agent_config(), output).await,
-        Command::Requests(args) => requests::run(args, &global.config().name, &client()?, output).await,
+        Command::Requests(args) => {
+            requests::run(args, &token::own_name(global.config()).await?, &client()?, output).await
+        }
         Command::Send(args) => messages::send(args, &client()?, output).await,
         Command::Inbox(args) => messages::inbox(args, &client()?, output).await,
         Command::Trace { id, failed } => trace::run(id, failed, &client()?, output).await,
@@ -261,6 +276,6 @@ async fn run(command: Command, global: &Global) -> CliResult {
         Command::Gate(_) | Command::Watchdog => unreachable!("`main` runs it"),
         Command::Eval(args) => eval::run(args, output).await,
         Command::Bench(args) => bench::run(args, global.config(), output).await,
-        Command::Token(action) => token::run(action, global.config().team.as_deref(), output),
+        Command::Token(action) => token::run(action, global.config(), output).await,
     }
 }

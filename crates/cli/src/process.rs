@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_p
 use tokio::process::{Child, Command};
 
 /// The variables that hold a hub's keys, which no child gets.
-pub const SIGNING_KEYS: [&str; 2] = ["REACH_AUTH_SECRET", "REACH_AUTH_SECOND_SECRET"];
+pub const SIGNING_KEYS: [&str; 3] = ["REACH_AUTH_SECRET", "REACH_AUTH_SECOND_SECRET", "REACH_OIDC_CLIENT_SECRET"];
 
 /// The variable by which a skill's command ties the requests that it makes to its attempt.
 pub const PARENT_CONTEXT: &str = "REACH_PARENT_CONTEXT";
@@ -36,9 +36,12 @@ impl Program {
         for key in SIGNING_KEYS {
             command.env_remove(key);
         }
-        if let Some(token) = &config.token {
-            command.env("REACH_TOKEN", token);
-        }
+        match (&config.token, &config.token_file) {
+            (Some(token), _) => command.env("REACH_TOKEN", token).env_remove("REACH_TOKEN_FILE"),
+            // The child has another working folder.
+            (None, Some(file)) => command.env("REACH_TOKEN_FILE", std::path::absolute(file).unwrap_or(file.clone())),
+            (None, None) => &mut command,
+        };
         if let Some(team) = &config.team {
             command.env("REACH_TEAM", team);
         }

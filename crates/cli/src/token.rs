@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use reach_auth::{Grant, Role, Secrets};
 use reach_proto::names::{BadName, Name, Team};
+use reach_sdk::{Client, Config, v1};
 
 use crate::{
     arguments::duration,
     error::{CliError, CliResult},
-    terminal::{Output, print_json, print_lines},
+    terminal::{Output, plain, print_json, print_lines},
 };
 
 #[derive(clap::Subcommand)]
@@ -33,21 +34,86 @@ pub enum Action {
         #[command(flatten)]
         secrets: Secrets,
     },
+    /// Have the hub refuse a token from now on. It takes an operator's token, or else REACH_AUTH_SECRET
+    Revoke {
+        /// The token to revoke
+        #[arg(id = "revoked", value_name = "TOKEN", required_unless_present = "name", conflicts_with = "name")]
+        token: Option<String>,
+        /// Revoke every token that has been made with this --name
+        #[arg(long, value_parser = parse_name)]
+        name: Option<Name>,
+        #[command(flatten)]
+        secrets: Secrets,
+    },
 }
 
-pub fn run(action: Action, team: Option<&str>, output: Output) -> CliResult {
-    let Action::Create { name, role, prefix, groups, expires_in, secrets } = action;
-    let keys = secrets.keys()?;
-    let keys = keys.ok_or_else(|| CliError::input("set REACH_AUTH_SECRET to the hub's signing key"))?;
-    let team: Team = team.unwrap_or("default").parse().map_err(|bad| CliError::input(format!("--team: {bad}")))?;
-    let groups = groups.iter().map(Name::to_string).collect();
-    let grant = Grant { name: name.to_string(), prefix, team: team.to_string(), role, groups };
-    let token = keys.token(&grant, expires_in);
-    match output {
-        Output::Json => print_json(&reach_json::object([("token", reach_json::quote(&token).as_str())])),
-        Output::Text => print_lines([token]),
+/// The life of the token with which the holder of the signing key revokes another.
+const OWN_TOKEN_LIFETIME: Duration = Duration::from_secs(120);
+
+pub async fn run(action: Action, config: Config, output: Output) -> CliResult {
+    match action {
+        Action::Create { name, role, prefix, groups, expires_in, secrets } => {
+            let keys = secrets.keys(None)?;
+            let keys = keys.ok_or_else(|| CliError::input("set REACH_AUTH_SECRET to the hub's signing key"))?;
+            let groups = groups.iter().map(Name::to_string).collect();
+            let grant = Grant { name: name.to_string(), prefix, team: team(&config)?, role, groups };
+            print_token(&keys.token(&grant, expires_in), output);
+            Ok(())
+        }
+        Action::Revoke { token, name, secrets } => {
+            let name = name.as_ref().map(Name::to_string).unwrap_or_default();
+            let request = v1::RevokeTokenRequest { token: token.unwrap_or_default(), name, ..Default::default() };
+            revoke(request, &secrets, config, output).await
+        }
     }
+}
+
+fn print_token(token: &str, output: Output) {
+    match output {
+        Output::Json => print_json(&reach_json::object([("token", reach_json::quote(token).as_str())])),
+        Output::Text => print_lines([token.to_owned()]),
+    }
+}
+
+async fn revoke(request: v1::RevokeTokenRequest, secrets: &Secrets, mut config: Config, output: Output) -> CliResult {
+    if config.present_token()?.is_none()
+        && let Some(keys) = secrets.keys(None)?
+    {
+        let team = match Grant::claimed_by(&request.token) {
+            Some(revoked) if config.team.is_none() => revoked.team,
+            _ => team(&config)?,
+        };
+        let grant = Grant { name: config.name.clone(), prefix: false, team, role: Role::Operator, groups: Vec::new() };
+        config.token = Some(keys.token(&grant, OWN_TOKEN_LIFETIME));
+    }
+    let is_by_name = request.token.is_empty();
+    let revocation = Client::new(config)?.send(request).await?;
+    output.show(&revocation, |revocation| {
+        let name = plain(&revocation.name);
+        match is_by_name {
+            true => vec![format!("Every token that has been made for `{name}` is revoked.")],
+            false => vec![format!("The token of `{name}` is revoked.")],
+        }
+    });
     Ok(())
+}
+
+fn team(config: &Config) -> CliResult<String> {
+    let team = config.team.as_deref().unwrap_or("default").parse::<Team>();
+    Ok(team.map_err(|bad| CliError::input(format!("--team: {bad}")))?.to_string())
+}
+
+/// What the command's token says of its bearer, if it is one of the hub's own.
+pub fn own_grant(config: &Config) -> Option<Grant> {
+    Grant::claimed_by(&config.present_token().ok()??)
+}
+
+/// The name under which the command acts. Only the hub can tell that from a provider's token.
+pub async fn own_name(config: Config) -> CliResult<String> {
+    if config.present_token()?.is_none() || own_grant(&config).is_some() {
+        return Ok(config.name);
+    }
+    Ok(Client::new(config)?.send(v1::GetIdentityRequest {}).await?.name)
 }
 
 fn parse_name(text: &str) -> Result<Name, String> {

@@ -22,6 +22,8 @@ use tonic::{
 use tonic_health::pb::{HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient};
 use tower::ServiceExt;
 
+use crate::Credentials;
+
 /// HTTP/2's flow-control window for one stream. The default of 64 KiB would stall every large payload.
 pub const WINDOW_BYTES: u32 = 2 << 20;
 /// How often names are looked up.
@@ -43,9 +45,9 @@ struct Replica {
 }
 
 impl Balancer {
-    pub fn new(urls: Vec<Uri>) -> Self {
+    pub fn new(urls: Vec<Uri>, credentials: Credentials) -> Self {
         let (sender, replicas) = watch::channel(None);
-        let following = AbortOnDropHandle::new(tokio::spawn(follow(urls, sender)));
+        let following = AbortOnDropHandle::new(tokio::spawn(follow(urls, credentials, sender)));
         Self { replicas, turn: AtomicUsize::new(std::process::id() as usize), _following: following }
     }
 
@@ -70,14 +72,15 @@ impl Balancer {
 }
 
 /// Looks the names up again and again, and publishes the replicas whenever they have changed.
-async fn follow(urls: Vec<Uri>, sender: watch::Sender<Option<Vec<Arc<Replica>>>>) {
+async fn follow(urls: Vec<Uri>, credentials: Credentials, sender: watch::Sender<Option<Vec<Arc<Replica>>>>) {
     let mut addresses_of_urls = vec![Vec::new(); urls.len()];
     let mut known = HashMap::<SocketAddr, Arc<Replica>>::new();
     let mut health_checks = Vec::new();
     loop {
         let mut wanted = HashMap::new();
         for (url, addresses) in urls.iter().zip(&mut addresses_of_urls) {
-            let name = format!("{}:{}", url.host().unwrap_or_default(), url.port_u16().unwrap_or(80));
+            let default_port = if uses_tls(url) { 443 } else { 80 };
+            let name = format!("{}:{}", url.host().unwrap_or_default(), url.port_u16().unwrap_or(default_port));
             // While a name cannot be looked up, its last addresses serve.
             match tokio::net::lookup_host(name).await {
                 Ok(found) => *addresses = found.collect(),
@@ -90,7 +93,7 @@ async fn follow(urls: Vec<Uri>, sender: watch::Sender<Option<Vec<Arc<Replica>>>>
         if is_first_lookup || has_changed {
             let mut old = std::mem::take(&mut known);
             for (address, url) in wanted {
-                known.insert(address, old.remove(&address).unwrap_or_else(|| Replica::new(address, url)));
+                known.insert(address, old.remove(&address).unwrap_or_else(|| Replica::new(address, url, &credentials)));
             }
             health_checks.clear();
             if known.len() > 1 {
@@ -105,8 +108,12 @@ async fn follow(urls: Vec<Uri>, sender: watch::Sender<Option<Vec<Arc<Replica>>>>
     }
 }
 
+fn uses_tls(url: &Uri) -> bool {
+    url.scheme_str() == Some("https")
+}
+
 impl Replica {
-    fn new(address: SocketAddr, url: &Uri) -> Arc<Self> {
+    fn new(address: SocketAddr, url: &Uri, credentials: &Credentials) -> Arc<Self> {
         let endpoint = Endpoint::from_shared(format!("http://{}", SocketAddr::new(address.ip(), address.port())))
             .expect("an address makes a URL")
             .origin(url.clone())
@@ -116,7 +123,18 @@ impl Replica {
             .initial_stream_window_size(WINDOW_BYTES)
             .initial_connection_window_size(64 * WINDOW_BYTES)
             .http2_max_header_list_size(MAX_HEADER_BYTES);
-        Arc::new(Self { channel: endpoint.connect_lazy(), serving: AtomicBool::new(false) })
+        let channel = match credentials.authority.clone().filter(|_| uses_tls(url)) {
+            Some(authority) => {
+                let name = credentials.certificate_name.as_deref().or(url.host()).unwrap_or_default().to_owned();
+                endpoint.connect_with_connector_lazy(tower::service_fn(move |_| {
+                    let authority = authority.clone();
+                    let name = name.clone();
+                    async move { authority.connect(address, &name).await }
+                }))
+            }
+            None => endpoint.connect_lazy(),
+        };
+        Arc::new(Self { channel, serving: AtomicBool::new(false) })
     }
 
     async fn check(&self) {

@@ -9,10 +9,21 @@ use reach_proto::WHOLE_ERRORS;
 use tonic::{Status, body::Body};
 use tower::{Service, ServiceExt, util::BoxCloneSyncService};
 
-use crate::balancer::Balancer;
+use crate::{Authority, balancer::Balancer};
 
 /// A way to one service.
 pub type Channel = BoxCloneSyncService<Request<Body>, Response<Body>, Status>;
+
+/// What a service needs to call another.
+#[derive(Clone)]
+pub struct Credentials {
+    /// What its tokens are made with.
+    pub keys: Option<Keys>,
+    /// Whose certificates it trusts, for URLs with `https`.
+    pub authority: Option<Authority>,
+    /// The name that a certificate must have, in place of the URL's host.
+    pub certificate_name: Option<String>,
+}
 
 /// A service's addresses: one URL, or several with commas.
 #[derive(Clone, Debug)]
@@ -23,7 +34,8 @@ impl FromStr for Urls {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let url = |url: &str| {
-            let url = Uri::from_str(url.trim()).ok().filter(|found| found.scheme_str() == Some("http"));
+            let url =
+                Uri::from_str(url.trim()).ok().filter(|found| matches!(found.scheme_str(), Some("http" | "https")));
             url.ok_or_else(|| "each must look like http://127.0.0.1:8081".to_owned())
         };
         text.split(',').map(url).collect::<Result<_, _>>().map(Self)
@@ -38,9 +50,15 @@ impl fmt::Display for Urls {
 
 impl Urls {
     /// A channel that connects at its first use, and again whenever it must, so services can start in any order.
-    pub fn connect(&self, keys: Option<&Keys>) -> Channel {
-        let balancer = Arc::new(Balancer::new(self.0.clone()));
-        with_service_token(tower::service_fn(move |request| balancer.clone().send(want_whole_errors(request))), keys)
+    pub fn connect(&self, credentials: &Credentials) -> anyhow::Result<Channel> {
+        let uses_tls = self.0.iter().any(|url| url.scheme_str() == Some("https"));
+        anyhow::ensure!(
+            !uses_tls || credentials.authority.is_some(),
+            "{self} needs REACH_TLS_CA, the file of the authority that signs the services' certificates"
+        );
+        let balancer = Arc::new(Balancer::new(self.0.clone(), credentials.clone()));
+        let service = tower::service_fn(move |request| balancer.clone().send(want_whole_errors(request)));
+        Ok(with_service_token(service, credentials.keys.as_ref()))
     }
 }
 
@@ -56,8 +74,8 @@ macro_rules! service_url {
 
         impl $type {
             /// See [`Urls::connect`].
-            pub fn connect(&self, keys: Option<&Keys>) -> Channel {
-                self.$field.connect(keys)
+            pub fn connect(&self, credentials: &Credentials) -> anyhow::Result<Channel> {
+                self.$field.connect(credentials)
             }
         }
     };

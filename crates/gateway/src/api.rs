@@ -8,6 +8,7 @@ pub mod mcp;
 mod openapi;
 mod request;
 mod routes;
+mod sign_in;
 mod sse;
 mod websocket;
 

@@ -6,6 +6,7 @@ mod api;
 mod maintenance;
 mod runtime;
 
+use reach_auth::Keys;
 use reach_host::{Readiness, Service, Tasks};
 
 pub use crate::{
@@ -15,9 +16,9 @@ pub use crate::{
 use crate::{maintenance::hold_lease, runtime::Gateway};
 
 /// Starts the gateway. It becomes ready once each service behind it has been, and stays so through their outages.
-pub fn start(upstreams: Upstreams, tasks: &Tasks) -> Service {
+pub fn start(upstreams: Upstreams, keys: Option<Keys>, tasks: &Tasks) -> Service {
     tasks.spawn("gateway lease", hold_lease(upstreams.registry.clone(), tasks.clone()));
-    let gateway = Gateway::new(upstreams, tasks);
+    let gateway = Gateway::new(upstreams, keys, tasks);
     let readiness = Readiness::default();
     tasks.spawn("gateway readiness", gateway.clone().await_upstreams(readiness.clone()));
 

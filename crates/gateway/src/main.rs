@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use reach_clients::{RegistryUrl, RouterUrl, SchedulerUrl, TrackerUrl};
 use reach_gateway::Upstreams;
-use reach_host::{Serving, Tls};
+use reach_host::Serving;
 
 /// Reach's gateway: the hub's one address, for gRPC, HTTP and WebSocket. It listens on port 8080 by default.
 #[derive(Parser)]
@@ -13,8 +13,6 @@ use reach_host::{Serving, Tls};
 struct Args {
     #[command(flatten)]
     serving: Serving,
-    #[command(flatten)]
-    tls: Tls,
     #[command(flatten)]
     registry: RegistryUrl,
     #[command(flatten)]
@@ -26,15 +24,14 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let mut args: Args = reach_host::settings();
-    args.serving.tls = args.tls;
+    let args: Args = reach_host::settings();
     reach_host::run("reach-gateway", &args.serving, 8080, |host| {
         let upstreams = Upstreams {
-            registry: args.registry.connect(host.keys),
-            tracker: args.tracker.connect(host.keys),
-            router: args.router.connect(host.keys),
-            scheduler: args.scheduler.connect(host.keys),
+            registry: host.join_registry(&args.registry)?,
+            tracker: args.tracker.connect(&host.credentials)?,
+            router: args.router.connect(&host.credentials)?,
+            scheduler: args.scheduler.connect(&host.credentials)?,
         };
-        Ok(reach_gateway::start(upstreams, host.tasks))
+        Ok(reach_gateway::start(upstreams, host.credentials.keys, host.tasks))
     })
 }

@@ -83,7 +83,7 @@ impl MessagePosition {
     }
 }
 
-fn trailers<T>(status: Status) -> Frame<T> {
+pub(crate) fn trailers<T>(status: Status) -> Frame<T> {
     let mut headers = HeaderMap::new();
     status.add_header(&mut headers).expect("a status's fields are encoded as valid header values");
     Frame::trailers(headers)

@@ -9,6 +9,7 @@ mod frames;
 mod guard;
 mod heavy;
 mod limits;
+mod long_errors;
 mod observer;
 mod program;
 mod rpcs;

@@ -1,8 +1,8 @@
 //! A program from its arguments to its exit code.
 
-use std::{io::IsTerminal, net::SocketAddr, process::ExitCode, time::Duration};
+use std::{io::IsTerminal, path::PathBuf, process::ExitCode, time::Duration};
 
-use reach_auth::Keys;
+use reach_clients::{Authority, Channel, Credentials, RegistryUrl, follow_revocations};
 use reach_telemetry::{LogFormat, spans};
 
 use crate::{Listen, Service, Tasks, Tls, termination};
@@ -29,19 +29,32 @@ pub struct Serving {
     /// How log lines are written [default: text on a terminal, and else json]
     #[arg(long, env = "REACH_LOG_FORMAT", ignore_case = true)]
     log_format: Option<LogFormat>,
-    /// Its certificate, which only the gateway takes.
-    #[arg(skip)]
-    pub tls: Tls,
+    #[command(flatten)]
+    tls: Tls,
+    /// The authority that signs the other services' certificates, as PEM, for their URLs with https
+    #[arg(long, env = "REACH_TLS_CA", value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
 }
 
 /// What a service is given to start with.
 pub struct Host<'a> {
     /// The owner of its tasks.
     pub tasks: &'a Tasks,
-    /// What it checks tokens with, and makes its own.
-    pub keys: Option<&'a Keys>,
+    /// What it checks tokens with, and calls other services with.
+    pub credentials: Credentials,
     /// Where it listens.
-    pub address: SocketAddr,
+    pub url: String,
+}
+
+impl Host<'_> {
+    /// A channel to the registry, over which this process also learns which tokens are revoked.
+    pub fn join_registry(&self, url: &RegistryUrl) -> anyhow::Result<Channel> {
+        let registry = url.connect(&self.credentials)?;
+        if let Some(keys) = self.credentials.keys.clone() {
+            self.tasks.spawn("revocations", follow_revocations(registry.clone(), keys));
+        }
+        Ok(registry)
+    }
 }
 
 /// Reads the program's settings, or exits. An error names the variable of each flag that it is about.
@@ -74,7 +87,9 @@ pub fn run(
         tasks.stop_on(termination()?, Duration::from_millis(serving.stop_delay_ms));
         spans::start(name);
         let listener = serving.listen.bind(default_port, &serving.tls).await?;
-        let service = start(Host { tasks: &tasks, keys: listener.keys.as_ref(), address: listener.address })?;
+        let authority = serving.tls_ca.clone().map(Authority::open).transpose()?;
+        let credentials = Credentials { keys: listener.keys.clone(), authority, certificate_name: None };
+        let service = start(Host { tasks: &tasks, credentials, url: listener.url() })?;
         listener.serve(service, Duration::from_millis(serving.drain_ms), &tasks).await
     };
     block_on(served).map_or_else(

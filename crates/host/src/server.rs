@@ -14,19 +14,17 @@ use hyper_util::{
     server::{conn::auto, graceful::GracefulShutdown},
     service::TowerToHyperService,
 };
-use reach_auth::{Doorkeeper, Keys, Secrets};
+use reach_auth::{Doorkeeper, Keys, OidcSettings, Secrets};
 use reach_clients::WINDOW_BYTES;
-use reach_proto::{Error, MAX_HEADER_BYTES, WHOLE_ERRORS};
+use reach_proto::Error;
 use tokio::{net::TcpListener, time::timeout};
 use tokio_rustls::TlsAcceptor;
 use tokio_util::either::Either;
 use tonic::Status;
 use tower::Layer;
 
-use crate::{Service, Tasks, Tls, error_response, guard::guarded, observer::observe};
+use crate::{Service, Tasks, Tls, error_response, guard::guarded, long_errors::LongErrors, observer::observe};
 
-/// Many gRPC libraries refuse more than 8 KiB of trailers.
-const STOCK_STATUS_BYTES: usize = 7000;
 /// How long a client has to set TLS up.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -44,12 +42,14 @@ pub struct Listen {
     pub allowed_hosts: Vec<String>,
     #[command(flatten)]
     secrets: Secrets,
+    #[command(flatten)]
+    oidc: OidcSettings,
 }
 
 impl Listen {
     /// Opens the port.
     pub async fn bind(&self, default_port: u16, tls: &Tls) -> anyhow::Result<Listener> {
-        let keys = self.secrets.keys()?;
+        let keys = self.secrets.keys(Some(&self.oidc))?;
         let tls = tls.acceptor()?;
         let open = self.insecure || keys.is_some();
         let asked = self.listen.clone().unwrap_or_else(|| format!("127.0.0.1:{default_port}"));
@@ -77,11 +77,20 @@ pub struct Listener {
 }
 
 impl Listener {
+    /// Its address, with `http` or `https` before it.
+    pub fn url(&self) -> String {
+        format!("{}://{}", self.scheme(), self.address)
+    }
+
+    fn scheme(&self) -> Scheme {
+        if self.tls.is_some() { Scheme::HTTPS } else { Scheme::HTTP }
+    }
+
     /// Serves until `tasks` are asked to stop, gives the requests in flight `drain` to end, and closes the tasks.
     /// Each request has the [`SocketAddr`] of its source and its [`Scheme`] as extensions.
     pub async fn serve(self, service: Service, drain: Duration, tasks: &Tasks) -> anyhow::Result<()> {
-        let scheme = if self.tls.is_some() { Scheme::HTTPS } else { Scheme::HTTP };
-        tracing::info!("{} is listening on {scheme}://{}", service.name, self.address);
+        let scheme = self.scheme();
+        tracing::info!("{} is listening on {}", service.name, self.url());
         let app = guarded(service.into_router(tasks, self.keys.as_ref())?, self.keys.as_ref());
         let app = app.layer(from_fn_with_state(self.doorkeeper, admit)).layer(from_fn(observe));
         let mut builder = auto::Builder::new(TokioExecutor::new());
@@ -134,11 +143,7 @@ async fn admit(State(doorkeeper): State<Doorkeeper>, request: Request, next: Nex
     if let Err(error) = doorkeeper.admit(&request) {
         return error_response(request.headers(), error);
     }
-    let room = if request.headers().contains_key(WHOLE_ERRORS) {
-        MAX_HEADER_BYTES as usize - 4096
-    } else {
-        STOCK_STATUS_BYTES
-    };
+    let long_errors = LongErrors::wanted_by(request.headers());
     let response = next.run(request).await;
     // The library's own refusal of a message has no code of Reach's, and names no limit.
     if Status::from_header_map(response.headers())
@@ -146,9 +151,5 @@ async fn admit(State(doorkeeper): State<Doorkeeper>, request: Request, next: Nex
     {
         return Status::from(Error::request_too_large("the request")).into_http();
     }
-    let too_large = response.headers().values().map(|value| value.len()).sum::<usize>() > room;
-    if too_large && let Some(status) = Status::from_header_map(response.headers()) {
-        return Status::from(Error::from(status).shortened()).into_http();
-    }
-    response
+    long_errors.fit(response)
 }

@@ -146,13 +146,16 @@ impl Service {
         let ready = metrics::gauge("reach_ready", "Whether the process serves", &[]).with_label_values(UNLABELLED);
         let why_not_ready = self.readiness.why_not_ready(tasks);
         let keys = keys.filter(|_| self.is_public).cloned();
-        let scrape = move |headers: http::HeaderMap| {
+        let scrape = move |headers: http::HeaderMap| async move {
             ready.set(why_not_ready().is_none().into());
-            let text = match keys.as_ref().map(|keys| keys.check_user(&headers).ok()) {
-                Some(pass) => metrics::text_for_team(pass.as_ref().map(|pass| pass.grant.team.as_str())),
+            let text = match keys {
+                Some(keys) => {
+                    let pass = keys.check_user(&headers).await.ok();
+                    metrics::text_for_team(pass.as_ref().map(|pass| pass.grant.team.as_str()))
+                }
                 None => metrics::text(),
             };
-            std::future::ready(([(http::header::CONTENT_TYPE, metrics::TEXT_FORMAT)], text))
+            ([(http::header::CONTENT_TYPE, metrics::TEXT_FORMAT)], text)
         };
         Ok(self.with_health(tasks).route("/metrics", get(scrape)).merge(reflection.into_axum_router()))
     }

@@ -148,10 +148,11 @@ impl Error {
         self.detail_map().remove(key).unwrap_or_default()
     }
 
-    /// The same error, cut to fit the 8 KiB that many gRPC libraries allow for a status.
+    /// The same error, cut so that its status fits [`STOCK_HEADER_BYTES`](crate::STOCK_HEADER_BYTES).
     pub fn shortened(&self) -> Self {
-        let mut short = Self { message: clip(&self.message, 600).into_owned(), ..self.kind().error("") };
-        let mut room_bytes = 2400_usize;
+        // A status holds the message twice: once percent-encoded, at up to three times its size, and once in base 64.
+        let mut short = Self { message: clip(&self.message, 300).into_owned(), ..self.kind().error("") };
+        let mut room_bytes = 1200_usize;
         for (key, mut value) in self.detail_map() {
             if let Value::Array(items) = &mut value {
                 // A list keeps its first items, in up to three quarters of the room that is left.
@@ -250,12 +251,12 @@ mod tests {
     }
 
     #[test]
-    fn a_shortened_error_fits_a_stock_client() {
+    fn a_shortened_error_fits_a_stock_proxy() {
         let mut faults = Faults::default();
         (0..500).for_each(|index| faults.add(format!("nodes[{index}]"), "财经".repeat(10)));
         let short = Code::InvalidGraph.faults("the graph", &faults).shortened();
         assert_eq!(short.detail("faults")[0]["place"], "nodes[0]");
         let response = Status::from(short).into_http::<()>();
-        assert!(response.headers().values().map(|value| value.len()).sum::<usize>() < 7000);
+        assert!(response.headers().values().map(|value| value.len()).sum::<usize>() < crate::STOCK_HEADER_BYTES);
     }
 }

@@ -28,4 +28,4 @@ pub use generated::{
     internal::v1 as internal,
     v1::{self, Error, Json},
 };
-pub use sizes::{BATCH_BYTES, MAX_FRAME_BYTES, MAX_HEADER_BYTES, WHOLE_ERRORS};
+pub use sizes::{BATCH_BYTES, ERROR_IN_BODY, MAX_FRAME_BYTES, MAX_HEADER_BYTES, STOCK_HEADER_BYTES, WHOLE_ERRORS};

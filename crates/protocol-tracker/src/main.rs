@@ -29,7 +29,7 @@ fn main() -> ExitCode {
             args.settings,
             args.limits,
             &args.backing.open(host.tasks)?,
-            args.registry.connect(host.keys),
+            host.join_registry(&args.registry)?,
         ))
     })
 }

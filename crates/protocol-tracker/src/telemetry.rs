@@ -2,8 +2,14 @@
 
 use std::sync::LazyLock;
 
-use reach_proto::{json, time::micros, trace::new_span_id, v1::Request};
+use reach_proto::{
+    json,
+    time::micros,
+    trace::new_span_id,
+    v1::{Request, RequestStatus},
+};
 use reach_telemetry::{
+    audit,
     metrics::{self, IntCounterVec},
     spans::{self, Span, SpanKind, text},
 };
@@ -16,6 +22,9 @@ pub fn request_ended(team: &str, request: &Request) {
     let trace_id = &request.trace_id;
     ENDED.with_label_values(&[&status]).inc();
     tracing::info!(team, request = request.req_id, by = request.decided_by, trace_id, "request {status}");
+    if let Some(action) = members_action(request) {
+        audit::record(action, team, &request.decided_by, &request.req_id);
+    }
     if spans::are_on_for(trace_id) {
         Span {
             name: format!("request {}", request.r#type),
@@ -35,5 +44,16 @@ pub fn request_ended(team: &str, request: &Request) {
             ],
         }
         .export();
+    }
+}
+
+/// What a member has done to end a request, unless it has ended by itself.
+fn members_action(request: &Request) -> Option<&'static str> {
+    match request.status() {
+        RequestStatus::Approved => Some("approve"),
+        RequestStatus::Rejected => Some("reject"),
+        // The hub gives a reason when it withdraws a request.
+        RequestStatus::Cancelled if request.reason.is_empty() => Some("cancel_request"),
+        _ => None,
     }
 }

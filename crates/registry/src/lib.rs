@@ -11,6 +11,7 @@ mod settings;
 mod store;
 
 use anyhow::anyhow;
+use reach_auth::Keys;
 use reach_host::{Backing, Readiness, Service};
 use reach_proto::{
     internal::directory_service_server::DirectoryServiceServer, v1::registry_service_server::RegistryServiceServer,
@@ -21,10 +22,10 @@ pub use settings::Settings;
 use crate::runtime::Registry;
 
 /// Starts the registry. It becomes ready once its database is.
-pub fn start(settings: Settings, backing: &Backing) -> anyhow::Result<Service> {
+pub fn start(settings: Settings, keys: Option<Keys>, backing: &Backing) -> anyhow::Result<Service> {
     let policy = settings.policy();
     policy.heartbeat.check().map_err(|fault| anyhow!("REACH_HEARTBEAT_TIMEOUT_MS: {fault}"))?;
-    let registry = Registry::start(policy, backing);
+    let registry = Registry::start(policy, keys, backing);
     let readiness = Readiness::default();
     backing.tasks.spawn("registry start", prepare(registry.clone(), readiness.clone()));
     Ok(Service::new("reach-registry", &readiness)
@@ -34,6 +35,9 @@ pub fn start(settings: Settings, backing: &Backing) -> anyhow::Result<Service> {
 
 async fn prepare(registry: Registry, readiness: Readiness) -> anyhow::Result<()> {
     registry.store.db.prepare(&store::SCHEMA).await?;
+    if let Some(keys) = registry.keys.clone() {
+        registry.tasks.spawn("revocations", registry.clone().follow_revocations(keys));
+    }
     readiness.set();
     let pause = reach_proto::time::duration(registry.policy.renew_ms());
     maintenance::start(&registry.tasks, pause, registry.store.clone(), registry.writer.clone());

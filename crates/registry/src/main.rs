@@ -20,6 +20,6 @@ struct Args {
 fn main() -> ExitCode {
     let args: Args = reach_host::settings();
     reach_host::run("reach-registry", &args.serving, 8081, |host| {
-        reach_registry::start(args.settings, &args.backing.open(host.tasks)?)
+        reach_registry::start(args.settings, host.credentials.keys, &args.backing.open(host.tasks)?)
     })
 }

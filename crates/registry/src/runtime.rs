@@ -4,6 +4,7 @@ mod graph_names;
 mod losses;
 mod members;
 mod registry;
+mod revoking;
 mod slot_use;
 
 pub use registry::Registry;

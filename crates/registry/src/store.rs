@@ -3,10 +3,12 @@
 mod agents;
 mod leases;
 mod members;
+mod revocations;
 mod schema;
 mod writer;
 
 pub use agents::{Changes, StoredAgent};
+pub use revocations::{NewRevocation, RevocationWritten};
 pub use schema::{SCHEMA, Store};
 pub use writer::{Write, Writer, Written};
 

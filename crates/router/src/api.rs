@@ -11,6 +11,7 @@ mod journals;
 mod last_heard;
 mod output_frames;
 mod relay;
+mod usage;
 mod watch_links;
 mod watching;
 

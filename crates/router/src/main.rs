@@ -2,8 +2,8 @@
 
 use std::process::ExitCode;
 
-use clap::Parser;
-use reach_clients::{RegistryUrl, TrackerUrl, Urls};
+use clap::{ArgAction, Parser, builder::BoolishValueParser};
+use reach_clients::{Credentials, RegistryUrl, TrackerUrl, Urls};
 use reach_host::{BackingUrls, Limits, Serving};
 use reach_router::{Role, Settings};
 
@@ -17,6 +17,12 @@ struct Args {
     /// registry sees]
     #[arg(long, env = "REACH_ADVERTISE_URL", value_name = "URL")]
     advertise_url: Option<Urls>,
+    /// The name in the other routers' certificates, which are reached by their addresses
+    #[arg(long, env = "REACH_TLS_ROUTER_NAME", default_value = "reach-router", value_name = "NAME")]
+    tls_router_name: String,
+    /// Whether it sends agents on to routers that have clearly fewer
+    #[arg(long, env = "REACH_REBALANCE", default_value_t = true, action = ArgAction::Set, value_parser = BoolishValueParser::new(), value_name = "BOOL")]
+    rebalance: bool,
     #[command(flatten)]
     backing: BackingUrls,
     #[command(flatten)]
@@ -30,18 +36,16 @@ struct Args {
 }
 
 fn main() -> ExitCode {
-    let Args { serving, advertise_url, backing, registry, tracker, limits, settings } = reach_host::settings();
-    reach_host::run("reach-router", &serving, 8083, |host| {
-        reach_router::start(
-            settings,
-            limits,
-            Role::Cluster {
-                url: advertise_url.map_or_else(|| format!("http://{}", host.address), |url| url.to_string()),
-                keys: host.keys.cloned(),
-            },
-            &backing.open(host.tasks)?,
-            registry.connect(host.keys),
-            tracker.connect(host.keys),
-        )
+    let args: Args = reach_host::settings();
+    reach_host::run("reach-router", &args.serving, 8083, |host| {
+        let role = Role::Cluster {
+            url: args.advertise_url.map_or_else(|| host.url.clone(), |url| url.to_string()),
+            credentials: Credentials { certificate_name: Some(args.tls_router_name), ..host.credentials.clone() },
+            rebalances: args.rebalance,
+        };
+        let backing = args.backing.open(host.tasks)?;
+        let registry = host.join_registry(&args.registry)?;
+        let tracker = args.tracker.connect(&host.credentials)?;
+        reach_router::start(args.settings, args.limits, role, &backing, registry, tracker)
     })
 }

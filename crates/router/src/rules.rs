@@ -21,6 +21,7 @@ mod messages;
 mod open_requests;
 mod output;
 mod parts;
+mod rebalancing;
 mod receipt;
 mod record;
 mod step;

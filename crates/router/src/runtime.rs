@@ -17,6 +17,7 @@ mod listing;
 mod liveness;
 mod nested_calls;
 mod rate_limits;
+mod rebalancing;
 mod request_pusher;
 mod requests;
 mod router;

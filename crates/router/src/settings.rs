@@ -3,7 +3,7 @@
 use std::num::NonZeroU32;
 
 use clap::value_parser;
-use reach_auth::Keys;
+use reach_clients::Credentials;
 use reach_matching::Weights;
 use reach_proto::time::Micros;
 
@@ -17,8 +17,10 @@ pub enum Role {
     Cluster {
         /// Where the other routers reach this one.
         url: String,
-        /// What its tokens for them are made with.
-        keys: Option<Keys>,
+        /// What it calls them with.
+        credentials: Credentials,
+        /// Whether it sends agents on to routers that have clearly fewer.
+        rebalances: bool,
     },
 }
 

@@ -6,8 +6,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use reach_proto::{Error, json, time::Micros, usage::Amounts};
+use reach_proto::{Error, json, names::Name, time::Micros, usage::Amounts, v1::CallState};
 use reach_telemetry::{
+    audit,
     metrics::{
         CounterVec, HistogramVec, IntCounterVec, IntGauge, IntGaugeVec, UNLABELLED, amounts, counter, durations, gauge,
         skill_labels,
@@ -52,6 +53,9 @@ pub fn call_stored(key: &CallKey, record: &CallRecord, usage: &Amounts) {
     let state = json::choice("reach.v1.CallState", record.state.into());
     ENDED.with_label_values(&[team, skill, &state]).inc();
     RETRIES.with_label_values(&[team, skill]).inc_by(record.retries.unsigned_abs().into());
+    if record.state == CallState::Cancelled {
+        audit_cancel(key, record);
+    }
     // A key that is cancelled before its call comes has no beginning.
     let trace_id = &record.trace_id;
     if trace_id.is_empty() {
@@ -63,6 +67,14 @@ pub fn call_stored(key: &CallKey, record: &CallRecord, usage: &Amounts) {
     }
     if spans::are_on_for(trace_id) {
         export_span(key, record, finished_at, usage);
+    }
+}
+
+/// A run that cancels its calls is logged by its scheduler, under the name of whoever cancelled it.
+fn audit_cancel(key: &CallKey, record: &CallRecord) {
+    let by = record.error.as_ref().map(|error| error.detail("cancelled_by")).unwrap_or_default();
+    if let Some(by) = by.as_str().filter(|by| !Name::stored(by).is_reserved()) {
+        audit::record("cancel_call", &key.team, by, &key.text);
     }
 }
 

@@ -31,9 +31,9 @@ fn main() -> ExitCode {
     let Args { serving, backing, registry, tracker, router, limits, settings } = reach_host::settings();
     reach_host::run("reach-scheduler", &serving, 8084, |host| {
         let upstreams = Upstreams {
-            registry: registry.connect(host.keys),
-            tracker: tracker.connect(host.keys),
-            router: router.connect(host.keys),
+            registry: host.join_registry(&registry)?,
+            tracker: tracker.connect(&host.credentials)?,
+            router: router.connect(&host.credentials)?,
         };
         Ok(reach_scheduler::start(&settings, limits, &backing.open(host.tasks)?, upstreams))
     })

@@ -30,5 +30,11 @@ pub async fn call(scheduler: &Scheduler, caller: &Caller, request: CallToolReque
     let answer = answer.replace('<', "\\u003c");
     let pending = tool_use.pending_block().await;
     let text = format!("{answer}\n\n{pending}").trim_end().to_owned();
-    Ok(CallToolResponse { result: outcome.as_ref().ok().map(Json::new), error: outcome.err(), pending, text })
+    Ok(CallToolResponse {
+        result: outcome.as_ref().ok().map(Json::new),
+        error: outcome.err(),
+        pending,
+        text,
+        open_call: String::new(),
+    })
 }

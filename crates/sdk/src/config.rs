@@ -1,6 +1,9 @@
 //! Who a program is, and where its hub is.
 
-use std::{path::Path, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use reach_json::{Faults, Limits};
 use reach_proto::{Code, Error, files, json, options::Options, time::duration, v1};
@@ -26,6 +29,8 @@ pub struct Config {
     pub team: Option<String>,
     /// The token to send.
     pub token: Option<String>,
+    /// A file that holds the token, unless `token` is set. It is read again as it changes.
+    pub token_file: Option<PathBuf>,
     /// How to talk to the hub.
     pub transport: Transport,
     /// An agent's role: a word for people.
@@ -51,14 +56,16 @@ pub struct Config {
 }
 
 impl Config {
-    /// The defaults. `REACH_URL`, `REACH_TOKEN`, `REACH_TEAM` and `REACH_ROLE` are read, and `REACH_AGENT_ID` takes the
-    /// place of `name`.
+    /// The defaults. `REACH_URL`, `REACH_TOKEN_FILE` or else `REACH_TOKEN`, `REACH_TEAM` and `REACH_ROLE` are read, and
+    /// `REACH_AGENT_ID` takes the place of `name`.
     pub fn new(name: &str) -> Self {
+        let token_file = variable("REACH_TOKEN_FILE").map(PathBuf::from);
         Self {
             name: variable("REACH_AGENT_ID").unwrap_or_else(|| name.to_owned()),
             url: variable("REACH_URL").unwrap_or_else(|| "http://127.0.0.1:8080".to_owned()),
             team: variable("REACH_TEAM"),
-            token: variable("REACH_TOKEN"),
+            token: variable("REACH_TOKEN").filter(|_| token_file.is_none()),
+            token_file,
             transport: Transport::Grpc,
             role: variable("REACH_ROLE").unwrap_or_default(),
             max_task_concurrency: None,
@@ -70,6 +77,17 @@ impl Config {
             routing: None,
             enable_tracing: true,
             metrics_port: None,
+        }
+    }
+
+    /// The token that would be sent now.
+    pub fn present_token(&self) -> Result<Option<String>, Error> {
+        let (None, Some(path)) = (&self.token, &self.token_file) else { return Ok(self.token.clone()) };
+        let unusable = |fault: &str| Code::InvalidArgument.error(format!("the token file {} {fault}", path.display()));
+        let text = std::fs::read_to_string(path).map_err(|cause| unusable(&format!("cannot be read: {cause}")))?;
+        match text.trim_start_matches('\u{feff}').trim() {
+            "" => Err(unusable("is empty")),
+            token => Ok(Some(token.to_owned())),
         }
     }
 

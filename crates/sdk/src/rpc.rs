@@ -73,6 +73,8 @@ rpcs! {
     RemoveAgentRequest => Agent;
     ListMembersRequest => ListMembersResponse, pages of members;
     AddMemberRequest => Member;
+    GetIdentityRequest => Identity;
+    RevokeTokenRequest => Revocation, key idempotency_key;
     RouteRequest => RouteResponse;
     GetCallRequest => CallResponse;
     CancelCallRequest => CallResponse;
@@ -136,6 +138,13 @@ watches! {
     WatchRequestsRequest => WatchRequestsResponse, after_revision from revision;
     WatchCallRequest => WatchCallResponse, after_id from id;
     WatchRunRequest => RunEvent, after_seq from seq;
+}
+
+impl Watch for WatchChangesRequest {
+    type Event = WatchChangesResponse;
+
+    /// A new stream starts by naming every part, so there is nothing to resume from.
+    fn pass(&mut self, _: &WatchChangesResponse) {}
 }
 
 /// Whether an RPC has one answer or a stream of them. One type of request can have an RPC of each kind.

@@ -4,6 +4,7 @@ mod call_batch;
 mod grpc;
 mod http;
 mod http_request;
+mod identity;
 mod run_batch;
 mod shared;
 
@@ -17,13 +18,7 @@ use reach_proto::{
 };
 
 pub use self::shared::{BROKEN_CONNECTION, Events, NO_CONNECTION, WantedEvents, connection_cut};
-use self::{
-    call_batch::CallBatch,
-    grpc::Grpc,
-    http::Http,
-    run_batch::RunBatch,
-    shared::{hub_url, identity_headers},
-};
+use self::{call_batch::CallBatch, grpc::Grpc, http::Http, identity::Identity, run_batch::RunBatch, shared::hub_url};
 use crate::{
     background,
     config::{Config, Transport},
@@ -39,17 +34,17 @@ impl HubTransport {
     /// Connects at its first use.
     pub fn new(config: &Config) -> Result<Self, Error> {
         let url = hub_url(config)?;
-        let headers = identity_headers(config)?;
+        let identity = Identity::new(config)?;
         // The tasks that the transports spawn here must go to the background runtime.
         let _runtime = background::runtime().enter();
         match config.transport {
             Transport::Grpc => {
-                let grpc = Grpc::new(url, headers)?;
+                let grpc = Grpc::new(url, identity)?;
                 let calls = CallBatch::new(grpc.clone());
                 let runs = RunBatch::new(grpc.clone());
                 Ok(Self::Grpc { grpc, calls, runs })
             }
-            Transport::HttpWs => Ok(Self::Http(Http::new(&url, headers)?)),
+            Transport::HttpWs => Ok(Self::Http(Http::new(&url, identity)?)),
         }
     }
 

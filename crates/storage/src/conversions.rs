@@ -21,6 +21,7 @@ stored_as!(v1::Rate => stored::Rate { limit, per_ms, by, name });
 stored_as!(v1::Request => stored::Request {
     req_id, r#type, from, to, payload, status, response_payload, created_at, expires_at, decided_by, decided_at,
     reason, bound_epoch, revises, delivery, trace_id, parent_span_id, answer_schema, edits, asker_epoch,
+    answer_id,
 });
 stored_as!(v1::InboxMessage => stored::InboxMessage {
     id, r#type, from, content, req_id, created_at,

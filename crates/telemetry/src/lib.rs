@@ -1,5 +1,6 @@
 //! What a process reports about itself: spans over OTLP, metrics for Prometheus, and logs.
 
+pub mod audit;
 mod exporter;
 mod logs;
 pub mod metrics;

@@ -33,7 +33,7 @@ impl Process {
         let program = Program { words: words.to_vec(), folder: ".".into() };
         let mut command = Command::new(&words[0]);
         command.args(&words[1..]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-        for secret in SIGNING_KEYS.into_iter().chain(["REACH_TOKEN", "REACH_ADOPT_TOKEN"]) {
+        for secret in SIGNING_KEYS.into_iter().chain(["REACH_TOKEN", "REACH_TOKEN_FILE", "REACH_ADOPT_TOKEN"]) {
             command.env_remove(secret);
         }
         let (mut child, group) = program.start(&mut command)?;

@@ -62,7 +62,8 @@ impl Nodes {
 pub async fn show(run: &v1::Run, since: Option<Micros>, client: &Client) -> Result<(), Error> {
     let bar = progress_bar(run);
     bar.suspend(|| eprintln!("following run {}", run.run_id));
-    let mut events = pin!(client.watch(v1::WatchRunRequest { run_id: run.run_id.clone(), after_seq: 0 }));
+    let mut events =
+        pin!(client.watch(v1::WatchRunRequest { run_id: run.run_id.clone(), after_seq: 0, stored_only: false }));
     let mut nodes = Nodes::default();
     while let Some(event) = events.try_next().await? {
         let node = match event.item {

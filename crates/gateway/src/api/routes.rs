@@ -6,7 +6,7 @@ use axum::{
     routing::{any, get, post},
 };
 
-use super::{a2a, dashboard, grpc, http, mcp, openapi, websocket};
+use super::{a2a, dashboard, grpc, http, mcp, openapi, sign_in, websocket};
 use crate::runtime::Gateway;
 
 /// Every route of the gateway.
@@ -15,6 +15,7 @@ pub fn routes(gateway: &Gateway) -> Router<Gateway> {
         .route("/openapi.json", get(openapi::serve))
         .route("/v1/connect", get(websocket::upgrade))
         .route("/", get(dashboard::page).fallback(http::serve))
+        .route("/dashboard/sign-in", get(sign_in::start).post(sign_in::finish))
         .route("/dashboard/{*file}", get(dashboard::file))
         .route("/mcp", any(mcp::serve))
         .route("/a2a", post(a2a::serve))

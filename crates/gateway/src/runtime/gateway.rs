@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use reach_auth::Keys;
 use reach_host::{Readiness, Tasks};
 use reach_proto::v1;
 
@@ -15,11 +16,13 @@ const SHUTDOWN_GRACE: Duration = Duration::from_millis(500);
 pub struct Gateway {
     /// One for each public gRPC service.
     pub upstreams: Arc<[Upstream]>,
+    /// Set if the hub asks for tokens.
+    pub keys: Option<Keys>,
     tasks: Tasks,
 }
 
 impl Gateway {
-    pub fn new(upstreams: Upstreams, tasks: &Tasks) -> Self {
+    pub fn new(upstreams: Upstreams, keys: Option<Keys>, tasks: &Tasks) -> Self {
         let Upstreams { registry, tracker, router, scheduler } = upstreams;
         let upstreams = [
             Upstream::new(v1::agent_service_server::SERVICE_NAME, "router", router.clone()),
@@ -30,7 +33,7 @@ impl Gateway {
             Upstream::new(v1::graph_service_server::SERVICE_NAME, "scheduler", scheduler.clone()),
             Upstream::new(v1::task_service_server::SERVICE_NAME, "scheduler", scheduler),
         ];
-        Self { upstreams: upstreams.into(), tasks: tasks.clone() }
+        Self { upstreams: upstreams.into(), keys, tasks: tasks.clone() }
     }
 
     /// The upstream for the gRPC service with this full name.

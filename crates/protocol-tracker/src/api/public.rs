@@ -38,7 +38,10 @@ impl ProtocolTrackerService for Tracker {
         let cursor = cursor(&asked.page_token, start)?;
         let mut filter = filter(addressees(&caller, &name, &asked.to), &asked.from, &asked.r#type, asked.status());
         filter.trace_id = trace::trace_id(&asked.trace_id).unwrap_or(asked.trace_id);
-        let page = self.list(&caller.team, &filter, order, cursor, size).await?;
+        let mut page = self.list(&caller.team, &filter, order, cursor, size).await?;
+        if asked.omit_payloads {
+            page.items.iter_mut().for_each(omit_payloads);
+        }
         Ok(Response::new(v1::ListRequestsResponse { next_page_token: next_page_token(&page), requests: page.items }))
     }
 
@@ -101,7 +104,11 @@ impl ProtocolTrackerService for Tracker {
         if page.more {
             requests.extend(self.list(&caller.team, &pending("shutdown"), Order::Oldest, page.cursor, 10).await?.items);
         }
-        Ok(Response::new(v1::GetPendingResponse { block: wording::pending_block(&requests), requests }))
+        let block = wording::pending_block(&requests);
+        if request.get_ref().omit_payloads {
+            requests.iter_mut().for_each(omit_payloads);
+        }
+        Ok(Response::new(v1::GetPendingResponse { block, requests }))
     }
 
     async fn send_message(&self, request: Request<v1::SendMessageRequest>) -> Answer<v1::SendMessageResponse> {
@@ -138,4 +145,10 @@ impl Tracker {
         let turn = self.turns.wait(&caller.team, &caller.name(from)?).await;
         Ok((self.admit(caller, from).await?, turn))
     }
+}
+
+fn omit_payloads(request: &mut v1::Request) {
+    request.payload = None;
+    request.response_payload = None;
+    request.answer_schema = None;
 }

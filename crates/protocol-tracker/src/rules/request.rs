@@ -27,6 +27,7 @@ pub enum Event {
         addresses: Vec<Name>,
         status: RequestStatus,
         payload: String,
+        answer_id: String,
     },
     Withdrawn {
         by: String,
@@ -54,11 +55,12 @@ pub fn step(request: &mut Request, event: &Event, now: Micros) -> Result<(), Err
         (_, Event::Withdrawn { by }) if *by != request.from => {
             return Err(denied(request, format!("only `{}` may cancel this request", request.from)));
         }
-        (Pending, Event::Responded { by, status, payload, .. }) => {
+        (Pending, Event::Responded { by, status, payload, answer_id, .. }) => {
             let tree = Tree::new(payload);
             let reason = tree.get("reason").unwrap_or(&tree).as_str().unwrap_or_default();
             end(request, *status, by, &reach_json::clip(&reason, 4096), now);
             request.response_payload = Some(Json::new(payload));
+            request.answer_id.clone_from(answer_id);
         }
         (Pending, Event::Withdrawn { by }) => end(request, Cancelled, by, "", now),
         (Pending, Event::OwnerEnded) => {
@@ -138,7 +140,13 @@ mod tests {
     }
 
     fn answer(by: &str, status: RequestStatus, payload: &str) -> Event {
-        Event::Responded { by: Name::stored(by), addresses: vec![Name::stored(by)], status, payload: payload.into() }
+        Event::Responded {
+            by: Name::stored(by),
+            addresses: vec![Name::stored(by)],
+            status,
+            payload: payload.into(),
+            answer_id: String::new(),
+        }
     }
 
     fn events() -> Vec<Event> {

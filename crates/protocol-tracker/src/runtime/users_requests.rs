@@ -95,6 +95,7 @@ impl Tracker {
             Decision::Unspecified => return Err(Code::InvalidArgument.error("`decision` must be approve or reject")),
         };
         let payload = self.limits.value("the payload", &answer.payload)?.to_owned();
+        self.limits.key(&answer.answer_id)?;
         // This also ends a request whose process has left, so that no successor under its name answers or gains by it.
         let request = self.current(&caller.team, &answer.req_id).await?;
         let addresses = caller.addresses(&by);
@@ -103,7 +104,8 @@ impl Tracker {
         if may_answer && status == RequestStatus::Approved && request.answer_schema.is_some() {
             run_heavy(|| rules::check_approval(&request, &payload)).await?;
         }
-        self.apply(&caller.team, &answer.req_id, Event::Responded { addresses, by, status, payload }).await
+        let event = Event::Responded { addresses, by, status, payload, answer_id: answer.answer_id };
+        self.apply(&caller.team, &answer.req_id, event).await
     }
 }
 

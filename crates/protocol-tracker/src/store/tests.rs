@@ -26,7 +26,13 @@ fn store_of(db: &Db) -> Store {
 
 fn answer(req_id: &str, status: RequestStatus) -> Change {
     let ana = Name::stored("ana");
-    let event = Event::Responded { by: ana.clone(), addresses: vec![ana], status, payload: "{}".into() };
+    let event = Event::Responded {
+        by: ana.clone(),
+        addresses: vec![ana],
+        status,
+        payload: "{}".into(),
+        answer_id: String::new(),
+    };
     Change::Apply { req_id: req_id.into(), event }
 }
 

@@ -1,6 +1,6 @@
 //! `DirectoryService`: the registry as routers and gateways use it.
 
-use std::net::SocketAddr;
+use std::{net::SocketAddr, time::Duration};
 
 use prost::Message;
 use reach_proto::{
@@ -22,6 +22,8 @@ use crate::{
 
 /// A `hello` up to this size is checked on the spot.
 const SMALL_HELLO_BYTES: usize = 2 << 10;
+/// It is short, so that a service soon notices a replica that has frozen, and asks another.
+const REVOCATIONS_WAIT: Duration = Duration::from_secs(2);
 
 #[tonic::async_trait]
 impl DirectoryService for Registry {
@@ -147,6 +149,19 @@ impl DirectoryService for Registry {
         Ok(Response::new(internal::OfferGraphResponse {}))
     }
 
+    async fn read_revocations(
+        &self,
+        request: Request<internal::ReadRevocationsRequest>,
+    ) -> Result<Response<internal::ReadRevocationsResponse>, Status> {
+        let no_keys = || Code::Unavailable.error("the registry has no REACH_AUTH_SECRET, and the caller has one");
+        let revocations = self.keys.as_ref().ok_or_else(no_keys)?.revocations();
+        let newer = tokio::time::timeout(REVOCATIONS_WAIT, revocations.newer_than(request.get_ref().after_version));
+        tokio::select! {
+            newer = newer => Ok(Response::new(newer.unwrap_or_default())),
+            () = self.tasks.stopping() => Err(reach_host::stopping_error().into()),
+        }
+    }
+
     async fn read_directory(
         &self,
         request: Request<internal::ReadDirectoryRequest>,
@@ -190,9 +205,10 @@ fn directory_entry(StoredAgent { team, agent, record }: StoredAgent) -> internal
 
 /// A router that listens on every address is reached at the one from which it calls.
 fn reachable_url(url: &str, source: Option<&SocketAddr>) -> String {
-    match (url.strip_prefix("http://").and_then(|address| address.parse::<SocketAddr>().ok()), source) {
-        (Some(own), Some(source)) if own.ip().is_unspecified() => {
-            format!("http://{}", SocketAddr::new(source.ip().to_canonical(), own.port()))
+    let Some((scheme, address)) = url.split_once("://") else { return url.to_owned() };
+    match (address.parse::<SocketAddr>(), source) {
+        (Ok(own), Some(source)) if own.ip().is_unspecified() => {
+            format!("{scheme}://{}", SocketAddr::new(source.ip().to_canonical(), own.port()))
         }
         _ => url.to_owned(),
     }

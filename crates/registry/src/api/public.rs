@@ -1,6 +1,6 @@
 //! `RegistryService`: the registry as users see it.
 
-use reach_auth::Caller;
+use reach_auth::{Caller, Role};
 use reach_host::{Answers, kept_alive};
 use reach_json::{clip, did_you_mean};
 use reach_proto::{
@@ -12,6 +12,7 @@ use reach_proto::{
     topics,
     v1::{self, AgentStatus, WatchAgentsResponse, registry_service_server::RegistryService},
 };
+use reach_telemetry::audit;
 use tonic::{Request, Response, Status};
 
 use crate::{
@@ -69,7 +70,7 @@ impl RegistryService for Registry {
             let event = Event::Removed { by: by.to_string() };
             let written = self.writer.run(Write { team: team.clone(), agent, event }).await;
             if let Written::Changed { before: Some(before), .. } = written.map_err(Error::from)? {
-                tracing::info!(%team, agent = id, %by, "agent removed");
+                audit::record("remove_agent", team, &by, &id);
                 removed = self.agent_view(team, Presence::Offline, *before);
             }
         }
@@ -101,6 +102,31 @@ impl RegistryService for Registry {
         self.enrol(&caller.team, &name).await?;
         let record = self.store.get(&caller.team, &name).await.map_err(Error::from)?;
         Ok(Response::new(self.member_view(&caller.team, &name, record)))
+    }
+
+    async fn get_identity(&self, request: Request<v1::GetIdentityRequest>) -> Result<Response<v1::Identity>, Status> {
+        let caller = Caller::of(&request)?;
+        let name = caller.name("")?;
+        let pass = caller.pass();
+        let role = match pass {
+            Some(pass) => pass.grant.role,
+            None if self.is_operator(&caller, &name).await? => Role::Operator,
+            None => Role::Agent,
+        };
+        Ok(Response::new(v1::Identity {
+            name: name.to_string(),
+            team: caller.team.to_string(),
+            role: role.name().to_owned(),
+            groups: pass.map(|pass| pass.grant.groups.clone()).unwrap_or_default(),
+            prefix: pass.is_some_and(|pass| pass.grant.prefix),
+            uses_tokens: pass.is_some(),
+            expires_at: pass.map(|pass| timestamp(pass.expires_at)),
+            now: Some(timestamp(self.store.db.now())),
+        }))
+    }
+
+    async fn revoke_token(&self, request: Request<v1::RevokeTokenRequest>) -> Result<Response<v1::Revocation>, Status> {
+        Ok(Response::new(self.revoke(&Caller::of(&request)?, request.get_ref()).await?))
     }
 
     type WatchAgentsStream = Answers<WatchAgentsResponse>;

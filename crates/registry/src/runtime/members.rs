@@ -38,13 +38,16 @@ impl Registry {
         Ok(caller.team)
     }
 
+    pub async fn is_operator(&self, caller: &Caller, name: &Name) -> Result<bool, Error> {
+        match caller.is_operator() {
+            Some(known) => Ok(known),
+            None => Ok(self.store.get(&caller.team, name).await?.is_none_or(|record| record.card.is_none())),
+        }
+    }
+
     /// Refuses an agent. `action` completes "only an operator may".
     pub async fn require_operator(&self, caller: &Caller, name: &Name, action: &str) -> Result<(), Error> {
-        let is_operator = match caller.is_operator() {
-            Some(known) => known,
-            None => self.store.get(&caller.team, name).await?.is_none_or(|record| record.card.is_none()),
-        };
-        if !is_operator {
+        if !self.is_operator(caller, name).await? {
             return Err(
                 Code::PermissionDenied.error(format!("only an operator may {action}, and `{name}` is an agent"))
             );

@@ -1,6 +1,7 @@
 //! What the registry's handlers and its chore share.
 
 use moka::sync::Cache;
+use reach_auth::Keys;
 use reach_bus::Bus;
 use reach_host::{Backing, Tasks};
 use reach_proto::names::{Name, Team};
@@ -16,6 +17,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Registry {
     pub policy: Policy,
+    /// Set if the hub asks for tokens.
+    pub keys: Option<Keys>,
     pub store: Store,
     pub writer: Batcher<Writer>,
     pub busy_agents: BusyAgents,
@@ -27,7 +30,7 @@ pub struct Registry {
 }
 
 impl Registry {
-    pub fn start(policy: Policy, backing: &Backing) -> Self {
+    pub fn start(policy: Policy, keys: Option<Keys>, backing: &Backing) -> Self {
         let store = Store { db: backing.db(SCHEMA.service) };
         let bus = backing.bus.clone();
         let tasks = backing.tasks.clone();
@@ -38,6 +41,6 @@ impl Registry {
         let agents_lost =
             metrics::counter("reach_agents_lost_total", "Agents that went unheard past their timeout", &[])
                 .with_label_values(metrics::UNLABELLED);
-        Self { policy, store, writer, busy_agents, bus, tasks, enrolled: Cache::new(100_000), agents_lost }
+        Self { policy, keys, store, writer, busy_agents, bus, tasks, enrolled: Cache::new(100_000), agents_lost }
     }
 }

@@ -7,6 +7,7 @@ pub const SCHEMA: Schema = Schema {
     migrations: &[
         include_str!("../../migrations/1_agents.sql"),
         include_str!("../../migrations/2_graphs_and_uses.sql"),
+        include_str!("../../migrations/3_revocations.sql"),
     ],
 };
 

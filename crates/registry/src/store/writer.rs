@@ -74,6 +74,9 @@ impl Batch for Writer {
         session.execute("UPDATE registry_feed SET head = $1, floor = $2", values![head, floor]).await?;
         session.commit().await?;
         self.bus.wake(topics::DIRECTORY);
+        for write in writes {
+            self.bus.wake_soon(topics::changes(&write.team, topics::Part::Agents));
+        }
         Ok(outputs)
     }
 }

@@ -7,8 +7,7 @@ use prost::Message;
 use reach_auth::Caller;
 use reach_host::{Answers, frames, kept_alive};
 use reach_proto::{
-    Code, Error, Json, paging, time,
-    usage::Amounts,
+    Code, Error, paging,
     v1::{self, CallBatchResponse, CallEvent, CallResponse, call_event::Event, router_service_server::RouterService},
 };
 use tonic::{Request, Response, Status, Streaming};
@@ -153,15 +152,7 @@ impl RouterService for Router {
     }
 
     async fn get_usage(&self, request: Request<v1::GetUsageRequest>) -> Result<Response<v1::GetUsageResponse>, Status> {
-        let team = Caller::of(&request)?.team;
-        let since = time::since(&request.get_ref().since, self.ledger.db.now())?;
-        let mut total = Amounts::default();
-        let mut groups = Vec::new();
-        for (name, usage) in self.ledger.usage_by(&team, &request.get_ref().by, since).await? {
-            total.add(&usage);
-            groups.push(v1::UsageGroup { name, usage: usage.field() });
-        }
-        Ok(Response::new(v1::GetUsageResponse { groups, total: Some(Json::new(total.text())) }))
+        Ok(Response::new(self.usage(&Caller::of(&request)?.team, request.get_ref()).await?))
     }
 }
 

@@ -4,8 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::StreamExt;
 use prost::Message;
-use reach_auth::Keys;
-use reach_clients::{Channel, Urls};
+use reach_clients::{Channel, Credentials, Urls};
 use reach_proto::{
     batched,
     ids::RouterId,
@@ -30,7 +29,7 @@ const TRIES_BEFORE_WARNING: u32 = 50;
 
 #[derive(Clone)]
 pub struct Connector {
-    pub keys: Option<Keys>,
+    pub credentials: Credentials,
     pub peers: Peers,
     pub rules: Arc<dyn Recipient<Event>>,
 }
@@ -54,7 +53,11 @@ impl Connector {
     }
 
     async fn keep_open(self, router: RouterId, url: Urls) {
-        let mut client = with_message_limits!(client RelayServiceClient::new(url.connect(self.keys.as_ref())));
+        let channel = match url.connect(&self.credentials) {
+            Ok(channel) => channel,
+            Err(error) => return tracing::error!("another router cannot be reached, nor its agents: {error}"),
+        };
+        let mut client = with_message_limits!(client RelayServiceClient::new(channel));
         let mut failed_tries = 0;
         loop {
             let mut stream = OpenStream { connector: &self, router: &router, waiters: HashMap::new() };

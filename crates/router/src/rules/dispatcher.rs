@@ -13,9 +13,10 @@ use reach_proto::{
 
 use super::{
     AgentId, BacklogId, CallFilter, CallKey, Effect, Event, LingeringTurn, Policy, ToAgent, WaitingLimits,
-    call::{Call, Child, Input},
+    call::{Call, Child, Input, Phase},
     context::Context,
     parts::{agents::SlotCounts, slots::Capacity},
+    rebalancing,
     step::step,
     transitions::{bidding, candidates, journal_rows, listing, loading, placing, settling, turns},
 };
@@ -26,6 +27,7 @@ pub struct Dispatcher {
     pub(super) context: Context,
     /// The calls that are to be settled once this event's inputs have run out.
     unsettled: BTreeSet<CallKey>,
+    changed_teams: Vec<Team>,
 }
 
 /// How much work waits on this router, and how much room its agents have.
@@ -41,6 +43,7 @@ impl Dispatcher {
             calls: HashMap::new(),
             context: Context::new(policy, router_id, waiting_limits),
             unsettled: BTreeSet::new(),
+            changed_teams: Vec::new(),
         }
     }
 
@@ -86,6 +89,7 @@ impl Dispatcher {
 
             Event::Attached(attachment) => context.agents.attach(attachment, &context.directory, &mut context.out),
             Event::Received(mut frame) => {
+                note_change(&mut self.changed_teams, &frame.agent.team);
                 let bids = std::mem::take(&mut frame.bids);
                 if context.agents.receive(frame, &mut context.out) {
                     bids.into_iter().for_each(|bid| bidding::pass_bid(context, bid));
@@ -118,6 +122,11 @@ impl Dispatcher {
                 keys.into_iter().for_each(|key| self.give_input(key, Input::LeaveBacklog));
             }
 
+            Event::HasSurplusAgents(surplus) => {
+                for agent in context.agents.least_busy(rebalancing::moves_at_once(surplus)) {
+                    context.agents.ask_to_reconnect(&agent, &mut context.out);
+                }
+            }
             Event::PeerReported(router, report) => {
                 for agent in context.peers.take_report(&router, report) {
                     self.fill_slots(&agent);
@@ -172,11 +181,15 @@ impl Dispatcher {
     fn with_call(&mut self, key: CallKey, act: impl FnOnce(&mut Context, &mut Call)) {
         let mut call = self.calls.remove(&key).unwrap_or_else(|| Box::new(Call::new(key.clone())));
         let phase_before = call.phase.name();
+        let was_waiting = waits_in_memory(&call);
         act(&mut self.context, &mut call);
         while !call.is_busy()
             && let Some(input) = call.inputs.pop_front()
         {
             step(&mut self.context, &mut call, input);
+        }
+        if waits_in_memory(&call) != was_waiting {
+            note_change(&mut self.changed_teams, &key.team);
         }
         if call.needs_settling() && !call.is_busy() {
             self.unsettled.insert(key.clone());
@@ -250,6 +263,17 @@ impl Dispatcher {
     }
 }
 
+/// A call may come to such a wait, and leave it, with no write of its row.
+fn waits_in_memory(call: &Call) -> bool {
+    matches!(call.phase, Phase::Queued(_) | Phase::Gated(_))
+}
+
+fn note_change(teams: &mut Vec<Team>, team: &Team) {
+    if teams.last() != Some(team) {
+        teams.push(team.clone());
+    }
+}
+
 /// What the runtime asks of the rules.
 impl Dispatcher {
     pub fn load(&self) -> Load {
@@ -274,6 +298,23 @@ impl Dispatcher {
 
     pub fn live_peers(&self) -> Vec<RouterId> {
         self.context.peers.ids().cloned().collect()
+    }
+
+    /// How many agents this router has beyond its share, among the routers that it can reach.
+    pub fn surplus_agents(&self) -> usize {
+        let Context { peers, directory, agents, .. } = &self.context;
+        let reachable: Vec<_> = peers.ids().filter(|peer| peers.is_connected(peer)).collect();
+        if reachable.is_empty() {
+            return 0;
+        }
+        let counts = directory.agents_by_router();
+        let of_peers: Vec<_> = reachable.iter().map(|peer| counts.get(peer).copied().unwrap_or(0)).collect();
+        rebalancing::surplus(agents.slot_counts().agents, &of_peers)
+    }
+
+    /// The teams whose calls have changed in memory alone, since this was last asked.
+    pub fn take_changed_teams(&mut self) -> impl Iterator<Item = Team> {
+        self.changed_teams.drain(..)
     }
 
     pub fn can_free(&self, team: &Team, lingering: &LingeringTurn) -> bool {

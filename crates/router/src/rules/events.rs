@@ -48,6 +48,8 @@ pub enum Event {
     /// The oldest calls of a backlog.
     BacklogRead(BacklogId, Vec<CallKey>),
 
+    /// This router has so many agents more than its share.
+    HasSurplusAgents(usize),
     PeerReported(RouterId, SlotReport),
     PeerDisconnected(RouterId),
     /// Another router has written a row.

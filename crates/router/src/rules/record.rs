@@ -381,6 +381,7 @@ impl CallRecord {
             created_at: Some(timestamp(self.created_at)),
             finished_at: self.finished_at.map(timestamp),
             progress: self.progress.clone(),
+            req_id: self.pending_approval.as_ref().map(|approval| approval.req_id.clone()).unwrap_or_default(),
             ..CallResponse::default()
         }
     }

@@ -57,6 +57,9 @@ impl Engine {
             self.rules.handle(Event::TimePassed, now);
             self.effects.carry_out(self.rules.take_effects());
             self.report_slots_if_due(now);
+            for team in self.rules.take_changed_teams() {
+                self.bus.wake_soon(topics::changes(&team, topics::Part::Calls));
+            }
 
             // Moving a timer costs more than waking early, so it is only ever moved forward.
             let due_at = self.next_due();

@@ -16,7 +16,7 @@ use reach_proto::{
 use super::{
     Router, SemanticScorer, announcing, backlog_loader, directory_follower::DirectoryFollower, effects::Effects,
     engine::Engine, engine_handle::EngineHandle, lingering_turns, liveness::Liveness, nested_calls::make_nested_calls,
-    rate_limits::RateLimits, request_pusher::RequestPusher, requests::Requests, router::Shared,
+    rate_limits::RateLimits, rebalancing, request_pusher::RequestPusher, requests::Requests, router::Shared,
     stored_calls_limit::StoredCallsLimit,
 };
 use crate::{
@@ -84,8 +84,11 @@ impl Router {
     /// Makes the router ready, and then starts its chores.
     pub async fn prepare(self, role: Role, tracker: Channel, readiness: Readiness) -> anyhow::Result<()> {
         let lease = self.new_lease(&role);
-        if let Role::Cluster { keys, .. } = role {
-            let connector = Connector { keys, peers: self.peers.clone(), rules: self.engine.as_recipient() };
+        if let Role::Cluster { credentials, rebalances, .. } = role {
+            if rebalances {
+                self.tasks.spawn("rebalancing", rebalancing::send_agents_on(self.engine.clone()));
+            }
+            let connector = Connector { credentials, peers: self.peers.clone(), rules: self.engine.as_recipient() };
             self.tasks.spawn("streams to routers", connector.follow(lease.peers()));
             let embedder = self.embedder.clone();
             self.tasks.spawn("loading the model", async move {

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use reach_proto::topics;
 use reach_sql::{Batch, SqlError};
 
 use super::{
@@ -54,6 +55,11 @@ impl Batch for Ledger {
     async fn run(&self, accesses: &[Access]) -> Result<Vec<Accessed>, SqlError> {
         let mut commit = self.write(accesses).await?;
         self.tell_of(&commit);
+        let mut teams: Vec<_> = accesses.iter().filter(|access| access.is_write()).map(|it| &it.key().team).collect();
+        teams.dedup();
+        for team in teams {
+            self.bus.wake_soon(topics::changes(team, topics::Part::Calls));
+        }
         self.read_missing_tallies(accesses, &mut commit.output.tallies).await?;
         let needs_row = |access: &&Access| matches!(access, Access::Read(_)) || (access.is_write() && !commit.is_whole);
         let rows = self.rows_with_usage(accesses.iter().filter(needs_row).map(Access::key).collect()).await?;

@@ -53,12 +53,15 @@ impl ReportedUsage {
     }
 }
 
+/// Sums by the name of their group, and then by the start of their step.
+pub type UsageSums = BTreeMap<(String, Micros), Amounts>;
+
 impl Ledger {
-    /// `by` is `skill`, `agent` or a label's name.
-    pub async fn usage_by(&self, team: &Team, by: &str, since: Micros) -> Result<BTreeMap<String, Amounts>, Error> {
+    /// `by` is `skill`, `agent` or a label's name. The steps are counted from `since`.
+    pub async fn usage_by(&self, team: &Team, by: &str, since: Micros, step: Micros) -> Result<UsageSums, Error> {
         let sql = "SELECT reported_at, serial, record FROM usage_records
             WHERE team = $1 AND (reported_at, serial) > ($2, $3) ORDER BY reported_at, serial LIMIT $4";
-        let mut groups = BTreeMap::<String, Amounts>::new();
+        let mut groups = UsageSums::new();
         let mut after = (since, -1);
         loop {
             let rows = self.db.fetch_by_index(sql, values![team, after.0, after.1, RECORDS_AT_A_TIME as i64]).await?;
@@ -70,7 +73,8 @@ impl Ledger {
                     "agent" => record.agent_id,
                     label => record.labels.remove(label).unwrap_or_default(),
                 };
-                groups.entry(name).or_default().add(&Amounts::stored(&record.usage));
+                let step_start = after.0 - Micros((after.0 - since).0 % step.0);
+                groups.entry((name, step_start)).or_default().add(&Amounts::stored(&record.usage));
             }
             if groups.len() > MAX_GROUPS {
                 let message = format!("there are more than {MAX_GROUPS} groups; give a later `since`");

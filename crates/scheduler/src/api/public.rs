@@ -8,7 +8,7 @@ use reach_proto::{
 };
 use tonic::{Request, Response, Status, Streaming};
 
-use super::batches;
+use super::{batches, changes};
 use crate::{
     runtime::Scheduler,
     store::{CommandKey, RunFilter},
@@ -88,13 +88,13 @@ impl SchedulerService for Scheduler {
 
     async fn watch_run(&self, request: Request<v1::WatchRunRequest>) -> Result<Response<Self::WatchRunStream>, Status> {
         let team = Caller::of(&request)?.team;
-        let v1::WatchRunRequest { run_id, after_seq } = request.into_inner();
-        if after_seq < 0 {
+        let request = request.into_inner();
+        if request.after_seq < 0 {
             return Err(Code::InvalidArgument.error("`after_seq` cannot be negative").into());
         }
-        self.summary(&team, &run_id).await?;
+        self.summary(&team, &request.run_id).await?;
         let keepalive = v1::RunEvent { keepalive: true, ..Default::default() };
-        Ok(Response::new(kept_alive(self.clone().watch(team, run_id, after_seq), keepalive, self.tasks.stopping())))
+        Ok(Response::new(kept_alive(self.clone().watch(team, request), keepalive, self.tasks.stopping())))
     }
 
     async fn cancel_run(&self, request: Request<v1::CancelRunRequest>) -> Result<Response<v1::Run>, Status> {
@@ -114,6 +114,16 @@ impl SchedulerService for Scheduler {
 
     async fn get_trace(&self, request: Request<v1::GetTraceRequest>) -> Result<Response<v1::Trace>, Status> {
         Ok(Response::new(traces::read(self, &Caller::of(&request)?, request.get_ref()).await?))
+    }
+
+    type WatchChangesStream = Answers<v1::WatchChangesResponse>;
+
+    async fn watch_changes(
+        &self,
+        request: Request<v1::WatchChangesRequest>,
+    ) -> Result<Response<Self::WatchChangesStream>, Status> {
+        let changes = changes::watch(self.bus.clone(), &Caller::of(&request)?.team);
+        Ok(Response::new(kept_alive(changes, Default::default(), self.tasks.stopping())))
     }
 
     async fn list_tools(&self, _: Request<v1::ListToolsRequest>) -> Result<Response<v1::ListToolsResponse>, Status> {

@@ -11,6 +11,7 @@ pub fn with_nodes(summary: Run, graph: &[Node], first: usize, shown: impl IntoIt
         }
         node.id = written.id.clone();
         node.intent = written.intent.clone();
+        node.idempotency_key = written.idempotency_key.clone();
         node.task = written.task.clone();
         node.depends_on = written.depends_on.clone();
         nodes.push(node);

@@ -63,6 +63,7 @@ impl Scheduler {
         self.writer.run(commit).await?;
         self.bus.wake(&topics::events(run_id));
         self.bus.wake(&topics::ending(run_id));
+        self.bus.wake_soon(topics::changes(team, topics::Part::Runs));
         Ok(())
     }
 }

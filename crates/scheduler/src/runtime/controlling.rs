@@ -12,9 +12,10 @@ use reach_proto::{
     usage::Amounts,
     v1::{self, RunState},
 };
+use reach_telemetry::audit;
 
 use super::{Scheduler, owner::Owner};
-use crate::store::topics;
+use crate::store::{Committed, topics};
 
 /// How long a cancel waits for the run to end.
 pub(super) const CANCEL_WAIT: Duration = Duration::from_secs(5);
@@ -24,7 +25,9 @@ impl Scheduler {
         if self.run_to_act_on(caller, by, run_id, "cancel").await?.state().has_ended() {
             return Ok(());
         }
-        self.store.cancel(run_id, by).await?;
+        if self.store.cancel(run_id, by).await? {
+            audit::record("cancel_run", &caller.team, by, run_id);
+        }
         self.bus.publish(topics::CANCELS, format!("{run_id} {by}"));
         self.wait_for_end(&caller.team, run_id, CANCEL_WAIT).await?;
         Ok(())
@@ -50,17 +53,21 @@ impl Scheduler {
             amounts.replace(Amounts::of_field(budget));
             owner.summary.budget = amounts.field();
         };
-        self.run_again(&caller.team, &summary, how, raise_budget).await
+        if self.run_again(&caller.team, &summary, how, raise_budget).await? {
+            audit::record("retry_run", &caller.team, by, run_id);
+        }
+        Ok(())
     }
 
-    /// Retries a run that has ended, after `prepare` has changed what is to be different this time.
+    /// Retries a run that has ended, after `prepare` has changed what is to be different this time. It gives false if
+    /// somebody else has just done so.
     pub(super) async fn run_again(
         &self,
         team: &Team,
         summary: &v1::Run,
         how: Retry,
         prepare: impl FnOnce(&mut Owner),
-    ) -> Result<(), Error> {
+    ) -> Result<bool, Error> {
         let Some(owned) = self.owned_runs.add(team, &summary.run_id.as_str().into()) else {
             return Err(Code::Unavailable.error("the run has only just ended, or is being retried; try again"));
         };
@@ -74,9 +81,10 @@ impl Scheduler {
                 // Its name was freed when it ended, so it is a closed board from now on.
                 owner.run.obey(Command::Close, self.now())?;
             }
-            self.launch(team, owner, None).await?;
+            let (committed, _) = self.launch(team, owner, None).await?;
+            return Ok(committed == Committed::Done);
         }
-        Ok(())
+        Ok(false)
     }
 
     /// A run that the caller may act on: its own, or any for an operator.

@@ -334,6 +334,7 @@ impl Owner {
             }
             Err(_) => self.commit = commit,
         }
+        self.scheduler.bus.wake_soon(topics::changes(&self.owned.team, topics::Part::Runs));
         Ok(committed?)
     }
 

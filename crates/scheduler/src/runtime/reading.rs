@@ -94,8 +94,9 @@ impl Scheduler {
         Ok(with_nodes(summary, &graph.nodes, place, [node]).nodes.remove(0))
     }
 
-    /// A run's events after `seq`, with live progress among them, until it has ended.
-    pub fn watch(self, team: Team, run_id: String, mut seq: i64) -> impl Stream<Item = Result<RunEvent, Status>> {
+    /// A run's events after `after_seq`, with live progress among them, until it has ended.
+    pub fn watch(self, team: Team, request: v1::WatchRunRequest) -> impl Stream<Item = Result<RunEvent, Status>> {
+        let v1::WatchRunRequest { run_id, after_seq: mut seq, stored_only } = request;
         let mut news = self.bus.subscribe(&topics::events(&run_id));
         async_stream::try_stream! {
             // The summary is read first: if the run had ended by then, the events that follow are all there are.
@@ -111,7 +112,7 @@ impl Scheduler {
                 if page.may_have_more {
                     continue;
                 }
-                if has_ended {
+                if has_ended || stored_only {
                     break;
                 }
                 // An empty message says that there may be new events. Any other is a progress report.

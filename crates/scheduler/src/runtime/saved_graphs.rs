@@ -12,6 +12,7 @@ use reach_proto::{
     paging,
     v1::{self, CreateRunRequest, SavedGraph},
 };
+use reach_telemetry::audit;
 
 use super::{Scheduler, creating::has_same_value, loading::compile};
 use crate::{rules::GraphRecord, store::NewVersion};
@@ -51,7 +52,7 @@ impl Scheduler {
             record.save(skill.clone(), written.schedule.clone(), &by, self.now());
             let version = NewVersion { graph: &written, document: &request.document };
             if self.store.replace_graph(team, &name, &mut record, Some(version)).await? {
-                tracing::info!(%team, graph = %name, version = record.version(), %by, "graph saved");
+                audit::record("save_graph", team, &by, &name);
                 self.offer_as_skill(team, &name, &mut record).await?;
                 return Ok(SavedGraph { changed: true, ..record.shown(&name, SHOWN_TIMES) });
             }
@@ -85,7 +86,7 @@ impl Scheduler {
             let removed = record.shown(name, 0);
             record.remove();
             if self.store.replace_graph(team, name, &mut record, None).await? {
-                tracing::info!(%team, graph = name, %by, "graph removed");
+                audit::record("remove_graph", team, &by, name);
                 // The graph is gone whether or not the registry is there. It is told later if not.
                 let _ = self.offer_as_skill(team, name, &mut record).await;
                 return Ok(removed);

@@ -63,7 +63,7 @@ impl Scheduler {
     pub fn start(settings: &Settings, limits: Limits, backing: &Backing, upstreams: Upstreams) -> Self {
         let Backing { tasks, bus, .. } = backing;
         let id = SchedulerId::from(trace::new_span_id());
-        let store = Store::new(backing.db(SCHEMA.service));
+        let store = Store::new(backing.db(SCHEMA.service), bus.clone());
         let retention = Micros::from_millis(settings.run_retention_ms);
         let (writer, writing) = Batcher::new(&store.db, Writer { store: store.clone(), owner: id.clone(), retention });
         tasks.spawn("run writer", writing);

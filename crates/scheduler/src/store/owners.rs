@@ -89,12 +89,12 @@ impl Store {
 /// Waking.
 impl Store {
     /// Marks a running run as cancelled, for its present or next owner to act on.
-    pub async fn cancel(&self, run_id: &str, by: &str) -> Result<(), SqlError> {
+    pub async fn cancel(&self, run_id: &str, by: &str) -> Result<bool, SqlError> {
         let sql = "UPDATE runs SET cancelled_by = $2, wake_at = 0
             WHERE run_id = $1 AND expires_at IS NULL AND cancelled_by IS NULL";
-        self.db.execute(sql, values![run_id, by]).await?;
+        let is_marked = self.db.execute(sql, values![run_id, by]).await? > 0;
         self.alarm.set(Some(Micros::ZERO));
-        Ok(())
+        Ok(is_marked)
     }
 
     /// The same for a child run, unless another call has taken it over. It says whether it has marked the run.

@@ -8,7 +8,7 @@ use reach_proto::{
 use reach_sql::{Row, SqlError, values};
 use reach_storage::{StoredForm, stored, stored_as};
 
-use super::Store;
+use super::{Store, topics};
 use crate::rules::GraphRecord;
 
 stored_as!(GraphRecord => stored::GraphRecord {
@@ -77,6 +77,7 @@ impl Store {
         session.commit().await?;
         record.revision = next.revision;
         self.graphs_alarm.set(due_at);
+        self.bus.wake_soon(topics::changes(team, topics::Part::Graphs));
         Ok(true)
     }
 

@@ -1,5 +1,6 @@
 //! The scheduler's database, and its migrations.
 
+use reach_bus::Bus;
 use reach_clients::Withdrawals;
 use reach_sql::{Alarm, Db, Schema};
 
@@ -18,6 +19,7 @@ pub const SCHEMA: Schema = Schema {
 #[derive(Clone)]
 pub struct Store {
     pub db: Db,
+    pub(super) bus: Bus,
     pub withdrawals: Withdrawals,
     /// Told of each `wake_at` that this process stores.
     pub alarm: Alarm,
@@ -28,13 +30,14 @@ pub struct Store {
 }
 
 impl Store {
-    pub fn new(db: Db) -> Self {
+    pub fn new(db: Db, bus: Bus) -> Self {
         Self {
             withdrawals: Withdrawals::new(db.clone(), "run_withdrawals"),
             alarm: Alarm::new(db.clone()),
             graphs_alarm: Alarm::new(db.clone()),
             notices_alarm: Alarm::new(db.clone()),
             db,
+            bus,
         }
     }
 }

@@ -42,7 +42,7 @@ fn writer(store: &Store, owner: &str) -> Writer {
 #[tokio::test]
 async fn a_run_has_one_log_and_one_owner_and_goes_when_its_time_has_passed() {
     on_each_database(&SCHEMA, async |db| {
-        let store = Store::new(db);
+        let store = Store::new(db, Default::default());
         let team = Team::stored("t");
         let old = writer(&store, "old");
         for _ in 0..2 {
@@ -90,7 +90,7 @@ async fn a_run_has_one_log_and_one_owner_and_goes_when_its_time_has_passed() {
 #[tokio::test]
 async fn an_unloaded_run_is_nobodys_until_it_is_due_and_no_wake_up_is_lost() {
     on_each_database(&SCHEMA, async |db| {
-        let store = Store::new(db);
+        let store = Store::new(db, Default::default());
         let writer = writer(&store, "one");
         let claim = async || store.claim_due(&writer.owner, 10).await.unwrap();
         writer.run(&[creation("a")]).await.unwrap();

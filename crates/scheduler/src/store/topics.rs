@@ -1,5 +1,7 @@
 //! The topics of the bus that tell of changes to runs.
 
+pub use reach_proto::topics::{Part, changes};
+
 /// Carries a run's id and who cancelled it, with a space between.
 pub const CANCELS: &str = "run-cancels";
 

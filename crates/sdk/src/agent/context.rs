@@ -98,6 +98,11 @@ impl Context {
         &self.parts.delivery.from
     }
 
+    /// For a node: who submitted its run.
+    pub fn submitted_by(&self) -> Option<&str> {
+        Some(self.parts.delivery.submitted_by.as_str()).filter(|name| !name.is_empty())
+    }
+
     /// The largest result that the hub takes.
     pub fn max_result_bytes(&self) -> usize {
         self.parts.max_result_bytes

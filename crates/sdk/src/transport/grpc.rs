@@ -4,20 +4,26 @@ use std::time::Duration;
 
 use futures::{Stream, StreamExt, TryStreamExt, future::ready, stream};
 use http::{HeaderMap, HeaderValue, Uri, uri::PathAndQuery};
+use http_body_util::BodyExt;
 use prost::{Message, Name};
 use reach_proto::{
-    Code, Error, MAX_HEADER_BYTES, WHOLE_ERRORS,
+    Code, ERROR_IN_BODY, Error, MAX_HEADER_BYTES, WHOLE_ERRORS,
     v1::{ConnectRequest, ConnectResponse},
     with_message_limits,
 };
 use tonic::{
     Status,
+    body::Body,
     metadata::MetadataMap,
     transport::{Channel, ClientTlsConfig, Endpoint},
 };
 use tonic_prost::ProstCodec;
+use tower::ServiceExt;
 
-use super::shared::{BROKEN_CONNECTION, Events, NO_CONNECTION, causes, connection_cut, not_a_gateway};
+use super::{
+    identity::Identity,
+    shared::{BROKEN_CONNECTION, Events, NO_CONNECTION, causes, connection_cut, not_a_gateway},
+};
 use crate::{
     rpc::{RpcKind, route},
     telemetry::current_span,
@@ -27,11 +33,11 @@ use crate::{
 pub struct Grpc {
     endpoint: Endpoint,
     channel: Channel,
-    headers: HeaderMap,
+    identity: Identity,
 }
 
 impl Grpc {
-    pub fn new(url: Uri, mut headers: HeaderMap) -> Result<Self, Error> {
+    pub fn new(url: Uri, identity: Identity) -> Result<Self, Error> {
         let uses_tls = url.scheme_str() == Some("https");
         let mut endpoint = Endpoint::from(url);
         if uses_tls {
@@ -46,17 +52,18 @@ impl Grpc {
             .http2_max_header_list_size(MAX_HEADER_BYTES);
         // An agent's stream has heartbeats; every other wait needs pings to notice a dead connection.
         let pinging = endpoint.clone().http2_keep_alive_interval(Duration::from_secs(10));
-        headers.insert(WHOLE_ERRORS, HeaderValue::from_static("1"));
-        Ok(Self { channel: pinging.connect_lazy(), endpoint, headers })
+        Ok(Self { channel: pinging.connect_lazy(), endpoint, identity })
     }
 
     pub async fn send<M: Name + 'static, A: Name + Default + 'static>(&self, request: M) -> Result<A, Error> {
-        let mut traced = self.clone();
-        if let Some(span) = current_span() {
-            span.set(&mut traced.headers);
-        }
         let path = rpc_path::<M>(RpcKind::Plain);
-        let events: Events<A> = traced.open(&path, stream::once(ready(request))).await?;
+        let opening = self.identity.open(|mut headers| {
+            if let Some(span) = current_span() {
+                span.set(&mut headers);
+            }
+            self.open_with(headers, &path, stream::once(ready(request)))
+        });
+        let events: Events<A> = opening.await?;
         // The stream is read to its end, where the status is.
         let answers: Vec<A> = events.try_collect().await?;
         answers.into_iter().next().ok_or_else(connection_cut)
@@ -80,14 +87,38 @@ impl Grpc {
         path: &str,
         messages: impl Stream<Item = M> + Send + 'static,
     ) -> Result<Events<A>, Error> {
+        self.identity.open(|headers| self.open_with(headers, path, messages)).await
+    }
+
+    async fn open_with<M: Message + 'static, A: Message + Default + 'static>(
+        &self,
+        mut headers: HeaderMap,
+        path: &str,
+        messages: impl Stream<Item = M> + Send + 'static,
+    ) -> Result<Events<A>, Error> {
+        headers.insert(WHOLE_ERRORS, HeaderValue::from_static("body"));
         let mut request = tonic::Request::new(messages);
-        *request.metadata_mut() = MetadataMap::from_headers(self.headers.clone());
-        let mut client = with_message_limits!(client tonic::client::Grpc::new(self.channel.clone()));
-        client.ready().await.map_err(|cause| status_to_error(Status::from_error(cause.into())))?;
+        *request.metadata_mut() = MetadataMap::from_headers(headers);
+        let channel =
+            self.channel.clone().map_err(|cause| Status::from_error(cause.into())).and_then(fail_on_error_in_body);
+        let mut client = with_message_limits!(client tonic::client::Grpc::new(channel));
+        client.ready().await.map_err(status_to_error)?;
         let path = PathAndQuery::try_from(path).expect("the names of RPCs are ASCII");
         let answers = client.streaming(request, path, ProstCodec::default()).await.map_err(status_to_error)?;
         Ok(answers.into_inner().map_err(status_to_error).boxed())
     }
+}
+
+/// An error that is too long for headers comes as the answer's one message.
+async fn fail_on_error_in_body(answer: http::Response<Body>) -> Result<http::Response<Body>, Status> {
+    if !answer.headers().contains_key(ERROR_IN_BODY) {
+        return Ok(answer);
+    }
+    let body = answer.into_body().collect().await?.to_bytes();
+    // The message has a byte of flags and four of length before it.
+    let details = body.slice(body.len().min(5)..);
+    let whole = tonic_types::pb::Status::decode(&*details).map_err(|_| connection_cut())?;
+    Err(Status::with_details(whole.code.into(), whole.message, details))
 }
 
 fn rpc_path<M: Name>(kind: RpcKind) -> String {

@@ -16,6 +16,7 @@ use tokio_util::io::StreamReader;
 
 use super::{
     http_request::HttpRequest,
+    identity::Identity,
     shared::{Events, NO_CONNECTION, causes, not_a_gateway},
 };
 use crate::{
@@ -27,11 +28,11 @@ pub struct Http {
     client: reqwest::Client,
     /// The hub's URL without its leading `http`, such as `s://hub:8080`. With `ws` before it, it is the WebSocket's.
     address: String,
-    headers: HeaderMap,
+    identity: Identity,
 }
 
 impl Http {
-    pub fn new(url: &Uri, headers: HeaderMap) -> Result<Self, Error> {
+    pub fn new(url: &Uri, identity: Identity) -> Result<Self, Error> {
         // No wait is longer than 25 s, and no stream is quiet for longer than 15 s.
         let mut builder =
             reqwest::Client::builder().connect_timeout(Duration::from_secs(5)).read_timeout(Duration::from_secs(45));
@@ -39,19 +40,31 @@ impl Http {
             // Without TLS, a machine need have no certificates.
             builder = builder.tls_certs_only([]);
         }
-        let client = builder.no_proxy().default_headers(headers.clone()).build().map_err(connection_error)?;
+        let client = builder.no_proxy().build().map_err(connection_error)?;
         let address = url.to_string().trim_start_matches("http").trim_end_matches('/').to_owned();
-        Ok(Self { client, address, headers })
+        Ok(Self { client, address, identity })
     }
 
     pub async fn send<M: Name, A: Name + Default>(&self, request: &M) -> Result<A, Error> {
-        let response = self.request(request, RpcKind::Plain).await?;
+        let response = self.identity.send(|headers| self.request(headers, request, RpcKind::Plain)).await?;
         let body = response.text().await.map_err(connection_error)?;
         read_answer(&body)
     }
 
     pub async fn watch<M: Name, A: Name + Default + 'static>(&self, request: &M) -> Result<Events<A>, Error> {
-        let response = self.request(request, RpcKind::Streaming).await?;
+        self.identity.open(|headers| self.read_events(headers, request)).await
+    }
+
+    pub async fn connect(&self, frames: BoxStream<'static, ConnectRequest>) -> Result<Events<ConnectResponse>, Error> {
+        self.identity.open(|headers| self.open_socket(headers, frames)).await
+    }
+
+    async fn read_events<M: Name, A: Name + Default + 'static>(
+        &self,
+        headers: HeaderMap,
+        request: &M,
+    ) -> Result<Events<A>, Error> {
+        let response = self.request(headers, request, RpcKind::Streaming).await?;
         let bytes = response.bytes_stream().map_err(std::io::Error::other);
         let mut lines = StreamReader::new(bytes).lines();
         let cursor_field = &route::<M>(RpcKind::Streaming).options.cursor_field;
@@ -68,9 +81,13 @@ impl Http {
         }))
     }
 
-    pub async fn connect(&self, frames: BoxStream<'static, ConnectRequest>) -> Result<Events<ConnectResponse>, Error> {
+    async fn open_socket(
+        &self,
+        headers: HeaderMap,
+        frames: BoxStream<'static, ConnectRequest>,
+    ) -> Result<Events<ConnectResponse>, Error> {
         let mut request = format!("ws{}/v1/connect", self.address).into_client_request().map_err(connection_error)?;
-        request.headers_mut().extend(self.headers.clone());
+        request.headers_mut().extend(headers);
         let unlimited = WebSocketConfig::default().max_message_size(None).max_frame_size(None);
         let opened = tokio_tungstenite::connect_async_with_config(request, Some(unlimited), true).await;
         let (socket, _) = opened.map_err(|error| match error {
@@ -100,7 +117,12 @@ impl Http {
         }))
     }
 
-    async fn request<M: Name>(&self, request: &M, kind: RpcKind) -> Result<reqwest::Response, Error> {
+    async fn request<M: Name>(
+        &self,
+        mut headers: HeaderMap,
+        request: &M,
+        kind: RpcKind,
+    ) -> Result<reqwest::Response, Error> {
         let route = route::<M>(kind);
         let HttpRequest { path_and_query, body } = HttpRequest::new(route, request);
         let url = format!("http{}{path_and_query}", self.address);
@@ -109,12 +131,11 @@ impl Http {
             RpcKind::Plain => "application/json",
             RpcKind::Streaming => "text/event-stream",
         };
-        let mut trace = HeaderMap::new();
         if let Some(span) = current_span() {
-            span.set(&mut trace);
+            span.set(&mut headers);
         }
 
-        let sent = self.client.request(verb, url).headers(trace).header(ACCEPT, accept).body(body).send();
+        let sent = self.client.request(verb, url).headers(headers).header(ACCEPT, accept).body(body).send();
         let response = match sent.await {
             Ok(response) => response,
             Err(error) if error.is_connect() => return Err(connection_error(error).with(NO_CONNECTION, true)),

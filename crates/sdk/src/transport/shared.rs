@@ -1,8 +1,8 @@
-//! What the gRPC and HTTP transports share: their streams, their errors, and the address and headers of a config.
+//! What the gRPC and HTTP transports share: their streams, their errors, and the address in a config.
 
 use futures::stream::BoxStream;
-use http::{HeaderMap, HeaderValue, Uri, header::AUTHORIZATION};
-use reach_proto::{Code, Error, headers};
+use http::Uri;
+use reach_proto::{Code, Error};
 
 use crate::config::Config;
 
@@ -34,24 +34,6 @@ pub fn hub_url(config: &Config) -> Result<Uri, Error> {
     }
     let message = format!("the hub's URL must look like http://127.0.0.1:8080, not {:?}", config.url);
     Err(Code::InvalidArgument.error(message))
-}
-
-/// The headers that say who calls.
-pub fn identity_headers(config: &Config) -> Result<HeaderMap, Error> {
-    let mut headers = HeaderMap::new();
-    if !config.name.is_empty() {
-        headers.insert(headers::NAME, headers::value(&config.name));
-    }
-    if let Some(team) = &config.team {
-        headers.insert(headers::TEAM, headers::value(team));
-    }
-    if let Some(token) = &config.token {
-        let value = HeaderValue::try_from(format!("Bearer {}", token.trim()));
-        let mut value = value.map_err(|_| Code::InvalidArgument.error("the token holds a control character"))?;
-        value.set_sensitive(true);
-        headers.insert(AUTHORIZATION, value);
-    }
-    Ok(headers)
 }
 
 /// The error for a stream that ended too soon.

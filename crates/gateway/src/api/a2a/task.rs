@@ -153,7 +153,7 @@ pub fn follow(hub: HubClient, run: v1::Run) -> impl Stream<Item = Result<Event, 
         let mut last = from_run(&run);
         let mut ended = run.state().has_ended();
         yield Event::Task(from_run(&run));
-        let watch = hub.request(v1::WatchRunRequest { run_id: run.run_id.clone(), after_seq: 0 });
+        let watch = hub.request(v1::WatchRunRequest { run_id: run.run_id.clone(), ..Default::default() });
         let mut events = hub.scheduler().watch_run(watch).await?.into_inner();
         while !ended {
             let event = events.try_next().await?;

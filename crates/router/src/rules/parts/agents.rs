@@ -92,6 +92,14 @@ impl Agents {
         self.by_id.iter().filter(|(_, agent)| agent.stream.is_none()).map(|(id, _)| id.clone()).collect()
     }
 
+    /// The connected agents with the fewest calls, and among those the ones that have been here longest.
+    pub fn least_busy(&self, count: usize) -> Vec<AgentId> {
+        let mut staying: Vec<_> =
+            self.by_id.iter().filter(|(_, agent)| agent.stream.is_some() && !agent.is_stopping).collect();
+        staying.sort_by_key(|(_, agent)| (agent.slots.in_use(), agent.connection()));
+        staying.into_iter().take(count).map(|(id, _)| id.clone()).collect()
+    }
+
     /// Takes in a new stream, and compares what the agent holds with what the ledger and this router know.
     pub fn attach(
         &mut self,

@@ -86,6 +86,16 @@ impl Directory {
         self.entry(agent).filter(|entry| entry.presence.is_live())
     }
 
+    /// How many agents that take calls each router has.
+    pub fn agents_by_router(&self) -> HashMap<&RouterId, usize> {
+        let mut counts = HashMap::new();
+        let entries = self.teams.values().flat_map(|team| team.entries.values());
+        for entry in entries.filter(|entry| entry.presence == Presence::Online) {
+            *counts.entry(&entry.router_id).or_default() += 1;
+        }
+        counts
+    }
+
     /// Whether this process of an agent has finished its work and left.
     pub fn has_shut_down(&self, agent: &AgentId, epoch: Epoch) -> bool {
         self.entry(agent).is_some_and(|entry| entry.epoch == epoch && entry.presence == Presence::Shutdown)

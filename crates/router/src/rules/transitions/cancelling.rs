@@ -70,7 +70,8 @@ fn drop_if_unstarted(context: &mut Context, call: &mut Call, cancel: &Cancel, wa
 fn end(context: &mut Context, call: &mut Call, cancel: &Cancel, waiter: Waiter) {
     call.waiters.add(waiter);
     if cancel.for_parent.is_empty() {
-        ending::cancel(context, call, &format!("`{}` cancelled it", cancel.by));
+        let error = Code::Cancelled.error(format!("the call was cancelled: `{}` cancelled it", cancel.by));
+        ending::fail(context, call, error.with("cancelled_by", cancel.by.as_str()));
     } else {
         ending::cancel(context, call, "its parent call was stopped");
     }

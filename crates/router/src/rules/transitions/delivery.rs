@@ -43,6 +43,7 @@ pub fn deliver(context: &mut Context, call: &mut Call) {
             has_journal: record.has_entries(),
             lineage: format!("{}/{}", call.key.team, record.lineage_or_key(&call.key)),
             has_budget: record.has_budget(),
+            submitted_by: record.submitted_by.clone(),
             at_most_once: record.delivery == Delivery::AtMostOnce,
         };
         if attempt.stage == AttemptStage::Claimed {

@@ -27,6 +27,9 @@ pub fn answer(context: &mut Context, call: &Call, waiter: &Waiter) {
     let mut response = call.record.response(&call.key, &call.result, &call.usage);
     response.deduplicated = deduplicated;
     response.reason = waiting_reason(context, call).unwrap_or_default();
+    if let Phase::Gated(gate) = &call.phase {
+        response.req_id = gate.req_id.clone().unwrap_or_default();
+    }
     reply(context, waiter, Event::Response(response));
 }
 

@@ -112,7 +112,7 @@ fn new_context(call: &MemoryCall<'_>, replay: Replay, held: Arc<HeldAttempts>) -
         from: "lead".to_owned(),
         ..Default::default()
     };
-    let config = Config { url: NO_HUB.to_owned(), team: None, token: None, ..Config::new("test") };
+    let config = Config { url: NO_HUB.to_owned(), team: None, token: None, token_file: None, ..Config::new("test") };
     Context::new(ContextParts {
         client: Client::new(config).expect("its settings are sound"),
         journal: Journal::new(ATTEMPT_ID.to_owned(), held, replay),
