@@ -121,7 +121,8 @@ class Request(_Message):
     answer_schema: Json
     edits: str
     asker_epoch: int
-    def __init__(self, *, req_id: str | bytes | None = ..., type: str | bytes | None = ..., to: str | bytes | None = ..., payload: Json | None = ..., status: int | None = ..., response_payload: Json | None = ..., created_at: Timestamp | None = ..., expires_at: Timestamp | None = ..., decided_by: str | bytes | None = ..., decided_at: Timestamp | None = ..., reason: str | bytes | None = ..., bound_epoch: int | None = ..., revises: str | bytes | None = ..., delivery: int | None = ..., trace_id: str | bytes | None = ..., parent_span_id: str | bytes | None = ..., answer_schema: Json | None = ..., edits: str | bytes | None = ..., asker_epoch: int | None = ...) -> None: ...
+    answer_id: str
+    def __init__(self, *, req_id: str | bytes | None = ..., type: str | bytes | None = ..., to: str | bytes | None = ..., payload: Json | None = ..., status: int | None = ..., response_payload: Json | None = ..., created_at: Timestamp | None = ..., expires_at: Timestamp | None = ..., decided_by: str | bytes | None = ..., decided_at: Timestamp | None = ..., reason: str | bytes | None = ..., bound_epoch: int | None = ..., revises: str | bytes | None = ..., delivery: int | None = ..., trace_id: str | bytes | None = ..., parent_span_id: str | bytes | None = ..., answer_schema: Json | None = ..., edits: str | bytes | None = ..., asker_epoch: int | None = ..., answer_id: str | bytes | None = ...) -> None: ...
 
 class CreateRequestRequest(_Message):
     type: str
@@ -144,7 +145,8 @@ class ListRequestsRequest(_Message):
     page_token: str
     trace_id: str
     newest_first: bool
-    def __init__(self, *, to: str | bytes | None = ..., type: str | bytes | None = ..., status: int | None = ..., page_size: int | None = ..., page_token: str | bytes | None = ..., trace_id: str | bytes | None = ..., newest_first: bool | None = ...) -> None: ...
+    omit_payloads: bool
+    def __init__(self, *, to: str | bytes | None = ..., type: str | bytes | None = ..., status: int | None = ..., page_size: int | None = ..., page_token: str | bytes | None = ..., trace_id: str | bytes | None = ..., newest_first: bool | None = ..., omit_payloads: bool | None = ...) -> None: ...
 
 class ListRequestsResponse(_Message):
     requests: _Messages[Request]
@@ -173,14 +175,16 @@ class RespondRequest(_Message):
     req_id: str
     decision: int
     payload: Json
-    def __init__(self, *, req_id: str | bytes | None = ..., decision: int | None = ..., payload: Json | None = ...) -> None: ...
+    answer_id: str
+    def __init__(self, *, req_id: str | bytes | None = ..., decision: int | None = ..., payload: Json | None = ..., answer_id: str | bytes | None = ...) -> None: ...
 
 class CancelRequestRequest(_Message):
     req_id: str
     def __init__(self, *, req_id: str | bytes | None = ...) -> None: ...
 
 class GetPendingRequest(_Message):
-    def __init__(self) -> None: ...
+    omit_payloads: bool
+    def __init__(self, *, omit_payloads: bool | None = ...) -> None: ...
 
 class GetPendingResponse(_Message):
     requests: _Messages[Request]
@@ -375,6 +379,31 @@ class AddMemberRequest(_Message):
     idempotency_key: str
     def __init__(self, *, name: str | bytes | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
 
+class GetIdentityRequest(_Message):
+    def __init__(self) -> None: ...
+
+class Identity(_Message):
+    name: str
+    team: str
+    role: str
+    groups: _Scalars[str]
+    prefix: bool
+    uses_tokens: bool
+    expires_at: Timestamp
+    now: Timestamp
+    def __init__(self, *, name: str | bytes | None = ..., team: str | bytes | None = ..., role: str | bytes | None = ..., groups: Iterable[str] | None = ..., prefix: bool | None = ..., uses_tokens: bool | None = ..., expires_at: Timestamp | None = ..., now: Timestamp | None = ...) -> None: ...
+
+class RevokeTokenRequest(_Message):
+    token: str
+    name: str
+    idempotency_key: str
+    def __init__(self, *, token: str | bytes | None = ..., name: str | bytes | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
+
+class Revocation(_Message):
+    name: str
+    revoked_at: Timestamp
+    def __init__(self, *, name: str | bytes | None = ..., revoked_at: Timestamp | None = ...) -> None: ...
+
 LIST_AGENTS: Rpc[ListAgentsRequest, ListAgentsResponse]
 
 GET_AGENT: Rpc[GetAgentRequest, Agent]
@@ -386,6 +415,10 @@ WATCH_AGENTS: Rpc[WatchAgentsRequest, WatchAgentsResponse]
 LIST_MEMBERS: Rpc[ListMembersRequest, ListMembersResponse]
 
 ADD_MEMBER: Rpc[AddMemberRequest, Member]
+
+GET_IDENTITY: Rpc[GetIdentityRequest, Identity]
+
+REVOKE_TOKEN: Rpc[RevokeTokenRequest, Revocation]
 
 class Chunk(_Message):
     data: Json
@@ -400,7 +433,13 @@ class Reset(_Message):
 class UsageGroup(_Message):
     name: str
     usage: Json
-    def __init__(self, *, name: str | bytes | None = ..., usage: Json | None = ...) -> None: ...
+    steps: _Messages[UsageStep]
+    def __init__(self, *, name: str | bytes | None = ..., usage: Json | None = ..., steps: Iterable[UsageStep] | None = ...) -> None: ...
+
+class UsageStep(_Message):
+    start: Timestamp
+    usage: Json
+    def __init__(self, *, start: Timestamp | None = ..., usage: Json | None = ...) -> None: ...
 
 class CallRequest(_Message):
     reach: CallHeader
@@ -457,7 +496,8 @@ class CallResponse(_Message):
     created_at: Timestamp
     finished_at: Timestamp
     progress: Progress
-    def __init__(self, *, result: Json | None = ..., skill: str | bytes | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., deduplicated: bool | None = ..., trace_id: str | bytes | None = ..., state: int | None = ..., error: Error | None = ..., idempotency_key: str | bytes | None = ..., route: Candidate | None = ..., reason: str | bytes | None = ..., unreceived: Iterable[Json] | None = ..., usage: Json | None = ..., labels: Mapping[str, Any] | None = ..., budget: Json | None = ..., created_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., progress: Progress | None = ...) -> None: ...
+    req_id: str
+    def __init__(self, *, result: Json | None = ..., skill: str | bytes | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., deduplicated: bool | None = ..., trace_id: str | bytes | None = ..., state: int | None = ..., error: Error | None = ..., idempotency_key: str | bytes | None = ..., route: Candidate | None = ..., reason: str | bytes | None = ..., unreceived: Iterable[Json] | None = ..., usage: Json | None = ..., labels: Mapping[str, Any] | None = ..., budget: Json | None = ..., created_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., progress: Progress | None = ..., req_id: str | bytes | None = ...) -> None: ...
 
 class CallEvent(_Message):
     id: int
@@ -574,7 +614,8 @@ class ListCallsResponse(_Message):
 class GetUsageRequest(_Message):
     by: str
     since: str
-    def __init__(self, *, by: str | bytes | None = ..., since: str | bytes | None = ...) -> None: ...
+    step_ms: int
+    def __init__(self, *, by: str | bytes | None = ..., since: str | bytes | None = ..., step_ms: int | None = ...) -> None: ...
 
 class GetUsageResponse(_Message):
     groups: _Messages[UsageGroup]
@@ -794,7 +835,8 @@ class Attempt(_Message):
     lineage: str
     at_most_once: bool
     has_budget: bool
-    def __init__(self, *, attempt_id: str | bytes | None = ..., skill: str | bytes | None = ..., payload: Json | None = ..., idempotency_key: str | bytes | None = ..., attempt: int | None = ..., trace_id: str | bytes | None = ..., span_id: str | bytes | None = ..., intent: str | bytes | None = ..., context: str | bytes | None = ..., has_journal: bool | None = ..., lineage: str | bytes | None = ..., at_most_once: bool | None = ..., has_budget: bool | None = ...) -> None: ...
+    submitted_by: str
+    def __init__(self, *, attempt_id: str | bytes | None = ..., skill: str | bytes | None = ..., payload: Json | None = ..., idempotency_key: str | bytes | None = ..., attempt: int | None = ..., trace_id: str | bytes | None = ..., span_id: str | bytes | None = ..., intent: str | bytes | None = ..., context: str | bytes | None = ..., has_journal: bool | None = ..., lineage: str | bytes | None = ..., at_most_once: bool | None = ..., has_budget: bool | None = ..., submitted_by: str | bytes | None = ...) -> None: ...
 
 class Offer(_Message):
     offer_id: str
@@ -936,7 +978,8 @@ class RunNode(_Message):
     input: Json
     items_failed: int
     task: TaskDescription
-    def __init__(self, *, id: str | bytes | None = ..., state: int | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., output: Json | None = ..., error: Error | None = ..., ready_at: Timestamp | None = ..., started_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., intent: str | bytes | None = ..., skill: str | bytes | None = ..., depends_on: Iterable[str] | None = ..., reason: str | bytes | None = ..., input_sources: Mapping[str, Any] | None = ..., used_fallback: bool | None = ..., items: int | None = ..., items_ended: int | None = ..., req_id: str | bytes | None = ..., input: Json | None = ..., items_failed: int | None = ..., task: TaskDescription | None = ...) -> None: ...
+    idempotency_key: str
+    def __init__(self, *, id: str | bytes | None = ..., state: int | None = ..., agent_id: str | bytes | None = ..., attempts: int | None = ..., output: Json | None = ..., error: Error | None = ..., ready_at: Timestamp | None = ..., started_at: Timestamp | None = ..., finished_at: Timestamp | None = ..., intent: str | bytes | None = ..., skill: str | bytes | None = ..., depends_on: Iterable[str] | None = ..., reason: str | bytes | None = ..., input_sources: Mapping[str, Any] | None = ..., used_fallback: bool | None = ..., items: int | None = ..., items_ended: int | None = ..., req_id: str | bytes | None = ..., input: Json | None = ..., items_failed: int | None = ..., task: TaskDescription | None = ..., idempotency_key: str | bytes | None = ...) -> None: ...
 
 class RunItem(_Message):
     index: int
@@ -1050,7 +1093,8 @@ class CloseRunRequest(_Message):
 class WatchRunRequest(_Message):
     run_id: str
     after_seq: int
-    def __init__(self, *, run_id: str | bytes | None = ..., after_seq: int | None = ...) -> None: ...
+    stored_only: bool
+    def __init__(self, *, run_id: str | bytes | None = ..., after_seq: int | None = ..., stored_only: bool | None = ...) -> None: ...
 
 class CancelRunRequest(_Message):
     run_id: str
@@ -1108,14 +1152,23 @@ class CallToolRequest(_Message):
     input: Json
     idempotency_key: str
     parent_context: str
-    def __init__(self, *, name: str | bytes | None = ..., input: Json | None = ..., idempotency_key: str | bytes | None = ..., parent_context: str | bytes | None = ...) -> None: ...
+    brief: bool
+    def __init__(self, *, name: str | bytes | None = ..., input: Json | None = ..., idempotency_key: str | bytes | None = ..., parent_context: str | bytes | None = ..., brief: bool | None = ...) -> None: ...
 
 class CallToolResponse(_Message):
     result: Json
     error: Error
     pending: str
     text: str
-    def __init__(self, *, result: Json | None = ..., error: Error | None = ..., pending: str | bytes | None = ..., text: str | bytes | None = ...) -> None: ...
+    open_call: str
+    def __init__(self, *, result: Json | None = ..., error: Error | None = ..., pending: str | bytes | None = ..., text: str | bytes | None = ..., open_call: str | bytes | None = ...) -> None: ...
+
+class WatchChangesRequest(_Message):
+    def __init__(self) -> None: ...
+
+class WatchChangesResponse(_Message):
+    changed: _Scalars[str]
+    def __init__(self, *, changed: Iterable[str] | None = ...) -> None: ...
 
 CREATE_RUN: Rpc[CreateRunRequest, Run]
 
@@ -1140,6 +1193,8 @@ CANCEL_RUN: Rpc[CancelRunRequest, Run]
 RETRY_RUN: Rpc[RetryRunRequest, Run]
 
 GET_TRACE: Rpc[GetTraceRequest, Trace]
+
+WATCH_CHANGES: Rpc[WatchChangesRequest, WatchChangesResponse]
 
 LIST_TOOLS: Rpc[ListToolsRequest, ListToolsResponse]
 
