@@ -85,7 +85,6 @@ async function signIn(request, response) {
 const serveProtocol = provider.callback();
 
 function serve(request, response) {
-  console.log(request.method, request.url.split("?")[0]);
   if (!request.url.startsWith("/interaction/")) return serveProtocol(request, response);
   return signIn(request, response).catch((error) => response.writeHead(400).end(String(error)));
 }

@@ -68,10 +68,6 @@ class Provider(contextlib.ExitStack):
         self.stop()
         self.start()
 
-    @property
-    def key_fetches(self):
-        return self.process.stdout.count("GET /jwks")
-
     def token(self, sub, claims=None, /, *, algorithm="RS256", **more):
         """An access token for the audience `reach`, with these claims. One that is `None` is left out."""
         headers = {"test-claims": json.dumps({"sub": sub} | (claims or {}) | more), "test-algorithm": algorithm}

@@ -19,11 +19,12 @@ REFUSALS = {"UNAUTHENTICATED", "PERMISSION_DENIED"}
 ROLES = {
     "viewer agent operator": "ListAgents GetAgent WatchAgents ListMembers Route GetCall ListRuns GetRun WatchRun "
     "GetJournal RunBatch GetRunNode GetTrace ListTools ListRequests WatchRequests GetRequest GetPending ReadInbox "
-    "WatchCall CreateWatchLink ListCalls GetUsage ListRunItems ListGraphs GetGraph ListTasks",
+    "WatchCall CreateWatchLink ListCalls GetUsage ListRunItems ListGraphs GetGraph ListTasks "
+    "GetIdentity WatchChanges",
     "agent operator": "Call StreamCall CallBatch CancelCall CreateRun CancelRun RetryRun CallTool CreateRequest "
     "SendToCall Respond CancelRequest SendMessage AckMessages AddNodes CloseRun StartGraph AddTasks ClaimTask "
     "FinishTask CloseBoard",
-    "operator": "AddMember RemoveAgent SaveGraph PauseGraph ResumeGraph RemoveGraph ReleaseTask",
+    "operator": "AddMember RemoveAgent SaveGraph PauseGraph ResumeGraph RemoveGraph ReleaseTask RevokeToken",
     "agent": "Connect",
 }
 # A signed link takes the place of the token here. tests/system/streams/test_links.py shows what one allows.
