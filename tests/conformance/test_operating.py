@@ -5,7 +5,7 @@ import contextlib
 import httpx
 import pytest
 from conformance.agent import PROGRAMS, Agent
-from identity.tokens import SECRET, bearer, token
+from identity.tokens import SECRET, bearer, replace_file, token
 from prometheus_client.parser import text_string_to_metric_families
 
 from harness import Embedded, refused, reserved_address, wait_for
@@ -60,6 +60,19 @@ def test_an_agent_works_under_its_token_and_stops_when_that_expires(start, guard
     assert agent.call("relay", {"intent": "echo", "payload": 7})["result"] == {"results": [7]}
     assert (agent.process.wait(), "expired" in agent.process.stderr) == (1, True)
     assert brief not in agent.process.stderr + guarded.log
+
+
+@pytest.mark.slow
+def test_an_agent_outlives_its_token_if_its_file_has_the_next(start, guarded, team, tmp_path):
+    brief = token("subject", "agent", "--expires-in", "12s", team=team)
+    file = replace_file(tmp_path / "token", brief)
+    agent = start(bearer(guarded, "lead", "operator", team=team), env={"REACH_TOKEN_FILE": file}).connected()
+    call = agent.hold("held")
+    replace_file(file, token("subject", "agent", team=team))
+    with guarded.client(token=brief).events("/v1/agents") as events:
+        assert "expired" in refused("UNAUTHENTICATED", list, events).message
+    assert agent.use("send", to="lead", content="still here") == {}
+    agent.finishes_once("held", call)
 
 
 def test_an_agent_whose_token_is_refused_says_why(start, guarded, team):
