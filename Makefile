@@ -35,8 +35,8 @@ test-quick: build tools ## Run the crates' tests and the main system tests, in u
 	scripts/with-services cargo test --locked --workspace --lib --bins
 	scripts/with-services pytest --numprocesses 2 $(QUICK_TESTS)
 
-test-slow: build tools ## Run the long tests: packages, proxies, outages, large inputs, and the API's fuzzing
-	scripts/install-tools go go-grpc pgbouncer nginx restate
+test-slow: build tools ## Run the long tests: packages, proxies, monitoring, upgrades, outages, large inputs, and the API's fuzzing
+	scripts/install-tools go go-grpc pgbouncer nginx traefik prometheus jaeger restate
 	scripts/with-services pytest -m slow
 
 test-k8s: tools ## Deploy to the cluster of KUBECONFIG, and scale and restart each service under load. See docs/operations.md

@@ -1,4 +1,4 @@
-"""nginx and PgBouncer as docs/proxies.md configures them, and a proxy that is stricter than nginx about silence."""
+"""nginx, Traefik and PgBouncer as docs/proxies.md configures them, and a proxy that is strict about silence."""
 
 import contextlib
 import os
@@ -11,6 +11,8 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import httpx
+
 from harness import ROOT, Process, Proxy, background, reserved_address, wait_for
 from harness.postgres import OWNER
 
@@ -18,9 +20,9 @@ HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 DATA, HEADERS, RESET, END_STREAM = 0, 1, 3, 1
 
 
-def documented(language, replacements):
-    """The page's block in that language, with the test's own addresses."""
-    text = re.search(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs/proxies.md").read_text())[1]
+def documented(language, replacements, index=0):
+    """One of the page's blocks in that language, with the test's own addresses."""
+    text = re.findall(rf"(?s)```{language}\n(.*?)```", (ROOT / "docs/proxies.md").read_text())[index]
     assert all(shown in text for shown in replacements), text
     return re.sub("|".join(map(re.escape, replacements)), lambda shown: replacements[shown[0]], text)
 
@@ -36,7 +38,7 @@ def server_folder():
 
 @contextlib.contextmanager
 def serving(address, program, *arguments, cwd):
-    assert program and Path(program).is_file(), "run `scripts/install-tools nginx pgbouncer`"
+    assert program and Path(program).is_file(), "run `scripts/install-tools nginx traefik pgbouncer`"
     host, port = address.split(":")
 
     def listens():
@@ -59,6 +61,19 @@ def nginx(target):
         config = folder / "nginx.conf"
         config.write_text(f"daemon off; pid pid; {user} events {{}} http {{ access_log off; {paths}\n{site} }}")
         with serving(address, ROOT / ".tools/conda/bin/nginx", "-p", folder, "-c", config, "-e", "stderr", cwd=folder):
+            yield f"http://{address}"
+
+
+@contextlib.contextmanager
+def traefik(target):
+    """The URL of a Traefik in front of `target`."""
+    with server_folder() as folder, reserved_address() as address:
+        offline = "global: {checkNewVersion: false}\n"
+        (folder / "traefik.yaml").write_text(documented("yaml", {"127.0.0.1:8000": address}) + offline)
+        (folder / "routes.yaml").write_text(documented("yaml", {"127.0.0.1:8080": urlsplit(target).netloc}, index=1))
+        with serving(address, ROOT / ".tools/traefik/bin/traefik", "--configFile=traefik.yaml", cwd=folder):
+            # It listens before it has read its routes.
+            wait_for(lambda: httpx.get(f"http://{address}/readyz", trust_env=False).is_success)
             yield f"http://{address}"
 
 
