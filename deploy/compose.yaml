@@ -10,7 +10,7 @@ x-settings: &settings
   REACH_TRACKER_URL: http://reach-protocol-tracker:8080
   REACH_ROUTER_URL: http://reach-router:8080
   REACH_SCHEDULER_URL: http://reach-scheduler:8080
-  OTEL_EXPORTER_OTLP_ENDPOINT: http://otel-collector:4318
+  OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4318
 
 x-service: &service
   environment: *settings
@@ -44,9 +44,6 @@ services:
     image: redis:7
     command: [--save, ""]
 
-  otel-collector:
-    image: otel/opentelemetry-collector:0.135.0
-    volumes: ["./otel-collector.yaml:/etc/otelcol/config.yaml:ro"]
   jaeger:
     image: jaegertracing/jaeger:2.10.0
     ports: ["127.0.0.1:16686:16686"]

@@ -5,46 +5,77 @@ import re
 import subprocess
 
 import pytest
+from deployment.compose import read_services
 from k8s.manifests import render
 
 from harness import ROOT, SERVICES, binary
 
 OVERLAYS = sorted(path.name for path in (ROOT / "k8s/overlays").iterdir())
 TARGETS = re.findall(r"(?m)^FROM \S+ AS (reach-\S+)", (ROOT / "deploy/Dockerfile").read_text())
+SERVICE_URLS = {f"REACH_{service}_URL" for service in ["REGISTRY", "TRACKER", "ROUTER", "SCHEDULER"]}
+USERS_SECRETS = {"reach", "agent-tokens"}
+
+
+def container_of(objects, name):
+    [container] = objects["Deployment", name]["spec"]["template"]["spec"]["containers"]
+    return container
+
+
+def settings_of(objects, name):
+    """The variables that a service gets from ConfigMaps."""
+    sources = [
+        each["configMapRef"]["name"] for each in container_of(objects, name)["envFrom"] if "configMapRef" in each
+    ]
+    found = {}
+    for source in sources:
+        found |= objects.get(("ConfigMap", source), {}).get("data", {})
+    return found
 
 
 @pytest.mark.parametrize("service", SERVICES)
 def test_a_service_stands_alone_and_is_given_only_settings_that_it_reads(service):
     name = f"reach-{service}"
-    objects, usage = render(f"base/{name}"), subprocess.check_output([binary(name), "--help"], text=True)
-    kinds = ["Deployment", "Service", "PodDisruptionBudget", "HorizontalPodAutoscaler", "NetworkPolicy"]
-    assert sorted(objects) == sorted((kind, name) for kind in kinds)
-    [container] = objects["Deployment", name]["spec"]["template"]["spec"]["containers"]
-    given = {variable["name"] for variable in container["env"]}
-    read = set(re.findall(r"\[env:\s+(\w+)", usage))
-    assert given <= read
-    assert {
-        variable for variable in read if re.fullmatch("REACH_(REGISTRY|TRACKER|ROUTER|SCHEDULER)_URL", variable)
-    } <= given
+    objects = render(f"base/{name}")
+    kinds = ["ConfigMap", "Deployment", "HorizontalPodAutoscaler", "NetworkPolicy", "PodDisruptionBudget", "Service"]
+    assert sorted(kind for kind, each in objects if each.startswith(name)) == kinds
+    given = set(settings_of(objects, name)) - {"SSL_CERT_FILE", "SSL_CERT_DIR"}
+    read = set(re.findall(r"\[env:\s+(\w+)", subprocess.check_output([binary(name), "--help"], text=True)))
+    assert read & SERVICE_URLS <= given <= read
+
+    container = container_of(objects, name)
     assert container["image"].split(":")[0] in TARGETS
+    # The last source wins, and `env` would outrank them all.
+    sources = [(kind, source["name"]) for each in container["envFrom"] for kind, source in each.items()]
+    assert sources[-2:] == [("configMapRef", "reach"), ("secretRef", "reach")]
+    assert read & {variable["name"] for variable in container.get("env", [])} == set()
 
 
 @pytest.mark.parametrize("overlay", OVERLAYS)
 def test_an_overlay_renders_and_what_it_refers_to_is_there(overlay):
     objects = render(f"overlays/{overlay}")
-    text, names = json.dumps(list(objects.values())), {name for _, name in objects}
-    assert {f"reach-{service}" for service in SERVICES} <= {name for kind, name in objects if kind == "Deployment"}
-    referred = set(re.findall(r'"(?:configMapRef|secretKeyRef|service)": {[^}]*?"name": "(.*?)"', text))
-    referred |= set(re.findall(r"http://([a-z-]+):", text))
-    # The Secret of production is its user's to make.
-    assert referred - names <= ({"reach"} if overlay == "production" else set())
-    assert {"reach-router", "reach-gateway"} <= referred
-    assert ("REACH_INSECURE" in text) == (overlay != "production")
+    text = json.dumps(list(objects.values()))
+    names = {name for _, name in objects}
+    referred = set(re.findall(r'"(?:configMapRef|secretRef|secretKeyRef)": {[^}]*?"name": "(.*?)"', text))
+    assert referred - names <= USERS_SECRETS
+    assert ("REACH_INSECURE" in text) == (overlay == "quickstart")
+
+    ports = {
+        (name, port["port"])
+        for (kind, name), each in objects.items()
+        if kind == "Service"
+        for port in each["spec"]["ports"]
+    }
+    backends = re.findall(r'(?:https?://|"backendRefs": \[{"name": ")([a-z-]+)(?::|", "port": )(\d+)', text)
+    assert ("reach-gateway", "8080") in backends
+    assert {(name, int(port)) for name, port in backends} <= ports
+
+    # Only the test overlay has TLS between the services.
+    scheme = "https" if overlay == "test" else "http"
+    assert settings_of(objects, "reach-gateway")["REACH_ROUTER_URL"] == f"{scheme}://reach-router:8080"
 
 
 def test_the_compose_file_is_valid_and_builds_each_service():
-    command = ["docker-compose", "--file", ROOT / "deploy/compose.yaml", "config", "--format", "json"]
-    services = json.loads(subprocess.check_output(command))["services"].values()
+    services = read_services().values()
     built = [service["build"]["target"] for service in services if "build" in service]
     assert sorted(built) == sorted(f"reach-{service}" for service in SERVICES)
     mounted = [volume["source"] for each in services for volume in each.get("volumes", []) if volume["type"] == "bind"]

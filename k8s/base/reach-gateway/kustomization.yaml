@@ -3,3 +3,16 @@ kind: Kustomization
 resources: [deployment.yaml, service.yaml, disruption-budget.yaml, autoscaler.yaml, network-policy.yaml]
 labels:
   - pairs: {app.kubernetes.io/name: reach-gateway, app.kubernetes.io/part-of: reach}
+configMapGenerator:
+  - name: reach-gateway-defaults
+    literals:
+      - REACH_LISTEN=0.0.0.0:8080
+      # Long enough for new requests to go elsewhere.
+      - REACH_STOP_DELAY_MS=5000
+      - REACH_REGISTRY_URL=http://reach-registry:8080
+      - REACH_TRACKER_URL=http://reach-protocol-tracker:8080
+      - REACH_ROUTER_URL=http://reach-router:8080
+      - REACH_SCHEDULER_URL=http://reach-scheduler:8080
+      # The public authorities, and any in the ConfigMap `reach-authorities`.
+      - SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt
+      - SSL_CERT_DIR=/etc/reach/authorities

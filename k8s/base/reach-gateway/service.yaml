@@ -5,4 +5,6 @@ metadata:
 spec:
   selector: {app.kubernetes.io/name: reach-gateway}
   ports:
-    - {name: api, port: 8080, targetPort: api}
+    - {name: api, port: 8080, targetPort: api, appProtocol: kubernetes.io/ws}
+    # The same port of the pods. A Gateway API controller takes one protocol for each port of a Service.
+    - {name: grpc, port: 8081, targetPort: api, appProtocol: kubernetes.io/h2c}

@@ -33,20 +33,13 @@ spec:
           image: reach-registry:dev
           ports:
             - {name: api, containerPort: 8080}
+          # A later source outranks an earlier one.
           envFrom:
+            - configMapRef: {name: reach-registry-defaults}
             - configMapRef: {name: reach, optional: true}
-          env:
-            - {name: REACH_LISTEN, value: "0.0.0.0:8080"}
-            # Long enough for new requests to go elsewhere.
-            - {name: REACH_STOP_DELAY_MS, value: "5000"}
-            - name: DATABASE_URL
-              valueFrom: {secretKeyRef: {name: reach, key: DATABASE_URL}}
-            - name: REDIS_URL
-              valueFrom: {secretKeyRef: {name: reach, key: REDIS_URL}}
-            - name: REACH_AUTH_SECRET
-              valueFrom: {secretKeyRef: {name: reach, key: REACH_AUTH_SECRET, optional: true}}
-            - name: REACH_AUTH_SECOND_SECRET
-              valueFrom: {secretKeyRef: {name: reach, key: REACH_AUTH_SECOND_SECRET, optional: true}}
+            - secretRef: {name: reach}
+          volumeMounts:
+            - {name: authorities, mountPath: /etc/reach/authorities, readOnly: true}
           readinessProbe:
             httpGet: {path: /readyz, port: api}
             periodSeconds: 2
@@ -63,3 +56,6 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+      volumes:
+        - name: authorities
+          configMap: {name: reach-authorities, optional: true}

@@ -3,3 +3,12 @@ kind: Kustomization
 resources: [deployment.yaml, service.yaml, disruption-budget.yaml, autoscaler.yaml, network-policy.yaml]
 labels:
   - pairs: {app.kubernetes.io/name: reach-registry, app.kubernetes.io/part-of: reach}
+configMapGenerator:
+  - name: reach-registry-defaults
+    literals:
+      - REACH_LISTEN=0.0.0.0:8080
+      # Long enough for new requests to go elsewhere.
+      - REACH_STOP_DELAY_MS=5000
+      # The public authorities, and any in the ConfigMap `reach-authorities`.
+      - SSL_CERT_FILE=/etc/ssl/certs/ca-certificates.crt
+      - SSL_CERT_DIR=/etc/reach/authorities

@@ -33,23 +33,13 @@ spec:
           image: reach-scheduler:dev
           ports:
             - {name: api, containerPort: 8080}
+          # A later source outranks an earlier one.
           envFrom:
+            - configMapRef: {name: reach-scheduler-defaults}
             - configMapRef: {name: reach, optional: true}
-          env:
-            - {name: REACH_LISTEN, value: "0.0.0.0:8080"}
-            # Long enough for new requests to go elsewhere.
-            - {name: REACH_STOP_DELAY_MS, value: "5000"}
-            - {name: REACH_REGISTRY_URL, value: "http://reach-registry:8080"}
-            - {name: REACH_TRACKER_URL, value: "http://reach-protocol-tracker:8080"}
-            - {name: REACH_ROUTER_URL, value: "http://reach-router:8080"}
-            - name: DATABASE_URL
-              valueFrom: {secretKeyRef: {name: reach, key: DATABASE_URL}}
-            - name: REDIS_URL
-              valueFrom: {secretKeyRef: {name: reach, key: REDIS_URL}}
-            - name: REACH_AUTH_SECRET
-              valueFrom: {secretKeyRef: {name: reach, key: REACH_AUTH_SECRET, optional: true}}
-            - name: REACH_AUTH_SECOND_SECRET
-              valueFrom: {secretKeyRef: {name: reach, key: REACH_AUTH_SECOND_SECRET, optional: true}}
+            - secretRef: {name: reach}
+          volumeMounts:
+            - {name: authorities, mountPath: /etc/reach/authorities, readOnly: true}
           readinessProbe:
             httpGet: {path: /readyz, port: api}
             periodSeconds: 2
@@ -66,3 +56,6 @@ spec:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
+      volumes:
+        - name: authorities
+          configMap: {name: reach-authorities, optional: true}

@@ -1,8 +1,10 @@
-# Outside databases, tokens and an Ingress. The Secrets `reach` and `reach-tls` are yours to make: see docs/operations.md.
+# Outside databases, tokens and a Gateway. The Secrets `reach` and `reach-tls` are yours to make: see docs/operations.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: reach
-resources: [namespace.yaml, ../../base, ingress.yaml]
+resources: [namespace.yaml, ../../base, gateway.yaml, route.yaml]
+# For TLS between the services:
+# components: [../../components/service-tls]
 images:
   - {name: reach-registry, newName: registry.example.com/reach-registry, newTag: 0.1.0}
   - {name: reach-protocol-tracker, newName: registry.example.com/reach-protocol-tracker, newTag: 0.1.0}
@@ -11,7 +13,7 @@ images:
   - {name: reach-gateway, newName: registry.example.com/reach-gateway, newTag: 0.1.0}
 configMapGenerator:
   - name: reach
-    # Any setting can go here, such as OTEL_EXPORTER_OTLP_ENDPOINT. A change rolls every service.
+    # Any setting can go here or in the Secret, which outranks this. A change here rolls every service.
     literals: [REACH_LOG_FORMAT=json]
 patches:
   - target: {kind: HorizontalPodAutoscaler}

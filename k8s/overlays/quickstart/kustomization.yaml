@@ -2,7 +2,8 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: reach
-resources: [namespace.yaml, ../../base, postgres.yaml, redis.yaml, jaeger.yaml, agents.yaml, network-policy.yaml]
+resources: [namespace.yaml, ../../base, jaeger.yaml, network-policy.yaml]
+components: [../../components/stores, ../../components/daily-report]
 configMapGenerator:
   - name: reach
     literals: [REACH_INSECURE=1, "OTEL_EXPORTER_OTLP_ENDPOINT=http://jaeger:4318"]

@@ -1,4 +1,5 @@
 # Each pod takes its own name as its agent id, so the replicas of a Deployment form a pool.
+# On a hub with tokens, the Secret `agent-tokens` has one for each Deployment, made with `--prefix`.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -23,6 +24,8 @@ spec:
             - {name: OTEL_SERVICE_NAME, value: collector}
             - name: REACH_AGENT_ID
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: REACH_TOKEN
+              valueFrom: {secretKeyRef: {name: agent-tokens, key: collector, optional: true}}
           envFrom:
             - configMapRef: {name: reach}
           readinessProbe:
@@ -57,6 +60,8 @@ spec:
             - {name: OTEL_SERVICE_NAME, value: analyst}
             - name: REACH_AGENT_ID
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: REACH_TOKEN
+              valueFrom: {secretKeyRef: {name: agent-tokens, key: analyst, optional: true}}
           envFrom:
             - configMapRef: {name: reach}
           readinessProbe:
@@ -91,6 +96,8 @@ spec:
             - {name: OTEL_SERVICE_NAME, value: reporter}
             - name: REACH_AGENT_ID
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
+            - name: REACH_TOKEN
+              valueFrom: {secretKeyRef: {name: agent-tokens, key: reporter, optional: true}}
           envFrom:
             - configMapRef: {name: reach}
           readinessProbe:
