@@ -7,7 +7,7 @@ SHELL := bash
 # Runs what follows with the installed tools on PATH.
 TOOLS := . scripts/env &&
 PYTHON_ENV := .tools/venv/.installed
-NODE_MODULES := $(addsuffix /node_modules/.package-lock.json,sdk/node tests/interop tests/identity)
+NODE_MODULES := $(addsuffix /node_modules/.package-lock.json,sdk/node tests/interop tests/identity tests/dashboard)
 # The system tests that cover the most for their time.
 QUICK_TESTS := tests/layout tests/http tests/stored/test_earlier_data.py tests/docs/test_reference.py \
 	$(addprefix tests/system/,teams calls/test_nested_calls.py calls/test_schemas.py routing/test_routing.py \

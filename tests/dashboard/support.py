@@ -1,6 +1,27 @@
 """What the dashboard's tests share."""
 
+import contextlib
+import json
+
+from playwright.sync_api import expect
+
 from harness import wait_for
+
+DESKTOP = {"width": 1280, "height": 800}
+PHONE = {"width": 375, "height": 700}
+
+
+@contextlib.contextmanager
+def window(browser, url, **credentials):
+    """A window that has signed in with these. A script's error, or a breach of the policy, fails the test."""
+    stored = {"name": "reach.identity", "value": json.dumps(credentials)}
+    state = {"cookies": [], "origins": [{"origin": url, "localStorage": [stored]}]}
+    with browser.new_context(base_url=url, storage_state=state, viewport=DESKTOP, locale="en-US") as opened:
+        faults = []
+        opened.on("weberror", lambda fault: faults.append(fault.error))
+        opened.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))
+        yield opened
+        assert faults == []
 
 
 class Clock:
@@ -11,27 +32,44 @@ class Clock:
         self._clock.install(time=0)
         self._clock.pause_at(3600)
 
-    def run_until(self, holds):
-        """Moves time on in steps that are much shorter than a button takes to settle."""
+    def run_for(self, ms):
+        self._clock.run_for(ms)
+
+    def run_until(self, holds, step_ms=100):
+        """Moves time on, by default in steps that are much shorter than a button takes to settle."""
 
         def step():
             if holds():
                 return True
-            self._clock.run_for(100)
+            self.run_for(step_ms)
             return False
 
         wait_for(step)
 
     def settle(self, button):
-        self.run_until(lambda: button.is_visible() and button.is_enabled())
+        expect(button).to_be_visible()
+        self.run_until(button.is_enabled, step_ms=350)
 
 
 def button(scope, name):
     return scope.get_by_role("button", name=name, exact=True)
 
 
+def link(scope, name):
+    return scope.get_by_role("link", name=name, exact=True)
+
+
+def region(page, name):
+    return page.get_by_role("region", name=name, exact=True)
+
+
 def card(page, request):
     return page.get_by_role("article").filter(has=page.locator(f"a.title[href$='{request['req_id']}']"))
+
+
+def node_row(page, name):
+    """A node's row in a run's timeline."""
+    return page.get_by_role("option").filter(has=page.get_by_title(name, exact=True))
 
 
 def centre(element):
@@ -39,17 +77,58 @@ def centre(element):
     return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 
 
-def record_posts(page):
-    """A function that gives the last two parts of the path of each POST that the page has begun.
+def visit(page, place, shown):
+    """Opens a place such as `runs?state=FAILED`, and waits until all is read and `shown` is among it."""
+    page.goto(f"/#/{place}")
+    expect(page.get_by_role("main")).to_contain_text(shown)
+    expect(page.locator(".loading")).to_have_count(0)
 
-    They are noted inside the page, so a click's POST is there as soon as the click returns.
+
+def record_requests(page):
+    """A function that gives the method and the address of each request that the page has begun.
+
+    They are noted inside the page, so a click's request is there as soon as the click returns.
     """
     page.add_init_script("""{
         const send = fetch;
-        window.posts = [];
+        window.requests = [];
         window.fetch = (url, options) => {
-            if (options.method === "POST") posts.push(url.split("/").slice(-2).join("/"));
+            requests.push([options.method ?? "GET", url]);
             return send(url, options);
         };
     }""")
-    return lambda: page.evaluate("posts")
+    return lambda: page.evaluate("requests")
+
+
+def record_posts(page):
+    """As `record_requests`, with the last two parts of the path of each POST."""
+    requests = record_requests(page)
+    return lambda: ["/".join(url.split("/")[-2:]) for method, url in requests() if method == "POST"]
+
+
+class SlowLink:
+    """Holds back the hub's answers to requests that match a pattern, as they were when they were asked for."""
+
+    def __init__(self, page, pattern):
+        self._page = page
+        self._held = []
+        self._is_slow = True
+        page.route(pattern, self._take)
+
+    def wait_for_answer(self):
+        # Playwright hands routes over only while it is being called.
+        wait_for(lambda: self._page.evaluate("true") and self._held)
+
+    def deliver(self):
+        self._is_slow = False
+        for route, response in self._held:
+            route.fulfill(response=response)
+
+    def _take(self, route):
+        response = route.fetch() if self._is_slow else None
+        if self._is_slow:
+            self._held.append((route, response))
+        elif response:
+            route.fulfill(response=response)
+        else:
+            route.fallback()

@@ -1,16 +1,18 @@
 """How a request ended stays in view, and an approval may have fields."""
 
+import re
+
 import pytest
-from dashboard.support import button, card
+from dashboard.support import SlowLink, button, card, visit
 from playwright.sync_api import expect
 
-from harness import Skill, background
+from harness import Skill, background, wait_for
 from system.support import asked, echo, get_request
 
 AMOUNT = {"amount": {"type": "number", "required": True}}
 
 
-@pytest.mark.parametrize("place", ["/", "/#/requests?status=pending"])
+@pytest.mark.parametrize("place", ["/", pytest.param("/#/requests?status=pending", marks=pytest.mark.slow)])
 def test_two_tabs_that_answer_differently_both_show_the_answer_that_stands(context, lead, clock, place):
     request = lead.named("coder").ask("plan", "lead", "drop the table")
     winner = context.new_page()
@@ -18,13 +20,15 @@ def test_two_tabs_that_answer_differently_both_show_the_answer_that_stands(conte
     for tab in [winner, loser]:
         tab.goto(place)
         clock.settle(button(tab, "Approve"))
-    # No time passes until both have answered, so neither tab learns of the other's answer by polling.
+    slow = SlowLink(loser, "**/*omit_payloads=true")
     button(winner, "Reject…").click()
-    winner.keyboard.type("no backup\n")
+    winner.keyboard.type("no backup")
+    winner.keyboard.press("Control+Enter")
     expect(card(winner, request)).to_contain_text("Rejected by lead: no backup")
     button(loser, "Approve").click()
+    slow.deliver()
     for tab in [winner, loser]:
-        clock.run_until(button(tab, "Clear ended requests").is_visible)
+        expect(button(tab, "Clear ended requests")).to_be_visible()
         expect(card(tab, request).get_by_text("Rejected by lead: no backup")).to_be_in_viewport()
     expect(card(loser, request).get_by_role("alert")).to_contain_text("Your answer did not count")
     expect(card(winner, request).get_by_role("alert")).to_have_count(0)
@@ -50,33 +54,68 @@ def test_a_request_that_is_withdrawn_says_so(page, lead):
     expect(page.get_by_text("Nothing waits for you")).to_be_visible()
 
 
-def test_an_approval_that_lacks_a_field_is_refused_and_can_be_filled_in(page, lead):
-    request = lead.named("coder").ask("budget", "lead", {"for": "tools"}, answer_schema=AMOUNT)
+def test_a_form_is_made_from_the_schema_and_sends_what_is_typed(page, lead):
+    fields = {"amount": {"type": "number", "minimum": 0}, "speed": {"enum": ["slow", 2]}, "tags": {"type": "array"}}
+    schema = {"type": "object", "required": ["amount"], "properties": fields | {"note": {"type": "string"}}}
+    request = lead.named("coder").ask("budget", "lead", {"amount": 7}, answer_schema=schema, expires_in_ms=3_600_000)
     page.goto("/")
-    button(page, "Approve").click()
-    expect(card(page, request).get_by_role("alert")).to_contain_text("INVALID_PAYLOAD")
+    expect(card(page, request).locator(f"time[datetime='{request['expires_at']}']")).to_be_visible()
     button(page, "Fill in…").click()
-    for typed, shown in [('{}, "decision": "reject"', "not JSON"), ('{"amount": "5"}', '"5"')]:
-        page.get_by_label("Fields of the answer").fill(typed)
-        button(page, "Approve with these fields").click()
+    expect(page.get_by_label("amount")).to_have_value("7")
+    for typed, shown in [('1, "decision": "reject"', "takes a number"), ("-1", "INVALID_PAYLOAD")]:
+        page.get_by_label("amount").fill(typed)
+        page.keyboard.press("Enter")
         expect(card(page, request).get_by_role("alert")).to_contain_text(shown)
     assert get_request(lead, request)["status"] == "pending"
 
-    page.get_by_label("Fields of the answer").fill('{"amount": 0.123456789012345678}')
-    button(page, "Approve with these fields").click()
-    expect(page.locator(".answer dd")).to_have_text(["0.123456789012345678"])
+    page.get_by_label("amount").fill("0.123456789012345678")
+    page.get_by_label("speed").select_option("2")
+    page.get_by_label("note").fill("5")
+    button(page, "Type JSON instead").click()
+    page.keyboard.press("Control+Enter")
+    expect(page.locator(".answer dd")).to_have_text(["0.123456789012345678", "2", '"5"'])
     expect(card(page, request).get_by_role("alert")).to_have_count(0)
-    assert "0.123456789012345678" in lead.http.get(f"/v1/requests/{request['req_id']}").text
+    expect(page.locator(".answer time")).to_have_attribute("datetime", get_request(lead, request)["decided_at"])
 
 
-def test_a_gated_call_is_edited_and_its_card_shows_the_edit(page, lead, join):
+def test_a_gated_calls_amount_is_changed_with_the_keyboard_alone(page, lead, join):
     join("bank", {"refund": Skill(echo, requires_approval="lead", input_schema=AMOUNT)})
-    call = background(lead.named("clerk").call, "refund", {"amount": 250})
+    call = background(lead.named("clerk").call, "refund", {"amount": 250, "order": "A-1"})
     request = asked(lead)
     page.goto("/")
-    button(page, "Edit…").click()
-    page.get_by_label("Fields to replace").fill('{"amount": 120}')
-    button(page, "Approve with these fields").click()
+    expect(page).to_have_title("(1) Overview · Reach")
+
+    def tab_to_edit():
+        page.keyboard.press("Tab")
+        return page.evaluate("document.activeElement.textContent") == "Edit…"
+
+    expect(button(page, "Edit…")).to_be_enabled()
+    wait_for(tab_to_edit)
+    for key in ["Enter", "Control+a", "1", "2", "0", "Enter"]:
+        page.keyboard.press(key)
     expect(card(page, request).locator(".answer")).to_contain_text("these fields replace those in payload")
     expect(page.locator(".answer dd")).to_have_text(["120"])
-    assert call.result()["result"] == {"amount": 120}
+    expect(card(page, request)).to_be_focused()
+    assert call.result()["result"] == {"amount": 120, "order": "A-1"}
+    expect(page).to_have_title("Overview · Reach")
+
+
+def test_a_card_says_that_a_gated_calls_caller_has_gone(page, lead, join, clock):
+    join("bank", {"refund": Skill(echo, requires_approval="lead")})
+    with lead.named("clerk").events("/v1/calls", {"intent": "refund"}):
+        visit(page, f"requests/{asked(lead)['req_id']}", "call of refund")
+        expect(page.get_by_text("Its caller has gone")).to_have_count(0)
+    clock.run_until(page.get_by_text("Its caller has gone").is_visible, step_ms=500)
+
+
+def test_a_reason_outlasts_changes_of_the_list_and_keeps_its_lines(page, lead):
+    plan = lead.named("coder").ask("plan", "lead", {"summary": "drop the table", "files": ["a.sql"], "risk": "high"})
+    page.goto("/#/requests")
+    expect(page.locator("dd")).to_have_text(["drop the table", '[ "a.sql" ]', "high"])
+    button(page, "Reject…").click()
+    page.keyboard.type("no backup\nno test")
+    lead.named("coder").ask("review", "lead")
+    button(page, "Show 1 new request").click()
+    page.get_by_label("Reason").press("Control+Enter")
+    assert wait_for(lambda: get_request(lead, plan)["reason"]) == "no backup\nno test"
+    expect(page.locator(".reason")).to_have_text(re.compile("no backup\nno test"), use_inner_text=True)

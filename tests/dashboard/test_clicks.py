@@ -13,7 +13,7 @@ def posts(page):
     return record_posts(page)
 
 
-@pytest.fixture(params=["overview", "requests", "run"])
+@pytest.fixture(params=["overview", *(pytest.param(name, marks=pytest.mark.slow) for name in ["requests", "run"])])
 def two_cards(request, page, lead, clock, posts):
     """The upper and the lower of two settled cards of one height, on each page that lists requests."""
     run_id = lead.submit([approval("a"), approval("b")])
@@ -33,7 +33,7 @@ def test_a_double_click_approves_one_request(page, clock, posts, two_cards):
     spot = centre(button(card(page, upper), "Approve"))
     lower_spot = centre(button(card(page, lower), "Approve"))
     page.mouse.click(*spot)
-    clock.run_until(lambda: button(page, "Clear ended requests").is_visible())
+    expect(button(page, "Clear ended requests")).to_be_visible()
     page.mouse.down(click_count=2)
     page.mouse.up(click_count=2)
     assert posts() == responses(upper)
@@ -48,7 +48,7 @@ def test_a_card_that_ends_elsewhere_keeps_its_place_and_height(page, lead, clock
     spot = centre(button(card(page, upper), "Approve"))
     before = card(page, lower).bounding_box()
     lead.respond(upper, "reject", reason="too soon\n" * 9, suggestion="wait a week")
-    clock.run_until(lambda: button(page, "Approve").count() == 1)
+    expect(button(page, "Approve")).to_have_count(1)
     assert card(page, lower).bounding_box() == before
     page.mouse.click(*spot)
     assert posts() == []
@@ -63,7 +63,7 @@ def test_a_button_that_takes_anothers_place_waits_to_be_read(page, lead, clock, 
     upper, lower = two_cards
     spot = centre(button(card(page, upper), "Approve"))
     lead.respond(upper, "approve")
-    clock.run_until(lambda: button(page, "Clear ended requests").is_visible())
+    expect(button(page, "Clear ended requests")).to_be_visible()
     button(page, "Clear ended requests").click()
     assert centre(button(card(page, lower), "Approve")) == spot
     page.mouse.click(*spot)
@@ -96,7 +96,7 @@ def test_the_focus_stays_with_its_card(page, lead, clock, posts, two_cards):
     upper, lower = two_cards
     button(card(page, upper), "Approve").focus()
     lead.respond(upper, "approve")
-    clock.run_until(lambda: button(page, "Approve").count() == 1)
+    expect(button(page, "Approve")).to_have_count(1)
     expect(card(page, upper)).to_be_focused()
     page.keyboard.press("Enter")
     assert posts() == []
@@ -115,7 +115,7 @@ def test_a_new_request_does_not_push_down_those_in_view(page, lead, clock, posts
     clock.settle(button(page, "Approve"))
     spot = centre(button(page, "Approve"))
     lead.named("coder").ask("plan", "lead", "drop a table")
-    clock.run_until(lambda: button(page, "Show 1 new request").is_visible() or page.get_by_role("article").count() > 1)
+    expect(button(page, "Show 1 new request")).to_be_visible()
     page.mouse.click(*spot)
     assert posts() == responses(first)
     button(page, "Show 1 new request").click()
@@ -126,7 +126,7 @@ def test_a_card_that_has_just_arrived_cannot_be_approved(page, lead, clock, post
     page.goto("/")
     expect(page.get_by_text("Nothing waits for you")).to_be_visible()
     request = lead.named("coder").ask("plan", "lead", "drop a table")
-    clock.run_until(button(page, "Approve").is_visible)
+    expect(button(page, "Approve")).to_be_visible()
     page.mouse.click(*centre(button(page, "Approve")))
     assert posts() == []
     clock.settle(button(page, "Approve"))
@@ -140,23 +140,11 @@ def test_scrolling_and_a_lost_hub_move_no_button(page, lead, clock, posts):
     last = button(card(page, requests[-1]), "Approve")
     clock.settle(last)
     last.scroll_into_view_if_needed()
-    page.route("**/v1/pending", lambda route: route.abort())
-    clock.run_until(page.locator("#notice").is_visible)
+    page.route("**/v1/pending*", lambda route: route.abort())
+    lead.ask("plan", "coder", "anything that changes the requests")
+    expect(page.locator("#notice")).to_be_visible()
     page.mouse.click(*centre(last))
     assert posts() == responses(requests[-1])
-
-
-def test_an_older_reply_does_not_bring_the_buttons_back(page, lead, clock):
-    first = lead.named("coder").ask("plan", "lead", "rename a file")
-    page.goto("/")
-    clock.settle(button(page, "Approve"))
-    second = lead.named("coder").ask("plan", "lead", "drop a table")
-    stale = lead.get("/v1/pending")
-    page.route("**/v1/pending", lambda route: route.fulfill(json=stale))
-    button(card(page, first), "Approve").click()
-    expect(card(page, first)).to_contain_text("Approved by lead")
-    clock.run_until(card(page, second).is_visible)
-    expect(card(page, first).get_by_role("button")).to_have_count(0)
 
 
 @pytest.mark.parametrize(("first", "second"), [("Cancel run", "Retry"), ("Retry", "Cancel run")])
@@ -168,10 +156,9 @@ def test_a_double_click_does_not_undo_itself_on_a_run(page, lead, join, clock, p
         lead.post(f"/v1/runs/{run_id}/cancel")
         lead.ended(run_id)
     page.goto(f"/#/runs/{run_id}")
-    clock.run_until(lambda: page.locator(".rows .bar").count() > 0)
     clock.settle(button(page, first))
     button(page, first).click()
-    clock.run_until(button(page, second).is_visible)
+    expect(button(page, second)).to_be_visible()
     page.mouse.click(*centre(button(page, second)))
     assert len(posts()) == 1
 
@@ -188,14 +175,9 @@ def test_the_list_of_runs_stands_still_while_the_pointer_aims_at_it(page, lead, 
     lead.submit([approval("a")], graph_name="older")
     page.goto("/#/runs")
     page.get_by_role("link", name="older").hover()
+    answers = []
+    page.on("requestfinished", lambda sent: "/v1/runs?" in sent.url and answers.append(sent.response()))
     lead.submit([approval("a")], graph_name="newer")
-    polls = []
-    page.on("requestfinished", polls.append)
-
-    def aim_and_count_polls():
-        page.get_by_role("link", name="older").hover()
-        return len(polls) >= 2
-
-    clock.run_until(aim_and_count_polls)
+    wait_for(lambda: page.evaluate("true") and answers, lambda found: any("newer" in each.text() for each in found))
     expect(page.locator(".row strong")).to_have_text(["older"])
     clock.run_until(page.get_by_role("link", name="newer").is_visible)

@@ -1,146 +1,190 @@
-"""The dashboard, in headless Chromium."""
+"""The pages of calls, agents, graphs, tasks, usage and routing, and what guards them all."""
 
 import http.server
 import threading
+from decimal import Decimal
+from urllib.parse import quote
 
-from identity.tokens import SECRET, bearer, token
+import pytest
+from dashboard.support import button, link, node_row, region, visit
 from playwright.sync_api import expect
 
-from harness import Embedded, Skill, wait_for
-from system.support import approval, asked, echo, first_then, get_request, give_up, hold, node
-from system.tasks.support import add, task
+from harness import Embedded, Skill
+from system.support import asked, echo, get_request, hold, node
+from system.tasks.support import add, claim, task, task_when
 
 MARKUP = "<img src=x onerror=alert(1)></pre><b>bold</b>"
 
 
-def row(page, name):
-    return page.get_by_role("option").filter(has=page.get_by_title(name, exact=True))
+def test_a_call_is_found_followed_sent_a_message_and_cancelled(page, lead, join):
+    worker = join("worker", {"chat": Skill(hold, concurrency={"limit": 1}), "echo": echo})
+    lead.start_call("chat", key="chat/1", labels={"customer": "acme"})
+    attempt = worker.started()
+    lead.start_call("chat", key="second")
+    visit(page, "calls?state=waiting", "chat")
+    page.locator("a.row").click()
+    expect(page.locator(".callout")).to_contain_text(
+        lead.get("/v1/calls/second")["reason"].replace("`", ""), ignore_case=True
+    )
 
-
-def test_a_run_is_watched_approved_and_seen_to_finish(page, lead, join):
-    page.goto("/")
-    expect(page.get_by_text("No agents yet")).to_be_visible()
-    worker = join("worker", {"hold": hold, "echo": echo})
-    nodes = [node("draft", intent="hold", payload={"id": 9007199254740993}), node("aside")]
-    nodes += [approval("sign", "draft", data_mapping={"id": "draft.id"}), node("send", "sign", "aside")]
-    run_id = lead.submit(nodes, graph_name="release")
-    expect(page.get_by_role("region", name="Team")).to_contain_text("working")
-    page.get_by_role("link", name="release").click()
-    expect(row(page, "draft")).to_contain_text("running")
-    worker.started(skill="hold").release()
-    expect(page.get_by_role("article")).to_contain_text("9007199254740993")
-    page.get_by_role("button", name="Approve").click()
-    expect(page.locator(".titled")).to_contain_text("succeeded")
-    expect(page.locator("[role=option].critical [title]")).to_have_text(["draft", "sign", "send"])
-    assert lead.get_run(run_id)["state"] == "SUCCEEDED"
-    page.locator(".heading").get_by_role("link", name="trace").click()
-    expect(page.locator(".tree details li")).to_have_count(4)
-
-
-def test_a_node_is_chosen_by_keys_and_shared_by_its_link(page, lead, join):
-    join("worker", {"echo": echo, "flaky": give_up})
-    nodes = [node("a", payload={"word": "hello"}), node("b/..", "a", intent="flaky", data_mapping={"said": "a.word"})]
-    page.goto(f"/#/runs/{lead.run(nodes)['run_id']}")
-    panel = page.get_by_role("region", name="Node", exact=True)
-    page.get_by_role("listbox").press("ArrowDown")
-    expect(panel.locator("pre")).to_have_text(['{ "word": "hello" }'] * 2)
-    page.keyboard.press("ArrowDown")
-    page.reload()
-    for shown in ['"said": "hello"', "data_mapping a.word", "1 attempt", "out of ink"]:
-        expect(panel).to_contain_text(shown)
-
-
-def test_a_board_offers_the_tasks_that_are_added_while_it_is_shown(page, lead):
-    page.goto(f"/#/runs/{add(lead, task('a'))}")
-    expect(row(page, "a")).to_contain_text("ready")
-    add(lead, task("b", "a"))
-    page.get_by_role("link", name="show 1 added node").click()
-    expect(row(page, "b")).to_contain_text("pending")
-
-
-def test_a_run_is_cancelled_and_retried(page, lead, join):
-    worker = join("worker", {"work": first_then(hold, echo)})
-    page.goto(f"/#/runs/{lead.submit([node('a', intent='work')])}")
-    worker.started(1)
-    page.get_by_role("button", name="Cancel run").click()
-    expect(page.locator(".titled")).to_contain_text("cancelled")
-    page.get_by_role("button", name="Retry").click()
-    worker.started(2).release()
-    expect(page.locator(".titled")).to_contain_text("succeeded")
-
-
-def test_a_plan_is_rejected_with_a_reason_that_survives_refreshes(page, lead):
-    plan = lead.named("coder").ask("plan", "lead", {"summary": "drop the table", "files": ["a.sql"], "risk": "high"})
-    page.goto("/#/requests")
-    expect(page.locator("dd")).to_have_text(["drop the table", '[ "a.sql" ]', "high"])
-    page.get_by_role("button", name="Reject").click()
-    page.keyboard.type("no backup")
-    lead.named("coder").ask("review", "lead")
-    expect(page.get_by_role("button", name="Show 1 new request")).to_be_visible()
+    link(page, "Calls").click()
+    page.get_by_label("Labels").fill("customer=acme")
     page.keyboard.press("Enter")
-    assert wait_for(lambda: get_request(lead, plan)["reason"]) == "no backup"
-    expect(page.locator(".answer")).to_contain_text("no backup")
+    expect(page.locator("a.row")).to_have_count(1)
+    page.locator("a.row").click()
+    page.get_by_label("Message", exact=True).fill("two\nlines")
+    attempt.emit("Once ", "upon", step="model").usage(usd=Decimal("0.10000000000000000001"), step="model").stored()
+    attempt.step("model", {"id": 9007199254740993})
+    attempt.nest("echo", {"n": 1}).ended()
+    attempt.emit({"done": True}).stored()
+    expect(region(page, "Output")).to_contain_text('Once upon{ "done": true }')
+    expect(region(page, "Details")).to_contain_text("0.10000000000000000001 usd")
+    entries = region(page, "Journal").locator("details")
+    expect(entries).to_contain_text(["model", "echo"])
+    entries.first.click()
+    expect(entries.first).to_contain_text("9007199254740993")
+
+    # What was typed has outlasted all of those changes.
+    page.get_by_label("Message", exact=True).press("Control+Enter")
+    assert attempt.receive().ended()["result"] == "two\nlines"
+    button(page, "Cancel call").click()
+    expect(page.locator(".titled")).to_contain_text("cancelled")
+    expect(button(page, "Send")).to_have_count(0)
+    entries.nth(1).click()
+    link(page, "nested call").click()
+    expect(region(page, "Result")).to_contain_text('"n": 1')
+
+
+@pytest.mark.slow
+def test_output_that_is_done_again_is_replaced(page, lead, join):
+    worker = join("worker", {"tell": hold})
+    lead.start_call("tell", key="story", retry_policy={"backoff_base_ms": 1})
+    worker.started().emit("A false start").stored()
+    visit(page, "calls/story", "A false start")
+    worker.started().fail()
+    worker.started(2).emit("The story").stored()
+    expect(region(page, "Output").locator("pre")).to_have_text("The story")
+
+
+def test_the_teams_rows_show_gates_and_absence_and_lead_to_what_an_agent_is_doing(page, lead, join):
+    worker = join("bank", {"hold": hold, "refund": Skill(echo, requires_approval="lead")})
+    join("gone").leave()
+    visit(page, "", "bank")
+    expect(region(page, "Team").get_by_role("link")).to_contain_text(["1 gated", "last seen"])
+    page.get_by_role("link", name="bank").click()
+    region(page, "Skills").get_by_text("needs approval by lead").click()
+    lead.start_call("hold", key="held")
+    worker.started().progress("counting the notes")
+    expect(region(page, "Now")).to_contain_text("Counting the notes")
+    worker.started().release()
+    expect(region(page, "Earlier")).to_contain_text("succeeded")
+    expect(region(page, "Skills").locator("details[open]")).to_contain_text("at least once")
+
+
+def test_a_graph_shows_its_versions_is_paused_and_is_run_with_an_input(page, lead, join):
+    worker = join("worker", {"hold": hold})
+    schema = {"count": {"type": "integer", "required": True}, "loud": {"type": "boolean"}, "to": {"type": "string"}}
+    graph = {"graph_name": "outer", "input_schema": schema, "input": {"count": 1}, "schedule": {"cron": "0 0 29 2 *"}}
+    lead.post("/v1/graphs", graph_name="inner", nodes=[node("a", intent="hold")])
+    lead.post("/v1/graphs", graph | {"nodes": [node("old")]})
+    lead.post("/v1/graphs", graph | {"nodes": [node("new", intent="inner")], "output": {"given": "input"}})
+    visit(page, "graphs", "next Feb 29")
+    page.get_by_role("link", name="outer").click()
+    expect(region(page, "Next times").get_by_role("listitem")).to_have_count(5)
+    page.get_by_role("link", name="Version 1").click()
+    expect(region(page, "Text")).to_contain_text('"old"')
+    button(page, "Pause schedule").click()
+    expect(page.locator(".titled")).to_contain_text("paused")
+
+    page.get_by_label("loud").select_option("false")
+    page.get_by_label("count").fill("9007199254740993")
+    page.keyboard.press("Enter")
+    expect(region(page, "Child runs")).to_contain_text("running")
+    worker.started().release()
+    expect(region(page, "Result")).to_contain_text('{ "count": 9007199254740993, "loud": false }')
+    region(page, "Child runs").get_by_role("link", name="inner").click()
+    expect(link(page, "parent call")).to_be_visible()
+
+
+@pytest.mark.slow
+def test_a_graph_shows_the_times_that_it_skips(page, lead):
+    nodes = [{"id": "wait", "approval": {"to": "lead"}}]
+    lead.post("/v1/graphs", graph_name="rounds", schedule={"cron": "* * * * * *"}, nodes=nodes)
+    page.goto("/#/graphs/rounds")
+    expect(region(page, "Skipped times").locator("time").first).to_be_visible()
+    lead.delete("/v1/graphs/rounds")
+    expect(page.get_by_text("Not found in this team")).to_be_visible()
+
+
+def test_a_board_shows_who_has_what_and_its_run_shows_added_tasks(page, lead):
+    add(lead, task("a"), task("b", "a"))
+    visit(page, "tasks", "Waits for a")
+    claim(lead.named("ana"), "a", wait_ms=25_000)
+    expect(region(page, "In progress")).to_contain_text("Held by ana")
+    button(page, "Release").click()
+    task_when(lead, "a", "READY")
+    link(page, "its run").click()
+    expect(node_row(page, "a")).to_contain_text("ready")
+    add(lead, task("c", "a"))
+    expect(node_row(page, "c")).to_contain_text("pending")
+
+
+def test_usage_is_charted_by_skill_agent_and_label(page, lead, join):
+    def spend(attempt):
+        attempt.usage(usd=Decimal("0.1"), tokens=attempt.payload["tokens"]).stored()
+
+    join("worker", {"think": spend, "draw": spend})
+    for skill, customer, tokens in [("think", "acme", 100), ("think", "zenith", 100), ("draw", "acme", 600)]:
+        lead.call(skill, {"tokens": tokens}, labels={"customer": customer})
+    visit(page, "usage", "think")
+    names = page.locator("tbody th")
+    expect(names).to_have_text(["think", "draw"])
+    expect(page.get_by_role("link", name="usd")).to_contain_text("0.3")
+    page.get_by_role("link", name="tokens").click()
+    expect(names).to_have_text(["draw", "think"])
+    heights = "bars => bars.reduce((sum, bar) => sum + bar.getBoundingClientRect().height, 0)"
+    drawn, thought = (page.locator(f".stacks .series-{place}").evaluate_all(heights) for place in [0, 1])
+    assert drawn == pytest.approx(3 * thought, rel=0.02)
+    link(page, "by agent").click()
+    expect(names).to_have_text(["worker"])
+    page.get_by_label("Or by a label").fill("customer")
+    page.keyboard.press("Enter")
+    expect(page.locator(".key li")).to_have_text(["acme", "zenith"])
+
+
+def test_routing_says_what_a_call_would_meet_and_a_second_intent_replaces_the_first(page, join):
+    counter = Skill(echo, input_schema={"text": {"type": "string", "required": True}})
+    join("worker", {"count_words": counter, "refund": Skill(echo, requires_approval="lead")})
+    visit(page, "route?intent=count_words", "The call would be refused")
+    expect(page.get_by_role("main")).to_contain_text("INVALID_PAYLOAD")
+    expect(page.locator("thead th")).to_have_text(["skill", "semantic", "constraint", "score", "verdict"])
+    for payload, shown in [("{", "not JSON"), ('{"text": "a"}', "It would go to count_words on worker")]:
+        page.get_by_label("Payload").fill(payload)
+        page.keyboard.press("Control+Enter")
+        expect(page.get_by_role("main")).to_contain_text(shown)
+    expect(page.locator("tbody td")).to_have_text(["1.00", "1.00", "1.00", "chosen"])
+
+    page.route("**/v1/route", lambda route: "unanswered" in route.request.post_data or route.fallback())
+    for intent, shown in [("unanswered", "Scoring"), ("refund", "It would wait for approval by lead")]:
+        page.get_by_label("Intent").fill(intent)
+        page.keyboard.press("Enter")
+        expect(page.get_by_role("main")).to_contain_text(shown)
 
 
 def test_markup_stays_text_on_every_page(page, lead, join):
     join("worker", {MARKUP: Skill(echo, description=MARKUP)}, role=MARKUP)
     run = lead.run([node(MARKUP, intent=MARKUP, payload={MARKUP: MARKUP})], graph_name=MARKUP)
     lead.named("coder").ask("plan", "lead", MARKUP)
-    places = [
-        "",
-        "runs",
-        f"runs/{run['run_id']}?node={MARKUP}",
-        "requests",
-        f"traces/{run['trace_id']}",
-        f"route?intent={MARKUP}",
-    ]
+    lead.call(MARKUP, {MARKUP: MARKUP}, key=MARKUP)
+    lead.post("/v1/graphs", graph_name="saved", description=MARKUP, nodes=[node(MARKUP)])
+    add(lead, task(MARKUP))
+    places = ["", "runs", f"runs/{run['run_id']}?node={MARKUP}", "requests", f"traces/{run['trace_id']}", "calls"]
+    places += [f"calls/{quote(MARKUP, safe='')}", "agents/worker", "graphs/saved", "tasks", f"route?intent={MARKUP}"]
     for place in places:
-        page.goto("about:blank")
-        page.goto(f"/#/{place}")
-        expect(page.get_by_role("main")).to_contain_text(MARKUP)
+        visit(page, "nowhere", "No such page")
+        visit(page, place, MARKUP)
         expect(page.locator("main img, main b")).to_have_count(0)
     assert "default-src 'none'" in lead.http.get("/").headers["content-security-policy"]
-
-
-def test_routing_shows_each_candidates_scores_and_why_a_payload_is_refused(page, join):
-    join("worker", {"count_words": Skill(echo, input_schema={"text": {"type": "string", "required": True}})})
-    page.goto("/#/route")
-    page.get_by_label("Intent").fill("count_words")
-    page.keyboard.press("Enter")
-    expect(page.locator("tbody td")).to_have_text(["1.00", "1.00", "1.00", "chosen"])
-    for payload, shown in [("{", "not JSON"), ("{}", "INVALID_PAYLOAD")]:
-        page.get_by_label("Payload").fill(payload)
-        page.get_by_role("button", name="Explain").click()
-        expect(page.get_by_role("main")).to_contain_text(shown)
-
-
-def test_a_run_of_2000_nodes_has_every_dot_and_few_rows(page, lead, join):
-    join("worker", {"echo": echo}, concurrency=64)
-    nodes = [node(f"n{n}", *([f"n{n // 10}"] if n else [])) for n in range(2000)]
-    page.goto(f"/#/runs/{lead.submit(nodes)}")
-    expect(page.locator(".dots .good")).to_have_count(2000, timeout=120_000)
-    page.get_by_role("listbox").press("End")
-    expect(page.get_by_role("option", selected=True)).to_contain_text("n1999")
-    assert page.get_by_role("option").count() < 20
-
-
-def test_a_token_signs_in_and_a_viewer_is_told_why_it_cannot_answer(page, own):
-    hub = own(Embedded(auth_secret=SECRET))
-    request = bearer(hub, "coder", "agent").ask("plan", "lead", "rename it")
-    page.goto(f"{hub.url}/#/requests/{request['req_id']}")
-    for given, shown in [("nonsense", "token"), (token("vic", "viewer"), "rename it")]:
-        page.get_by_label("Token", exact=True).fill(given)
-        page.keyboard.press("Enter")
-        expect(page.get_by_role("main")).to_contain_text(shown)
-    page.get_by_role("button", name="Approve").click()
-    expect(page.get_by_role("main").get_by_role("alert")).to_contain_text("viewer")
-    hub.kill()
-    expect(page.locator("#notice")).to_contain_text("cannot be reached")
-    hub.start()
-    expect(page.locator("#notice")).to_be_hidden()
-    page.get_by_role("link", name="vic · default").click()
-    page.get_by_role("button", name="Sign out").click()
-    expect(page.get_by_role("main")).to_contain_text("needs a token")
 
 
 def test_the_theme_is_switched_and_kept(page):

@@ -2,8 +2,7 @@
 
 import json
 
-import pytest
-from dashboard.support import button
+from dashboard.support import button, card
 from playwright.sync_api import expect
 
 from harness import Skill
@@ -51,20 +50,18 @@ def test_a_nodes_input_and_output_are_shown_exactly(page, lead):
     expect(page.locator(".node pre")).to_contain_text([BLOCK[2:-2]] * 2)
 
 
-@pytest.mark.parametrize(
-    ("kind", "payload", "shown"),
-    [
-        ("review", '"5"', '"5"'),
-        ("review", "{}", "{}"),
+def test_no_payload_looks_like_another(page, lead):
+    cases = [
+        ("review", '"5"', ['"5"']),
+        ("review", "{}", ["{}"]),
         ("review", '{"a": 1, "a": 2}', ["1", "2"]),
-        ("plan", '"rename it"', "rename it"),
+        ("plan", '"rename it"', ["rename it"]),
         ("plan", '{"summary": "a\u202eb", "change_count": "5"}', [r'"a\u202eb"', '"5"']),
-    ],
-)
-def test_no_payload_looks_like_another(page, lead, kind, payload, shown):
-    ask(lead, payload, kind)
+    ]
+    requests = [(ask(lead, payload, kind), shown) for kind, payload, shown in cases]
     page.goto("/")
-    expect(page.get_by_role("article").locator("pre")).to_have_text(shown)
+    for request, shown in requests:
+        expect(card(page, request).locator("pre")).to_have_text(shown)
 
 
 def test_a_key_in_a_right_to_left_script_stays_left_of_its_value(page, lead):
@@ -88,7 +85,7 @@ def test_a_long_value_is_cut_and_can_be_shown_whole(page, lead):
     ask(lead, json.dumps({"diff": text}))
     page.goto("/")
     page.get_by_role("button", name="Show all").click()
-    assert json.loads(page.locator("dd").text_content()) == text
+    assert json.loads(page.locator("dd pre").text_content()) == text
 
 
 def test_an_errors_details_are_shown_exactly(page, lead, join):

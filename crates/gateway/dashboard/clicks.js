@@ -1,8 +1,9 @@
 // Makes a click or a key act only on what the user could see when they decided on it.
 
 import { h } from "./dom.js";
+import { keep, redrawIn } from "./state.js";
 
-/** @import { Child } from "./dom.js" */
+/** @import { Child, Props } from "./dom.js" */
 
 /** How long a button stays disabled after it appears or moves. A person reacts, and double-clicks, in less. */
 const SETTLE_MS = 700;
@@ -26,7 +27,7 @@ let scrolledTo = 0;
 
 /**
  * A button that changes something. It is disabled until it has stood still for a moment, and while it is inside an
- * element with `aria-busy`. With no `action`, it submits its form.
+ * element with `aria-busy`. With no `action`, it submits its form. Another label makes it another button.
  * @param {string} label
  * @param {string} classes
  * @param {() => unknown} [action]
@@ -34,51 +35,70 @@ let scrolledTo = 0;
 export function actionButton(label, classes, action) {
   const click = (/** @type {MouseEvent} */ event) => {
     const isByKeyboard = event.detail === 0;
-    const isSingleClick = event.detail === 1 && pressed === button;
+    const isSingleClick = event.detail === 1 && pressed === event.currentTarget;
     if (isByKeyboard || isSingleClick) action?.();
     else event.preventDefault();
   };
   const type = action ? "button" : "submit";
-  /** @type {HTMLButtonElement} */
-  const button = h("button", { class: `action ${classes}`, type, disabled: true, click }, label);
-  return button;
+  return h("button", { key: label, class: `action ${classes}`, type, disabled: true, click }, label);
 }
 
 /**
- * A form with an `actionButton`. Enter in a field submits it even while that button settles, since the focus stays with
- * its form wherever that moves.
- * @param {string} classes
- * @param {() => unknown} action
+ * A form that Enter submits from a field of one line, and Ctrl+Enter from any. That works even while its
+ * `actionButton` settles, since the focus stays with its form wherever that moves.
+ * @param {Props} props
+ * @param {(form: HTMLFormElement) => unknown} action
  * @param {Child[]} children
  */
-export function actionForm(classes, action, ...children) {
+export function actionForm(props, action, ...children) {
   const submit = (/** @type {Event} */ event) => {
     event.preventDefault();
-    action();
+    action(/** @type {HTMLFormElement} */ (event.currentTarget));
   };
   const keydown = (/** @type {KeyboardEvent} */ event) => {
-    if (event.key !== "Enter" || event.isComposing || !(event.target instanceof HTMLInputElement)) return;
+    const submits = event.target instanceof HTMLInputElement || event.ctrlKey || event.metaKey;
+    if (event.key !== "Enter" || event.isComposing || !submits) return;
     event.preventDefault();
-    if (!event.repeat) form.requestSubmit();
+    if (!event.repeat) /** @type {HTMLFormElement} */ (event.currentTarget).requestSubmit();
   };
-  /** @type {HTMLFormElement} */
-  const form = h("form", { class: classes, submit, keydown }, ...children);
-  return form;
+  return h("form", { ...props, submit, keydown }, ...children);
 }
 
 /**
- * Whether the user may be about to click inside `element`. A change that would move its contents should wait.
- * @param {Element} element
+ * What is typed or chosen in a form's field.
+ * @param {HTMLFormElement} form
+ * @param {string} name
  */
-export function isAimedAt(element) {
-  return performance.now() - pointerMovedAt < AIMING_MS && element.matches(":hover");
+export function valueOf(form, name) {
+  return /** @type {HTMLInputElement | null} */ (form.elements.namedItem(name))?.value ?? "";
+}
+
+/** Whether the user may be about to click inside an element of the class `steady`. What would move that should wait. */
+export function isAiming() {
+  const leftMs = pointerMovedAt + AIMING_MS - performance.now();
+  if (leftMs <= 0 || !document.querySelector(".steady:hover")) return false;
+  redrawIn(leftMs);
+  return true;
+}
+
+/**
+ * The contents of a list: `latest`, or what it had before while the user is aiming.
+ * @template T
+ * @param {string} key
+ * @param {T} latest
+ */
+export function steady(key, latest) {
+  const held = keep(`steady ${key}`, () => ({ value: latest }));
+  if (held.value !== latest && !isAiming()) held.value = latest;
+  return held.value;
 }
 
 /** Starts to watch the page. No `actionButton` is enabled without this. */
 export function guardClicks() {
   // A mutation observer runs before the next input event, so no click finds a button that has moved but is enabled.
-  const attributeFilter = ["aria-busy", "class", "hidden", "open"];
-  new MutationObserver(disableMoved).observe(document.body, { subtree: true, childList: true, attributeFilter });
+  const attributeFilter = ["aria-busy", "class", "hidden", "open", "style"];
+  const changes = { subtree: true, childList: true, characterData: true, attributeFilter };
+  new MutationObserver(disableMoved).observe(document.body, changes);
   new ResizeObserver(disableMoved).observe(document.body);
   addEventListener("scroll", () => (scrolledTo = scrollY));
   addEventListener("pointermove", () => (pointerMovedAt = performance.now()));

@@ -1,70 +1,53 @@
-// Whom this tab acts as. It is read once, so a sign-in in another tab does not change it.
+// Whom the hub takes this tab for, and what that member may do.
 
-/** @typedef {{token?: string, name?: string, team?: string}} Credentials */
+import { credentials, signIn } from "./credentials.js";
+import { get } from "./hub.js";
+import { live } from "./live.js";
+import { setHubTime } from "./time.js";
 
-const STORAGE_KEY = "reach.identity";
+/** @import { Identity, Request } from "./api.js" */
 
-/** @type {Credentials} */
-let current = JSON.parse(localStorage.getItem(STORAGE_KEY) ?? "{}");
-const changes = new EventTarget();
-
-/** What the user gave when signing in. */
-export function credentials() {
-  return current;
-}
-
-/** The name and team that the page both shows and sends. A hub without tokens goes by these even if there is a token. */
 export function identity() {
-  const claims = claimsOf(current.token);
-  return {
-    name: String(claims.sub || current.name || "lead"),
-    team: String(claims.team || current.team || "default"),
-  };
+  return live("identity", ["identity"], { read: readIdentity, inBackground: true });
+}
+
+/** Whether the user may start work. */
+export function mayWork() {
+  return isOperator() || identity().value?.role === "agent";
+}
+
+export function isOperator() {
+  return identity().value?.role === "operator";
 }
 
 /**
- * Signs in this tab, and those that are loaded later.
- * @param {Credentials} given
+ * Whether the user may cancel, retry or send messages to a call or a run.
+ * @param {{from: string}} work
  */
-export function signIn(given) {
-  localStorage.setItem(STORAGE_KEY, JSON.stringify(given));
-  change(given);
-}
-
-/** Makes every tab forget its token. */
-export function signOut() {
-  localStorage.removeItem(STORAGE_KEY);
-  change({});
-}
-
-/** @param {() => void} listener */
-export function onIdentityChange(listener) {
-  changes.addEventListener("change", listener);
-}
-
-addEventListener("storage", ({ key, newValue }) => {
-  // The key is null when the whole storage is cleared.
-  const isSignOut = (key === STORAGE_KEY || key === null) && newValue === null;
-  if (isSignOut && current.token) change({});
-});
-
-/** @param {Credentials} given */
-function change(given) {
-  current = given;
-  changes.dispatchEvent(new Event("change"));
+export function mayChange({ from }) {
+  return isOperator() || (mayWork() && identity().value?.name === from);
 }
 
 /**
- * @param {string} [token]
- * @returns {{sub?: unknown, team?: unknown}}
+ * Why the user may not answer a request. It is empty if they may.
+ * @param {Request} request
  */
-function claimsOf(token) {
-  const base64 = token?.split(".")[1]?.replaceAll("-", "+").replaceAll("_", "/");
-  if (!base64) return {};
-  try {
-    const bytes = Uint8Array.from(atob(base64), (character) => character.charCodeAt(0));
-    return JSON.parse(new TextDecoder().decode(bytes)) ?? {};
-  } catch {
-    return {};
-  }
+export function whyNotAnswer({ from, to }) {
+  const me = identity().value;
+  if (me?.name !== to && !me?.groups.includes(to)) return `Only ${to} can answer this.`;
+  if (!mayWork()) return "A viewer cannot answer.";
+  return from === me.name ? "You asked this, so another member has to answer." : "";
+}
+
+/**
+ * @param {AbortSignal} signal
+ * @returns {Promise<Identity>}
+ */
+async function readIdentity(signal) {
+  /** @type {Identity} */
+  const answer = await get("identity", signal);
+  setHubTime(Date.parse(answer.now));
+  // A token that is left over from another hub at this address names nobody here.
+  if (!answer.uses_tokens && credentials().token) signIn({});
+  return answer;
 }

@@ -1,60 +1,83 @@
 // Shows users' JSON, so that two different values never look the same.
 
-import { h, show } from "./dom.js";
+import { h, memo } from "./dom.js";
 import { indent, quote } from "./json.js";
 
 /** @import { JsonText } from "./api.js" */
+/** @import { Child } from "./dom.js" */
 
 /** A browser takes long to lay out more than this, and nobody reads it. */
 const SHOWN_CHARS = 20_000;
+/** A text with more than these scrolls in a box of its own, so that what follows it stays near. */
+const UNBOXED_CHARS = 800;
+const UNBOXED_LINES = 14;
 
 /**
  * A value as indented JSON.
  * @param {JsonText | null | undefined} text
  */
 export function json(text) {
-  return cutIfLong(h("pre"), indent(text ?? "null"), (shown) => shown.split("\n").flatMap(jsonLine));
+  return block("json", text ?? "null", indent, (shown) => shown.split("\n").flatMap(jsonLine));
 }
 
 /**
- * Text for people, with its line breaks.
+ * Text with its line breaks.
  * @param {string} text
+ * @param {"text" | "source"} [kind]
  */
-export function prose(text) {
-  return cutIfLong(h("pre", "text"), text, (shown) => [shown]);
+export function prose(text, kind = "text") {
+  return block(kind, text, String, (shown) => shown);
+}
+
+/**
+ * The start of a value, on one line.
+ * @param {JsonText | null | undefined} text
+ */
+export function preview(text) {
+  return memo([text], () => {
+    const line = indent(text ?? "null").slice(0, 400);
+    return h("code", "preview", line.replace(/\n */g, " "));
+  });
 }
 
 /**
  * Keys beside their values. A key is in quotes unless it is one plain word.
- * @param {[string, HTMLElement][]} fields
+ * @param {[string, Child][]} fields
  */
 export function fieldList(fields) {
-  const list = h("dl");
-  for (const [key, value] of fields) {
-    list.append(h("dt", {}, /^[\w.-]+$/.test(key) ? key : quote(key)), h("dd", {}, value));
-  }
-  return list;
+  const name = (/** @type {string} */ key) => (/^[\w.-]+$/.test(key) ? key : quote(key));
+  return h(
+    "dl",
+    {},
+    fields.map(([key, value]) => [h("dt", {}, name(key)), h("dd", {}, value)]),
+  );
 }
 
 /**
- * Fills `block` with the start of a long text, and a button that shows the rest.
- * @param {HTMLElement} block
- * @param {string} text
- * @param {(text: string) => (Node | string)[]} draw
+ * The start of a long text, with a button that shows the rest.
+ * @param {string} kind
+ * @param {string} source
+ * @param {(source: string) => string} format
+ * @param {(text: string) => Child} draw
  */
-function cutIfLong(block, text, draw) {
-  const fill = (/** @type {string} */ shown) => {
-    show(block);
-    for (const part of draw(shown)) block.append(part);
-  };
-  fill(text.slice(0, SHOWN_CHARS));
-  if (text.length > SHOWN_CHARS) {
-    block.append(
-      "…\n",
-      h("button", { click: () => fill(text) }, `Show all ${text.length.toLocaleString()} characters`),
+function block(kind, source, format, draw) {
+  return memo([kind, source], (isExpanded, expand) => {
+    const text = format(source);
+    const isBoxed = text.length > UNBOXED_CHARS || text.split("\n").length > UNBOXED_LINES;
+    const isCut = text.length > SHOWN_CHARS && !isExpanded;
+    const shown = isCut ? [draw(text.slice(0, SHOWN_CHARS)), "…"] : [draw(text)];
+    return h(
+      "div",
+      { class: "value", tabindex: isBoxed && -1 },
+      h("pre", { class: isBoxed ? `${kind} boxed` : kind, tabindex: isBoxed && 0 }, shown),
+      isCut && h("button", { class: "link", type: "button", click: expand }, showAll(text)),
     );
-  }
-  return block;
+  });
+}
+
+/** @param {string} text */
+function showAll(text) {
+  return `Show all ${text.length.toLocaleString()} characters`;
 }
 
 /**
@@ -62,6 +85,7 @@ function cutIfLong(block, text, draw) {
  * with the value.
  * @param {string} line
  * @param {number} number
+ * @returns {Child[]}
  */
 function jsonLine(line, number) {
   const lineBreak = number > 0 ? "\n" : "";
@@ -84,13 +108,12 @@ function endOfKey(line) {
  * @param {string} text
  */
 function isolated(text) {
-  const part = h("bdi", { dir: "ltr" });
+  const parts = [];
   let start = 0;
   for (const escape of text.matchAll(/\\./g)) {
     if (escape[0] !== "\\n") continue;
-    part.append(text.slice(start, escape.index), h("span", "newline", "\\n"));
+    parts.push(text.slice(start, escape.index), h("span", "newline", "\\n"));
     start = escape.index + escape[0].length;
   }
-  part.append(text.slice(start));
-  return part;
+  return h("bdi", { dir: "ltr" }, parts, text.slice(start));
 }

@@ -5,17 +5,23 @@
 /** The fields of the hub's answers that hold users' JSON. */
 const USER_FIELDS = new Set([
   "answer_schema",
+  "budget",
   "data",
   "details",
   "input",
   "input_schema",
+  "item",
   "output",
   "output_schema",
   "payload",
   "response_payload",
+  "result",
+  "total",
+  "unreceived",
+  "usage",
 ]);
-/** Users choose the keys of this map, so a key in it may look like one of the fields above. */
-const USER_KEYED_MAP = "input_sources";
+/** Users choose the keys of these maps, so a key in them may look like one of the fields above. */
+const USER_KEYED_MAPS = new Set(["input_sources", "labels"]);
 
 /** Characters that have no shape, look like a space, or change the direction of the text around them. */
 const INVISIBLE = /(?![ \n\t])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800\ufffc]/gu;
@@ -35,7 +41,7 @@ export function parseAnswer(text) {
   for (let token = scanner.token(); token; token = scanner.token()) {
     const key = token === ":" ? previous.slice(1, -1) : "";
     previous = token;
-    if (key === USER_KEYED_MAP) scanner.value();
+    if (USER_KEYED_MAPS.has(key)) scanner.value();
     if (!USER_FIELDS.has(key)) continue;
     rewritten += text.slice(copied, scanner.position);
     const value = scanner.value();
@@ -61,6 +67,40 @@ export function fieldsOf(text) {
     fields.push([JSON.parse(token), scanner.value()]);
   }
   return fields;
+}
+
+/**
+ * The value of an object's field, if it has that.
+ * @param {JsonText | null | undefined} text
+ * @param {string} name
+ */
+export function fieldOf(text, name) {
+  return fieldsOf(text ?? "null")?.findLast(([key]) => key === name)?.[1];
+}
+
+/**
+ * A list's values. Any other value has none.
+ * @param {JsonText} text
+ * @returns {JsonText[]}
+ */
+export function valuesOf(text) {
+  const scanner = new Scanner(text);
+  if (scanner.token() !== "[") return [];
+  const values = [];
+  do {
+    const value = scanner.value();
+    if (value !== "]") values.push(value);
+  } while (scanner.token() === ",");
+  return values;
+}
+
+/**
+ * An object with these fields.
+ * @param {[string, JsonText][]} fields
+ * @returns {JsonText}
+ */
+export function objectOf(fields) {
+  return `{${fields.map(([key, value]) => `${JSON.stringify(key)}: ${value}`).join(", ")}}`;
 }
 
 /**
@@ -116,6 +156,16 @@ export function checkJson(text, subject) {
     throw new Error(`${subject} is not JSON. ${cause}`, { cause });
   }
   return text;
+}
+
+/** @param {string} text */
+export function isJson(text) {
+  try {
+    JSON.parse(text);
+    return true;
+  } catch {
+    return false;
+  }
 }
 
 /** @param {string} token */

@@ -1,84 +1,150 @@
-// Opens the page that the address names.
+// Draws the frame, and in it the page that the address names.
 
+import { followAddress, place, restoreScroll } from "./address.js";
 import { guardClicks } from "./clicks.js";
-import { show } from "./dom.js";
-import { HubError } from "./hub.js";
-import { credentials, identity, onIdentityChange } from "./identity.js";
-import { escapeInvisible } from "./json.js";
-import { describe, notify } from "./live.js";
-import { overview } from "./pages/overview.js";
-import { requests } from "./pages/requests.js";
-import { route } from "./pages/route.js";
-import { run } from "./pages/run.js";
-import { runs } from "./pages/runs.js";
+import { credentials } from "./credentials.js";
+import { h, render } from "./dom.js";
+import { identity } from "./identity.js";
+import { changeFeed, isLoading, isOutage, live, readingErrors } from "./live.js";
+import { finishSignIn } from "./oidc.js";
+import { agentPage } from "./pages/agent.js";
+import { callPage } from "./pages/call.js";
+import { callsPage } from "./pages/calls.js";
+import { graphPage } from "./pages/graph.js";
+import { graphsPage } from "./pages/graphs.js";
+import { overviewPage } from "./pages/overview.js";
+import { requestPage, requestsPage } from "./pages/requests.js";
+import { routePage } from "./pages/route.js";
+import { runPage } from "./pages/run.js";
+import { runsPage } from "./pages/runs.js";
 import { signInPage } from "./pages/sign-in.js";
-import { trace } from "./pages/trace.js";
-import { empty } from "./parts.js";
+import { tasksPage } from "./pages/tasks.js";
+import { tracePage } from "./pages/trace.js";
+import { usagePage } from "./pages/usage.js";
+import { describe, empty, heading, name, pageOf } from "./parts.js";
+import { keep, startDrawing } from "./state.js";
+import { restoreTheme, themeButton } from "./theme.js";
 
-/** @import { Place } from "./api.js" */
+/** @import { Failure, Identity, Place } from "./api.js" */
+/** @import { Child } from "./dom.js" */
+/** @typedef {(place: Place) => Child} Page */
 
-/** @type {Map<string, (place: Place) => HTMLElement | Promise<HTMLElement>>} */
-const PAGES = new Map(
-  Object.entries({
-    "": overview,
-    runs: (/** @type {Place} */ place) => (place.id ? run(place) : runs(place)),
-    requests,
-    route,
-    traces: trace,
-    "sign-in": () => signInPage(""),
-  }),
-);
-const THEME = "reach.theme";
+/** @type {Map<string, {label?: string, all?: Page, one?: Page}>} The address of `one` has an id. */
+const PAGES = new Map([
+  ["", { label: "Overview", all: overviewPage }],
+  ["calls", { label: "Calls", all: callsPage, one: callPage }],
+  ["runs", { label: "Runs", all: runsPage, one: runPage }],
+  ["requests", { label: "Requests", all: requestsPage, one: requestPage }],
+  ["graphs", { label: "Graphs", all: graphsPage, one: graphPage }],
+  ["tasks", { label: "Tasks", all: tasksPage }],
+  ["usage", { label: "Usage", all: usagePage }],
+  ["route", { label: "Routing", all: routePage }],
+  ["agents", { one: agentPage }],
+  ["traces", { one: tracePage }],
+]);
 
-const [main, root] = [/** @type {HTMLElement} */ (document.querySelector("main")), document.documentElement];
-const identityLink = /** @type {Element} */ (document.getElementById("identity"));
-let leaving = new AbortController();
+/** Why the sign-in through a provider has just failed, and the credentials that the tab had then. */
+let failedSignIn = { why: "", credentials: credentials() };
 
-async function open() {
-  leaving.abort();
-  const { signal } = (leaving = new AbortController());
-  const [address = "", ...query] = location.hash.slice("#/".length).split("?");
-  const [name = "", id = ""] = address.split("/");
-  document.querySelectorAll(".top nav a").forEach((link) => {
-    link.ariaCurrent = link.getAttribute("href") === `#/${name}` ? "page" : null;
-  });
-  let page;
-  try {
-    const draw = PAGES.get(name) ?? (() => empty("No such page", "The links above lead to all that there is."));
-    page = await draw({ id: decodeURIComponent(id), query: new URLSearchParams(query.join("?")), signal });
-  } catch (error) {
-    const code = error instanceof HubError ? error.code : "";
-    if (code === "UNAVAILABLE") setTimeout(() => signal.aborted || open(), 2000);
-    page =
-      code === "UNAUTHENTICATED"
-        ? signInPage(credentials().token ? describe(error) : "This hub needs a token.")
-        : empty(code === "NOT_FOUND" ? "Not found in this team" : "This page cannot be shown", describe(error));
+function draw() {
+  const here = place();
+  const refusal = findRefusal();
+  const me = refusal ? undefined : identity().value;
+  const feed = me && changeFeed();
+  const waiting = me ? countWaiting() : "";
+  // A new page, or a new user, gets new elements.
+  const key = keep(`page ${here.page}/${here.id} ${Boolean(me)}`, () => Math.random());
+  const contents = h("div", { key, class: "page", mounted: takeFocus }, content(here, refusal));
+  render(
+    document.body,
+    topBar(here, me, waiting),
+    h("div", { role: "alert" }, notice(feed?.failure)),
+    h("main", { tabindex: -1 }, contents),
+  );
+  const title = [document.querySelector("h1")?.textContent, "Reach"].filter(Boolean).join(" · ");
+  document.title = waiting ? `(${waiting}) ${title}` : title;
+  restoreScroll(isLoading());
+}
+
+/** Why the hub does not take this tab's token, if it has said so. That holds until the user signs in again. */
+function findRefusal() {
+  const state = keep("refusal", () => ({ refusal: /** @type {Failure | undefined} */ (undefined) }));
+  if (state.refusal) return state.refusal;
+  /** @type {(Failure | undefined)[]} */
+  const failures = readingErrors();
+  if (identity().value) failures.push(changeFeed().failure);
+  state.refusal = failures.find((failure) => failure?.code === "UNAUTHENTICATED");
+  // Any role may ask who it is, so any other refusal of that also calls for another sign-in.
+  const { error } = identity();
+  if (error && !isOutage(error)) state.refusal ??= { code: "", message: error.message };
+  return state.refusal;
+}
+
+/**
+ * @param {Place} here
+ * @param {Failure | undefined} refusal
+ * @returns {Child}
+ */
+function content(here, refusal) {
+  if (refusal) {
+    const { token } = credentials();
+    // A hub without tokens refuses only a name or a team that cannot be one.
+    const usesTokens = Boolean(token) || refusal.code === "UNAUTHENTICATED";
+    const ofProvider = failedSignIn.credentials === credentials() ? failedSignIn.why : "";
+    const ofHub = token || !usesTokens ? refusal.message : "";
+    return signInPage({ usesTokens, refusal: ofProvider || ofHub });
   }
-  if (signal.aborted) return;
-  notify("");
-  show(main, page);
-  document.title = [page.querySelector("h1")?.textContent, "Reach"].filter(Boolean).join(" · ");
-  /** @type {HTMLElement} */ (page.querySelector("[autofocus]") ?? main).focus({ preventScroll: true });
-  scrollTo(0, 0);
+  return pageOf("Connecting", identity(), (me) => {
+    if (here.page === "sign-in") return signInPage({ me, usesTokens: me.uses_tokens });
+    const page = PAGES.get(here.page)?.[here.id ? "one" : "all"];
+    return page ? page(here) : [heading({ title: "No such page" }), empty("Nothing is here", "Try the links above.")];
+  });
 }
 
-function showIdentity() {
-  const { name, team } = identity();
-  show(identityLink, escapeInvisible(`${name} · ${team}`));
+/** How many requests wait for the user, or nothing if none does. */
+function countWaiting() {
+  const count = live("pending?omit_payloads=true", ["requests"], { inBackground: true }).value?.requests.length;
+  // The hub gives one page of them.
+  return count >= 1000 ? "999+" : String(count || "");
 }
 
-root.dataset.theme = localStorage.getItem(THEME) ?? "";
-document.getElementById("theme")?.addEventListener("click", () => {
-  const now = root.dataset.theme || (matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
-  localStorage.setItem(THEME, (root.dataset.theme = now === "dark" ? "light" : "dark"));
+/**
+ * @param {Place} here
+ * @param {Identity | undefined} me
+ * @param {string} waiting
+ */
+function topBar(here, me, waiting) {
+  const links = [...PAGES].map(([page, { label }]) => {
+    const count = page === "requests" && waiting && h("span", { class: "count", title: "Waiting for you" }, waiting);
+    return label && h("a", { href: `#/${page}`, "aria-current": page === here.page && "page" }, label, count);
+  });
+  const who = me && [h("span", "line", name(me.name), " · ", name(me.team)), " ", h("span", "chip", me.role)];
+  return h(
+    "header",
+    "top",
+    h("a", { class: "brand", href: "#/" }, h("img", { src: "dashboard/icon.svg", alt: "" }), "Reach"),
+    h("nav", { "aria-label": "Pages" }, links),
+    themeButton(),
+    h("a", { id: "identity", class: "button quiet", href: "#/sign-in" }, who ?? "Not signed in"),
+  );
+}
+
+/** @param {Failure | undefined} ofFeed */
+function notice(ofFeed) {
+  const outage = ofFeed ?? readingErrors().find(isOutage);
+  return outage && h("p", { id: "notice" }, describe(outage.message), " What you see may be out of date.");
+}
+
+/** @param {HTMLElement} page */
+function takeFocus(page) {
+  const first = page.querySelector("[data-first-focus]") ?? page.parentElement;
+  if (first instanceof HTMLElement) first.focus({ preventScroll: true });
+}
+
+restoreTheme();
+await finishSignIn().catch((error) => {
+  failedSignIn = { why: error.message, credentials: credentials() };
 });
-addEventListener("hashchange", open);
-onIdentityChange(() => {
-  showIdentity();
-  // What was drawn for the previous user goes at once, even if the hub is slow to answer.
-  show(main);
-  void open();
-});
+followAddress();
 guardClicks();
-showIdentity();
-void open();
+startDrawing(draw);

@@ -1,29 +1,57 @@
 // The team's requests, newest first, or one of them.
 
 import { h } from "../dom.js";
-import { get, path } from "../hub.js";
-import { keepFresh } from "../live.js";
-import { empty, filters, pointOnward } from "../parts.js";
-import { RequestList } from "../request/list.js";
+import { get, path, withQuery } from "../hub.js";
+import { filters, pager, pageToken } from "../lists.js";
+import { live } from "../live.js";
+import { empty, heading, whenRead } from "../parts.js";
+import { RequestCard } from "../request/card.js";
+import { requestList } from "../request/list.js";
 
-/** @param {import("../api.js").Place} place */
-export async function requests({ id, query, signal }) {
+/** @import { Place } from "../api.js" */
+
+const PAGE_SIZE = 30;
+const STATUSES = ["pending", "approved", "rejected", "expired", "cancelled"];
+
+/** @param {Place} place */
+export function requestsPage({ query }) {
   const status = query.get("status") ?? "";
-  const older = h("a", "button onward", "Older requests");
+  const route = withQuery("requests", { newest_first: true, page_size: PAGE_SIZE, status, page_token: pageToken() });
+  const { reading, isEmpty, cards, updateButton } = requestList(route, { limit: PAGE_SIZE, isNewestFirst: true });
   const none = empty(
     `No ${status} requests`,
     "Plans, approvals and shutdowns are kept here, with who answered and why.",
   );
-  const list = new RequestList(none);
-  const route = path`requests?newest_first=true&page_size=30&status=${status}&page_token=${query.get("page") ?? ""}`;
-  await keepFresh(signal, async () => {
-    const page = id ? { requests: [await get(path`requests/${id}`, signal)] } : await get(route, signal);
-    // A new request belongs at the top, where it would move every other card.
-    await list.update(page.requests, list.isEmpty, signal);
-    pointOnward(older, "requests", query, page.next_page_token);
+  return h(
+    "div",
+    "narrow",
+    heading({ title: "Requests", beside: updateButton, controls: filters("status", STATUSES) }),
+    isEmpty ? whenRead(reading, () => none) : cards,
+    pager(reading.value?.next_page_token ?? ""),
+  );
+}
+
+/** @param {Place} place */
+export function requestPage({ id }) {
+  const reading = live(`card ${id}`, ["requests"], {
+    read: (signal, /** @type {RequestCard | undefined} */ last) => readCard(id, last, signal),
+    isFinal: (card) => !card.isPending,
   });
-  const statuses =
-    !id && filters("requests", "status", ["pending", "approved", "rejected", "expired", "cancelled"], status);
-  const title = h("div", "titled", h("h1", {}, id ? "Request" : "Requests"), list.updateButton);
-  return h("div", "narrow", h("header", "heading", title, statuses), list.element, older);
+  const card = whenRead(reading, (found) => found.view());
+  return h("div", "narrow", heading({ title: "Request" }), card);
+}
+
+/**
+ * A payload may be large, so the request is read again only once it has left its addressee's pending ones.
+ * @param {string} id
+ * @param {RequestCard | undefined} card
+ * @param {AbortSignal} signal
+ */
+async function readCard(id, card, signal) {
+  if (!card) return new RequestCard(await get(path`requests/${id}`, signal));
+  const { from, to } = card.request;
+  const { requests } = await get(withQuery("requests", { from, to, status: "pending", omit_payloads: true }), signal);
+  const isPending = requests.some((/** @type {{req_id: string}} */ request) => request.req_id === id);
+  if (!isPending) card.update(await get(path`requests/${id}`, signal));
+  return card;
 }

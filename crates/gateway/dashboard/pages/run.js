@@ -1,130 +1,189 @@
 // One run, live: its graph, its timeline, and the node that is chosen.
 
-import { actionButton, isAimedAt } from "../clicks.js";
-import { h, show } from "../dom.js";
-import { events, get, getAll, path, post } from "../hub.js";
-import { notify, repeat } from "../live.js";
-import { act, badge, counted, duration, facts, failure, section, time } from "../parts.js";
-import { RequestList } from "../request/list.js";
-import { Course } from "../run/course.js";
-import { Gantt } from "../run/gantt.js";
-import { Graph } from "../run/graph.js";
-import { NodePanel } from "../run/node.js";
+import { action } from "../action.js";
+import { addressWith, replaceAddress } from "../address.js";
+import { actionButton, actionForm } from "../clicks.js";
+import { h } from "../dom.js";
+import { path, post } from "../hub.js";
+import { mayChange } from "../identity.js";
+import { json } from "../json-view.js";
+import { live } from "../live.js";
+import {
+  badge,
+  counted,
+  empty,
+  facts,
+  failure,
+  heading,
+  inWords,
+  labelChips,
+  link,
+  maker,
+  name,
+  pageOf,
+  section,
+  usageInWords,
+  withCode,
+} from "../parts.js";
+import { requestsOfTrace } from "../request/list.js";
+import { runName } from "../rows.js";
+import { childRuns } from "../run/children.js";
+import { hasFailed, readCourse } from "../run/course.js";
+import { ganttView, LEGEND } from "../run/gantt.js";
+import { graphView } from "../run/graph.js";
+import { nodeView } from "../run/node.js";
+import { SchemaForm } from "../schema-form.js";
+import { keep } from "../state.js";
+import { duration, time } from "../time.js";
 
-/** @import { Place, Run } from "../api.js" */
+/** @import { Place } from "../api.js" */
+/** @import { Reading } from "../live.js" */
+/** @import { Course, Step } from "../run/course.js" */
 
-const FRAME_MS = 100;
-const SHOWN_REQUESTS = 5;
+const NAMED_FAILURES = 5;
 
 /** @param {Place} place */
-export async function run({ id, query, signal }) {
-  /** @type {Run} */
-  const first = await getAll(path`runs/${id}`, "nodes", signal);
-  const course = new Course(first);
+export function runPage({ id, query }) {
+  /** @type {Reading<Course>} */
+  const reading = live(`course ${id}`, ["runs"], {
+    read: (signal, last) => readCourse(id, last, signal),
+    isFinal: (course) => course.run.state === "SUCCEEDED",
+  });
+  return pageOf("Run", reading, (course) => {
+    const { run, steps } = course;
+    const { chosen, choose } = choice(course, query);
+    const step = steps[chosen];
+    const sending = action(`run ${id}`);
+    /** @type {Send} */
+    const send = (verb, readBody) =>
+      sending.run(async () => {
+        await post(path`runs/${id}/${verb}`, readBody(), { silenceMs: 15_000 });
+        reading.refresh();
+      });
+    const controls = h("div", { class: "buttons", ...sending.props }, mayChange(run) && buttons(course, send));
+    const views = [
+      steps.length > 0 && section("Graph", null, graphView(course, chosen, choose)),
+      steps.length > 0 && section("Timeline", LEGEND, ganttView(course, chosen, choose)),
+      steps.length === 0 && empty("No nodes yet", "This run is open, and waits for its first nodes."),
+      course.hasChildRuns && childRuns(run.trace_id, id),
+      run.output !== null && section("Result", null, h("div", "panel", json(run.output))),
+    ];
+    const node = step
+      ? nodeView(course, step, () => choose(-1))
+      : empty("No node chosen", "Choose one in the graph or the timeline to see its input and output.");
+    return [
+      heading({ title: name(runName(run)), beside: badge(course.state), about: about(course), controls }),
+      sending.errorView(),
+      banner(course, choose),
+      mayChange(run) && needsBudget(course) && h("div", sending.props, budgetForm(course, send)),
+      requestsOfTrace(run.trace_id),
+      h("div", `columns run steady ${step ? "has-node" : ""}`, h("div", {}, views), section("Node", null, node)),
+    ];
+  });
+}
+
+/** @typedef {(verb: string, readBody: () => object | string) => unknown} Send */
+
+/**
+ * The node that the address names. Until the user has chosen, it is the first one that has failed.
+ * @param {Course} course
+ * @param {URLSearchParams} query
+ */
+function choice({ run, steps, places }, query) {
+  const state = keep(`choice ${run.run_id}`, () => ({ byDefault: -1, wasClosed: false }));
+  if (state.byDefault < 0) state.byDefault = steps.findIndex(hasFailed);
   const choose = (/** @type {number} */ at) => {
-    course.chosen = at;
-    history.replaceState(null, "", path`#/runs/${id}?node=${course.steps[at]?.id ?? ""}`);
-    gantt.reveal(at);
-    draw();
+    state.wasClosed = at < 0;
+    replaceAddress(addressWith({ node: steps[at]?.id ?? "" }));
   };
-  const [graph, gantt, panel] = [new Graph(course, choose), new Gantt(course, choose), new NodePanel(course, signal)];
-  const state = h("span");
-  const about = h("span");
-  const addedNodes = h("span");
-  const controls = h("div", "buttons");
-  const outcome = h("div");
-  const error = h("div");
-  const requests = new RequestList();
-  const asking = section("Requests", requests.updateButton, requests.element);
-  asking.classList.add("asking");
-  course.chosen = course.places.get(query.get("node") ?? "") ?? -1;
+  return { chosen: places.get(query.get("node") ?? "") ?? (state.wasClosed ? -1 : state.byDefault), choose };
+}
 
-  let [drawnSeq, drawnState] = [-1, ""];
-  function draw() {
-    drawnSeq = course.seq;
-    if (drawnState !== (drawnState = course.state)) {
-      show(state, badge(course.state));
-      show(error, failure(course.error));
-      show(controls, ...buttons(course, controls, outcome));
-    }
-    const succeeded = course.steps.filter((step) => step.state === "SUCCEEDED").length;
-    show(
-      about,
-      `${succeeded.toLocaleString()} of ${counted(course.steps.length, "node")} succeeded in ${duration(course.length)}`,
-    );
-    const critical = course.criticalPath();
-    graph.draw(critical);
-    gantt.draw(critical);
-    panel.draw();
-  }
-  const ticking = setInterval(() => (course.state === "RUNNING" || drawnSeq !== course.seq) && draw(), FRAME_MS);
-  signal.addEventListener("abort", () => clearInterval(ticking));
+/** @param {Course} course */
+function about({ run, steps, length, generation }) {
+  const succeeded = steps.filter((step) => step.state === "SUCCEEDED").length;
+  const version = path`#/graphs/${run.graph_name}?version=${run.graph_version}`;
+  return [
+    facts(
+      `${succeeded.toLocaleString()} of ${counted(steps.length, "node")} succeeded`,
+      h("span", "ticking", `ran for ${duration(length)}`),
+      generation > 0 && (generation === 1 ? "retried once" : `retried ${generation} times`),
+      ["by ", maker(run.from)],
+      time(run.created_at),
+      ...usageInWords(run),
+    ),
+    facts(
+      h("code", {}, run.run_id),
+      link(path`#/traces/${run.trace_id}`, "trace"),
+      link(path`#/calls?from=${`run:${run.run_id}`}`, "calls"),
+      run.graph_version > 0 && link(version, `version ${run.graph_version}`),
+      run.parent_call && link(path`#/calls/${run.parent_call}`, "parent call"),
+      run.board && link(path`#/tasks?board=${run.run_id}`, "tasks"),
+      Object.keys(run.labels).length > 0 && labelChips(run.labels),
+    ),
+  ];
+}
 
-  // Opening the page anew by itself would move what the user is reading or typing in.
-  const offerAddedNodes = async () => {
-    const added = (await get(path`runs/${id}?page_size=1`, signal)).node_count - course.steps.length;
-    if (added <= 0) return;
-    const link = h("a", { href: location.hash }, `show ${counted(added, "added node")}`);
-    link.addEventListener("click", () => dispatchEvent(new Event("hashchange")));
-    show(addedNodes, " · ", link);
+/**
+ * Why the run did not succeed, with a way to each node at fault.
+ * @param {Course} course
+ * @param {(at: number) => void} choose
+ */
+function banner({ error, steps, places }, choose) {
+  const failed = steps.filter(hasFailed);
+  if (!error || failed.length === 0 || error.code === "CANCELLED") return failure(error);
+  const line = (/** @type {Step} */ step) => {
+    const click = () => choose(places.get(step.id) ?? -1);
+    return h("li", { key: step.id }, h("button", { class: "link", click }, name(step.id)), " ", cause(step));
   };
-
-  // The stream ends with the run. It is opened again and again, since anybody may retry that.
-  const follow = async () => {
-    // A browser has six connections to a host, so a tab that is out of view gives its own up.
-    const hiding = new AbortController();
-    document.addEventListener("visibilitychange", () => hiding.abort(), { signal: hiding.signal });
-    try {
-      const route = path`runs/${id}/events?after_seq=${course.seq}`;
-      for await (const batch of events(route, AbortSignal.any([signal, hiding.signal]))) {
-        batch.forEach((event) => course.apply(event));
-        notify("");
-        if (batch.some((event) => event.added_nodes)) await offerAddedNodes();
-      }
-    } catch (cause) {
-      if (!hiding.signal.aborted) throw cause;
-    } finally {
-      hiding.abort();
-    }
-  };
-  const findRequests = async () => {
-    const asks =
-      course.state === "RUNNING" &&
-      (await get(path`requests?status=pending&trace_id=${first.trace_id}&page_size=${SHOWN_REQUESTS}`, signal));
-    // A new card pushes down the graph, the timeline and the node.
-    await requests.update(asks ? asks.requests : [], !isAimedAt(columns), signal);
-  };
-  void repeat(signal, follow, 0);
-  void repeat(signal, findRequests, FRAME_MS);
-
-  const title = h("div", "titled", h("h1", {}, first.graph_name || "Unnamed graph"), state);
-  const trace = h("a", { href: path`#/traces/${first.trace_id}` }, "trace");
-  const heading = h(
-    "header",
-    "heading",
-    h("div", {}, title, facts(h("span", {}, about, addedNodes), `by ${first.from}`, time(first.created_at), trace)),
-    controls,
+  return h(
+    "div",
+    "failure",
+    h("p", {}, h("code", "code", error.code), ` ${counted(failed.length, "node")} did not succeed.`),
+    h("ul", "causes", failed.slice(0, NAMED_FAILURES).map(line)),
+    failed.length > NAMED_FAILURES && h("p", {}, `The timeline has ${failed.length - NAMED_FAILURES} more.`),
   );
-  const views = h("div", {}, section("Graph", null, graph.element), section("Timeline", gantt.legend, gantt.element));
-  const columns = h("div", "columns", views, section("Node", null, panel.element));
-  draw();
-  requestAnimationFrame(() => gantt.reveal(course.chosen));
-  return h("div", {}, heading, outcome, asking, error, columns);
+}
+
+/** @param {Step} step */
+function cause({ state, error, items, itemCount }) {
+  const failed = [...items.values()].filter(hasFailed).length;
+  if (failed > 0) return `failed for ${failed.toLocaleString()} of ${counted(itemCount, "item")}`;
+  const [firstLine = ""] = (error?.message ?? "").split("\n");
+  return [`${inWords(state)}: `, withCode(firstLine)];
 }
 
 /**
  * @param {Course} course
- * @param {HTMLElement} controls
- * @param {HTMLElement} outcome
+ * @param {Send} send
  */
-function buttons({ id, state, steps }, controls, outcome) {
-  const send = (/** @type {string} */ verb, body = {}) =>
-    act(controls, outcome, () => post(path`runs/${id}/${verb}`, body));
-  if (state === "RUNNING") return [actionButton("Cancel run", "", () => send("cancel"))];
+function buttons(course, send) {
+  if (course.state === "RUNNING") return actionButton("Cancel run", "", () => send("cancel", () => ({})));
   const retry = () => {
-    const force = steps.some((step) => step.errorCode === "OUTCOME_UNKNOWN");
-    if (!force || confirm("A node's outcome is unknown, so its work may be done twice. Retry anyway?"))
-      void send("retry", { force });
+    const jobs = course.steps.flatMap((step) => [step, ...step.items.values()]);
+    const force = jobs.some((job) => job.error?.code === "OUTCOME_UNKNOWN");
+    if (force && !confirm("A node's outcome is unknown, so its work may be done twice. Retry anyway?")) return;
+    send("retry", () => ({ force }));
   };
-  return state === "SUCCEEDED" ? [] : [actionButton("Retry", "primary", retry)];
+  return course.state !== "SUCCEEDED" && actionButton("Retry", "primary", retry);
+}
+
+/** @param {Course} course */
+function needsBudget({ state, error, run }) {
+  return state !== "RUNNING" && error?.code === "BUDGET_EXCEEDED" && run.budget !== null;
+}
+
+/**
+ * @param {Course} course
+ * @param {Send} send
+ */
+function budgetForm({ run }, send) {
+  const fields = keep(`budget ${run.run_id} ${run.budget}`, () => new SchemaForm(null, run.budget, "edit"));
+  return actionForm(
+    { class: "panel", "aria-label": "Budget" },
+    (form) => send("retry", () => `{"budget": ${fields.read(form)}}`),
+    h("h2", {}, "Its budget is spent"),
+    fields.view("Budget, as JSON"),
+    h("div", "buttons", actionButton("Retry with this budget", "")),
+  );
 }

@@ -1,23 +1,35 @@
 // The team's runs, newest first.
 
-import { isAimedAt } from "../clicks.js";
-import { h, showList } from "../dom.js";
-import { get, path } from "../hub.js";
-import { keepFresh } from "../live.js";
-import { empty, filters, pointOnward, runRow } from "../parts.js";
+import { h } from "../dom.js";
+import { withQuery } from "../hub.js";
+import { filters, LABELS, pager, pageToken, searchedLabels, searchForm, SINCE } from "../lists.js";
+import { live } from "../live.js";
+import { empty, heading, whenRead } from "../parts.js";
+import { rowList, runRow } from "../rows.js";
+
+export const NO_RUNS = empty("No runs yet", "Submit a graph, and watch it here.", "reach run graph.yaml");
 
 /** @param {import("../api.js").Place} place */
-export async function runs({ query, signal }) {
-  const [state, list, older] = [query.get("state") ?? "", h("div", "list"), h("a", "button onward", "Older runs")];
-  const none = state
-    ? empty("No such runs", "Runs in other states are under “all”.")
-    : empty("No runs yet", "Submit a graph, and watch it here.", "reach run graph.yaml");
-  await keepFresh(signal, async () => {
-    const page = await get(path`runs?page_size=50&state=${state}&page_token=${query.get("page") ?? ""}`, signal);
-    if (isAimedAt(list)) return;
-    showList(list, page.runs, runRow, none);
-    pointOnward(older, "runs", query, page.next_page_token);
+export function runsPage({ query }) {
+  const route = withQuery("runs", {
+    page_size: 50,
+    page_token: pageToken(),
+    state: query.get("state"),
+    graph_name: query.get("graph"),
+    label: searchedLabels(),
+    since: query.get("since"),
   });
-  const states = filters("runs", "state", ["RUNNING", "SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED"], state);
-  return h("div", "narrow", h("header", "heading", h("h1", {}, "Runs"), states), list, older);
+  const none = query.size > 0 ? empty("No such runs", "Try fewer filters, or a longer time.") : NO_RUNS;
+  return [
+    heading({
+      title: "Runs",
+      controls: filters("state", ["RUNNING", "SUCCEEDED", "FAILED", "TIMED_OUT", "CANCELLED"]),
+    }),
+    searchForm([{ name: "graph", label: "Graph" }, LABELS, SINCE, { name: "id", label: "Run id" }]),
+    h(
+      "div",
+      "results",
+      whenRead(live(route, ["runs"]), (page) => [rowList(route, page.runs, runRow, none), pager(page.next_page_token)]),
+    ),
+  ];
 }

@@ -1,70 +1,140 @@
 // The runs, calls and requests of a trace, as a tree.
 
-import { isAimedAt } from "../clicks.js";
-import { h, show, showList } from "../dom.js";
-import { get, path } from "../hub.js";
-import { keepFresh } from "../live.js";
-import { badge, bar, duration, facts, failure, tone } from "../parts.js";
+import { addressWith } from "../address.js";
+import { steady } from "../clicks.js";
+import { h } from "../dom.js";
+import { path, withQuery } from "../hub.js";
+import { growing } from "../lists.js";
+import { live } from "../live.js";
+import { agentLink, badge, bar, counted, empty, facts, heading, link, maker, name, tone, whenRead } from "../parts.js";
+import { errorLine, nodeOfCall } from "../rows.js";
+import { withDescendants } from "../run/children.js";
+import { keep } from "../state.js";
+import { duration, endOf } from "../time.js";
 
-/** @import { Place, Span } from "../api.js" */
+/** @import { Place, RunNode, Span, Trace } from "../api.js" */
+/** @typedef {{span: Span, depth: number}} Row */
+/** @typedef {{began: number, whole: number}} Extent */
+
+const ROWS_AT_FIRST = 200;
+const PAUSE_MS = 1000;
+/** So many ended runs are searched for calls that have expired, each by so many of its nodes. */
+const CHECKED_RUNS = 10;
+const CHECKED_NODES = 200;
 
 /** @param {Place} place */
-export async function trace({ id, signal }) {
-  const [tree, about] = [h("div", "list tree"), h("div")];
-  /** @type {Set<string>} */
-  const closed = new Set();
-  await keepFresh(signal, async () => {
-    /** @type {{spans: Span[], truncated: boolean}} */
-    const { spans, truncated } = await get(path`traces/${id}`, signal);
-    if (isAimedAt(tree)) return;
-    const all = spans.flatMap(withDescendants);
-    const began = Math.min(...all.map((span) => Date.parse(span.started_at)));
-    const whole = Math.max(...all.map((span) => Date.parse(span.finished_at ?? span.started_at) - began), 1);
-    show(about, facts(h("code", {}, id), duration(whole), truncated && "only the first 10,000 parts are shown"));
-    showList(tree, [spans], (roots) => h("ul", {}, ...roots.map((span) => branch(span, began, whole, closed))));
-  });
-  return h("div", {}, h("header", "heading", h("div", {}, h("h1", {}, "Trace"), about)), tree);
-}
-
-/**
- * @param {Span} span
- * @returns {Span[]}
- */
-function withDescendants(span) {
-  return [span, ...span.children.flatMap(withDescendants)];
-}
-
-/**
- * @param {Span} span
- * @param {number} began
- * @param {number} whole
- * @param {Set<string>} closed The branches that the user has folded.
- * @returns {HTMLElement}
- */
-function branch(span, began, whole, closed) {
-  const [from, to] = [
-    Date.parse(span.started_at) - began,
-    span.finished_at ? Date.parse(span.finished_at) - began : whole,
-  ];
-  const title = span.name || span.kind;
-  const name =
-    span.kind === "call"
-      ? h("strong", {}, title)
-      : h("a", { class: "title", href: path`#/${`${span.kind}s`}/${span.id}` }, title);
+export function tracePage({ id, query }) {
+  const onlyFailed = query.has("failed");
+  const route = withQuery(path`traces/${id}`, { failed: onlyFailed });
+  const reading = live(route, ["runs", "calls", "requests"], { pauseMs: PAUSE_MS });
+  /** @type {Trace | undefined} */
+  const trace = reading.value && steady(route, reading.value);
+  const all = trace?.spans.flatMap(withDescendants) ?? [];
+  const extent = extentOf(all);
   const about = facts(
-    span.kind,
-    span.to ? `to ${span.to}` : `by ${span.from}`,
-    span.attempts > 1 && `${span.attempts} attempts`,
+    h("code", {}, id),
+    all.length > 0 && h("span", "ticking", duration(extent.whole)),
+    trace?.truncated && "only the first 10,000 parts are shown",
   );
-  const cells = [
-    h("div", {}, name, about, failure(span.error)),
-    h("span", "track", bar(tone(span.state), from, to, whole)),
-    h("span", "muted took", span.finished_at && duration(to - from)),
-    h("span", "state", badge(span.state)),
+  const filter = (/** @type {string} */ label, /** @type {boolean} */ failed) =>
+    h(
+      "a",
+      { href: addressWith({ failed: failed ? "1" : "" }), "aria-current": failed === onlyFailed && "true" },
+      label,
+    );
+  const controls = h("nav", { class: "filters", "aria-label": "Filter" }, filter("all", false), filter("failed", true));
+  const isWhole = !onlyFailed && !trace?.truncated;
+  const checked = isWhole ? all.filter((span) => span.kind === "run" && span.finished_at).slice(0, CHECKED_RUNS) : [];
+  const none = empty("Nothing has failed", "No run or call of this trace has an error.");
+  return [
+    heading({ title: "Trace", about, controls }),
+    whenRead(reading, () => (trace?.spans.length ? tree(route, trace.spans, extent, checked) : none)),
   ];
-  if (span.children.length === 0) return h("li", "row", ...cells);
-  const toggle = (/** @type {ToggleEvent} */ { newState }) =>
-    newState === "open" ? closed.delete(span.id) : closed.add(span.id);
-  const children = h("ul", {}, ...span.children.map((child) => branch(child, began, whole, closed)));
-  return h("li", {}, h("details", { open: !closed.has(span.id), toggle }, h("summary", "row", ...cells), children));
+}
+
+/** @param {Span[]} spans */
+function extentOf(spans) {
+  const began = spans.reduce((first, span) => Math.min(first, Date.parse(span.started_at)), Infinity);
+  const end = spans.reduce((last, span) => Math.max(last, endOf(span.finished_at)), -Infinity);
+  return { began, whole: Math.max(1, end - began) };
+}
+
+/**
+ * @param {string} key
+ * @param {Span[]} roots
+ * @param {Extent} extent
+ * @param {Span[]} checked
+ */
+function tree(key, roots, extent, checked) {
+  const folded = keep(`folded ${key}`, () => /** @type {Set<string>} */ (new Set()));
+  const { limit, moreButton } = growing(key, ROWS_AT_FIRST);
+  /** @type {(span: Span, depth: number) => Row[]} */
+  const rowsOf = (span, depth) => {
+    const children = folded.has(span.id) ? [] : span.children;
+    return [{ span, depth }, ...children.flatMap((child) => rowsOf(child, depth + 1))];
+  };
+  const rows = roots.flatMap((root) => rowsOf(root, 0));
+  const shown = rows.slice(0, limit).map((row) => rowView(row, extent, folded, checked.includes(row.span)));
+  return h("div", "list steady", h("ul", "tree", shown), rows.length > limit && moreButton);
+}
+
+/**
+ * @param {Row} row
+ * @param {Extent} extent
+ * @param {Set<string>} folded
+ * @param {boolean} isChecked
+ */
+function rowView({ span, depth }, { began, whole }, folded, isChecked) {
+  const from = Date.parse(span.started_at) - began;
+  const to = endOf(span.finished_at) - began;
+  const title = span.name || span.kind;
+  const click = () => folded.delete(span.id) || folded.add(span.id);
+  const fold = {
+    class: "fold",
+    "aria-label": `Parts of ${title}`,
+    "aria-expanded": String(!folded.has(span.id)),
+    click,
+  };
+  const expired = isChecked ? expiredCalls(span) : 0;
+  const what = [
+    h("a", { class: "title", href: path`#/${`${span.kind}s`}/${span.id}` }, name(title)),
+    aboutSpan(span),
+    errorLine(span.error),
+    expired > 0 && h("p", "warning", `The hub no longer keeps ${counted(expired, "call")} of this run.`),
+  ];
+  const style = { "--depth": String(depth) };
+  return h(
+    "li",
+    { key: `${span.kind} ${span.id}` },
+    h("div", { class: "what", style }, span.children.length > 0 && h("button", fold), h("div", {}, what)),
+    h("span", "track", bar(tone(span.state), from, to, whole)),
+    h("span", "muted took", duration(to - from)),
+    h("span", "state", badge(span.state)),
+  );
+}
+
+/** @param {Span} span */
+function aboutSpan({ kind, id, from, to, attempts }) {
+  const job = nodeOfCall(id, from);
+  return facts(
+    kind,
+    job && link(path`#/runs/${job.runId}?node=${job.node}`, "node ", name(job.node)),
+    job?.item,
+    to && (kind === "call" ? ["on ", agentLink(to)] : ["to ", name(to)]),
+    !to && !job && from && ["by ", maker(from)],
+    attempts > 1 && counted(attempts, "attempt"),
+  );
+}
+
+/**
+ * How many calls a run's nodes have made that the trace lacks. Calls expire sooner than runs.
+ * @param {Span} run
+ */
+function expiredCalls(run) {
+  const route = path`runs/${run.id}?page_size=${CHECKED_NODES}`;
+  /** @type {RunNode[]} */
+  const nodes = live(route, [], { version: run.finished_at }).value?.nodes ?? [];
+  const called = nodes.filter((node) => node.intent && node.attempts);
+  const made = called.reduce((sum, node) => sum + Math.min(node.items_ended || 1, node.attempts ?? 0), 0);
+  return made - run.children.filter((child) => child.kind === "call").length;
 }

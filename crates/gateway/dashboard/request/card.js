@@ -1,118 +1,220 @@
-// One request: what is asked, and its answer or the buttons to give one.
+// One request: what is asked, and its answer or the means to give one.
 
-import { h, show } from "../dom.js";
-import { get, HubError, path, post } from "../hub.js";
-import { checkJson, escapeInvisible } from "../json.js";
-import { act, badge, facts, time } from "../parts.js";
-import { answerControls } from "./controls.js";
+import { Action } from "../action.js";
+import { actionButton, actionForm, valueOf } from "../clicks.js";
+import { h } from "../dom.js";
+import { get, hasCode, path, post } from "../hub.js";
+import { whyNotAnswer } from "../identity.js";
+import { fieldOf } from "../json.js";
+import { live } from "../live.js";
+import { badge, facts, focusFirstField, link, maker, name } from "../parts.js";
+import { SchemaForm } from "../schema-form.js";
+import { redraw } from "../state.js";
+import { time } from "../time.js";
 import { answerView, payloadView } from "./views.js";
 
 /** @import { JsonText, Request } from "../api.js" */
 
+/** On a busy hub some call changes all the time, so a card does not look at its own call each time. */
+const CALLER_PAUSE_MS = 3000;
+
 export class RequestCard {
   #request;
-  #status = h("span", "status");
-  #controls = h("div");
-  #error = h("div");
-  #footer = h("footer", {}, this.#controls, this.#error);
+  #sending = new Action();
+  /** @type {"choices" | "rejection" | "fields"} */
+  #step = "choices";
+  /** @type {SchemaForm | undefined} */
+  #form;
+  /** Why the user's answer did not count. */
+  #tooLate = "";
+  /** @type {HTMLElement | undefined} */
+  #footer;
+  /** Keeps the cards below in their places when the request ends through no act of this user's. */
+  #heldHeight = 0;
+  #isCut = false;
+  /** The key and the skill of the call that the hub asks about. */
+  #gated;
 
   /** @param {Request} request */
   constructor(request) {
     this.#request = request;
-    const header = h("header", {}, heading(request), this.#status);
-    this.element = h("article", { class: "request", tabindex: -1 }, header, payloadView(request), this.#footer);
-    show(this.#status, badge(request.status));
-    if (this.isPending) show(this.#controls, answerControls(request, this.#respond));
-    else show(this.#footer, answerView(request));
+    this.#gated = gatedCall(request);
+    this.id = request.req_id;
+  }
+
+  get request() {
+    return this.#request;
   }
 
   get isPending() {
     return this.#request.status === "pending";
   }
 
-  /**
-   * Asks the hub whether the request has ended.
-   * @param {AbortSignal} [signal]
-   */
-  async refresh(signal) {
-    try {
-      this.update(await get(path`requests/${this.#request.req_id}`, signal));
-    } catch (error) {
-      if (!(error instanceof HubError && error.code === "NOT_FOUND")) throw error;
-      this.update({ ...this.#request, status: "ended", reason: "the hub no longer keeps this request" });
-    }
+  get isBeingAnswered() {
+    return this.isPending && this.#step !== "choices";
   }
 
   /**
-   * Shows the outcome, if the request has ended. That is final, so an older reply cannot bring the buttons back.
+   * Takes the outcome, if the request has ended. That is final, so an older reply cannot bring the buttons back.
    * @param {Request} request
    */
   update(request) {
     if (!this.isPending || request.status === "pending") return;
-    const isSending = Boolean(this.#controls.ariaBusy);
-    const wasWriting = !isSending && this.#controls.querySelector("form") !== null;
-    const hadFocus = this.#controls.contains(document.activeElement);
-    const { height } = this.#footer.getBoundingClientRect();
+    if (!this.#sending.isBusy) {
+      if (this.isBeingAnswered) this.#tooLate = "The request ended before you sent it.";
+      this.#heldHeight = this.#footer?.getBoundingClientRect().height ?? 0;
+    }
     this.#request = request;
-    show(this.#status, badge(request.status));
-    show(this.#error, wasWriting && notCounted("The request ended before you sent it."));
-    show(this.#footer, h("div", "outcome", this.#error, answerView(request)));
-    if (hadFocus) this.element.focus({ preventScroll: true });
-    if (!isSending && height > 0) this.#holdHeight(height);
+    redraw();
   }
 
-  /**
-   * Keeps the cards below in their places when the request ends through no act of this user's.
-   * @param {number} height
-   */
-  #holdHeight(height) {
-    const footer = this.#footer;
-    footer.style.height = `${height}px`;
-    const outcome = /** @type {Element} */ (footer.firstElementChild);
-    if (outcome.scrollHeight <= outcome.clientHeight) return;
-    const click = () => {
-      footer.style.height = "";
-      more.remove();
+  forget() {
+    this.update({ ...this.#request, status: "ended", reason: "the hub no longer keeps this request" });
+  }
+
+  view() {
+    const request = this.#request;
+    const mounted = (/** @type {HTMLElement} */ footer) => {
+      this.#footer = footer;
     };
-    const more = h("button", { click, "aria-label": "More of the answer" }, "More");
-    footer.append(more);
+    const style = { height: this.#heldHeight ? `${this.#heldHeight}px` : undefined };
+    return h(
+      "article",
+      { key: this.id, class: "request", tabindex: -1 },
+      h("header", {}, this.#heading(), h("span", "status", badge(request.status))),
+      payloadView(request),
+      h("footer", { mounted, style }, this.isPending ? this.#controls() : this.#outcome()),
+    );
+  }
+
+  #heading() {
+    const { req_id, type, from, to, created_at, expires_at, revises, trace_id } = this.#request;
+    const about = facts(
+      ["from ", maker(from), " to ", name(to)],
+      time(created_at),
+      expires_at && ["deadline ", time(expires_at)],
+      revises && link(path`#/requests/${revises}`, "revises an earlier one"),
+      trace_id && link(path`#/traces/${trace_id}`, "trace"),
+    );
+    const title = this.#gated ? ["call of ", name(this.#gated.skill)] : type;
+    return h("div", {}, h("a", { class: "title", href: path`#/requests/${req_id}` }, title), about);
+  }
+
+  #outcome() {
+    const request = this.#request;
+    const drawn = (/** @type {HTMLElement} */ outcome) => {
+      if (!this.#heldHeight || this.#isCut || outcome.scrollHeight <= outcome.clientHeight) return;
+      this.#isCut = true;
+      redraw();
+    };
+    const click = () => {
+      this.#heldHeight = 0;
+      this.#isCut = false;
+    };
+    const tooLate = [h("strong", {}, "Your answer did not count."), ` ${this.#tooLate}`];
+    return [
+      h(
+        "div",
+        { key: "outcome", class: "outcome", drawn },
+        this.#tooLate && h("p", { class: "failure", role: "alert" }, tooLate),
+        answerView(request),
+      ),
+      this.#isCut && h("button", { click, "aria-label": "More of the answer" }, "More"),
+    ];
+  }
+
+  #controls() {
+    const why = whyNotAnswer(this.#request);
+    const note = this.#callerHasGone() && h("p", "warning", "Its caller has gone. Approving starts nothing now.");
+    if (why) return h("div", { key: "barred", class: "choices" }, h("p", "muted", name(why)), note);
+    const controls = { choices: this.#choices, rejection: this.#rejectionForm, fields: this.#fieldsForm }[this.#step];
+    const props = { key: "controls", class: "choices", "aria-busy": this.#sending.isBusy && "true" };
+    return h("div", props, controls.call(this), note, this.#sending.errorView());
+  }
+
+  /** The hub forgets a gated call whose caller hangs up, and keeps its request for a resend. */
+  #callerHasGone() {
+    if (!this.#gated || this.#gated.caller.startsWith("run:")) return false;
+    const { error } = live(path`calls/${this.#gated.key}`, ["calls"], { pauseMs: CALLER_PAUSE_MS });
+    return hasCode(error, "NOT_FOUND");
+  }
+
+  #choices() {
+    const { answer_schema, edits } = this.#request;
+    const hasFields = Boolean(answer_schema || edits);
+    const needsFields = hasFields && this.#schemaForm().hasRequiredFields;
+    const fillIn = actionButton(edits ? "Edit…" : "Fill in…", needsFields ? "primary" : "", () => this.#go("fields"));
+    return h(
+      "div",
+      { key: "choices", class: "buttons" },
+      needsFields ? fillIn : actionButton("Approve", "primary", () => this.#respond("approve", () => "{}")),
+      actionButton("Reject…", "", () => this.#go("rejection")),
+      hasFields && !needsFields && fillIn,
+    );
+  }
+
+  #rejectionForm() {
+    const reject = (/** @type {HTMLFormElement} */ form) => {
+      const answer = { reason: valueOf(form, "reason"), suggestion: valueOf(form, "suggestion") || undefined };
+      return this.#respond("reject", () => JSON.stringify(answer));
+    };
+    return actionForm(
+      { key: "rejection", mounted: focusFirstField },
+      reject,
+      h("label", {}, "Reason", h("textarea", { name: "reason", class: "text", rows: 2, required: true })),
+      h("label", {}, "What would you approve?", h("input", { name: "suggestion", autocomplete: "off" })),
+      h("div", "buttons", actionButton("Reject", "danger"), this.#backButton()),
+    );
+  }
+
+  #fieldsForm() {
+    const fields = this.#schemaForm();
+    return actionForm(
+      { key: "fields", mounted: focusFirstField },
+      (form) => this.#respond("approve", () => fields.read(form)),
+      fields.view(this.#request.edits ? "Fields to replace, as JSON" : "Fields of the answer, as JSON"),
+      h("div", "buttons", actionButton("Approve with these fields", "primary"), this.#backButton()),
+    );
+  }
+
+  #schemaForm() {
+    const { answer_schema, edits, payload } = this.#request;
+    this.#form ??= new SchemaForm(answer_schema, edits ? fieldOf(payload, edits) : payload, edits ? "edit" : "answer");
+    return this.#form;
+  }
+
+  #backButton() {
+    return actionButton("Back", "", () => this.#go("choices"));
+  }
+
+  /** @param {"choices" | "rejection" | "fields"} step */
+  #go(step) {
+    this.#step = step;
+    this.#form = undefined;
+    this.#sending.error = undefined;
   }
 
   /**
    * @param {"approve" | "reject"} decision
-   * @param {JsonText} payload
+   * @param {() => JsonText} readPayload
    */
-  #respond = (decision, payload) =>
-    act(this.#controls, this.#error, async () => {
-      const body = `{"decision": "${decision}", "payload": ${checkJson(payload, "The answer")}}`;
-      // A button loses the focus when it is disabled. The card takes it, so that Tab goes on from here.
-      if (document.activeElement instanceof HTMLButtonElement) this.element.focus({ preventScroll: true });
+  #respond(decision, readPayload) {
+    return this.#sending.run(async () => {
+      const body = `{"decision": "${decision}", "payload": ${readPayload()}}`;
       try {
-        this.update(await post(path`requests/${this.#request.req_id}/respond`, body));
+        this.update(await post(path`requests/${this.id}/respond`, body));
       } catch (error) {
-        if (!(error instanceof HubError && error.code === "ALREADY_RESOLVED")) throw error;
-        // If this fails, the list's next refresh brings the outcome.
-        await this.refresh().catch(() => {});
-        show(this.#error, notCounted("The request had already ended."));
+        if (!hasCode(error, "ALREADY_RESOLVED")) throw error;
+        this.#tooLate = "The request had already ended.";
+        if (this.isPending) this.update(await get(path`requests/${this.id}`));
       }
     });
-}
-
-/** @param {string} why */
-function notCounted(why) {
-  return h("p", { class: "failure", role: "alert" }, h("strong", {}, "Your answer did not count."), ` ${why}`);
+  }
 }
 
 /** @param {Request} request */
-function heading({ req_id, type, from, to, created_at, revises, trace_id }) {
-  const asker = from.startsWith("run:")
-    ? h("a", { href: path`#/runs/${from.slice("run:".length)}` }, "a run")
-    : h("bdi", {}, escapeInvisible(from));
-  const about = facts(
-    h("span", {}, "from ", asker, " to ", h("bdi", {}, escapeInvisible(to))),
-    time(created_at),
-    revises && h("a", { href: path`#/requests/${revises}` }, "revises an earlier one"),
-    trace_id && h("a", { href: path`#/traces/${trace_id}` }, "trace"),
-  );
-  return h("div", {}, h("a", { class: "title", href: path`#/requests/${req_id}` }, type), about);
+function gatedCall({ from, type, payload }) {
+  if (from !== "hub" || type !== "call") return null;
+  const text = (/** @type {string} */ field) => String(JSON.parse(fieldOf(payload, field) ?? '""'));
+  return { key: text("idempotency_key"), skill: text("skill"), caller: text("caller") };
 }

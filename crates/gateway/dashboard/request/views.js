@@ -2,9 +2,12 @@
 
 import { h } from "../dom.js";
 import { fieldList, json, prose } from "../json-view.js";
-import { escapeInvisible, fieldsOf } from "../json.js";
+import { escapeInvisible, fieldsOf, isJson } from "../json.js";
+import { name } from "../parts.js";
+import { time } from "../time.js";
 
 /** @import { JsonText, Request } from "../api.js" */
+/** @import { Child } from "../dom.js" */
 
 /** An object with more fields is shown as one block, which is cut if it is long. */
 const LISTED_FIELDS = 50;
@@ -15,8 +18,23 @@ const PLAN_LABELS = new Map([
   ["estimated_changes", "changes"],
 ]);
 
+/** @type {WeakMap<Request, {asked: Child, answered: Child}>} Splitting a large payload at each drawing would be slow. */
+const fieldViews = new WeakMap();
+
 /** @param {Request} request */
-export function payloadView({ payload, type }) {
+export function payloadView(request) {
+  return fieldViewsOf(request).asked;
+}
+
+/** @param {Request} request */
+function fieldViewsOf(request) {
+  const views = fieldViews.get(request) ?? { asked: payloadFields(request), answered: answerFields(request) };
+  fieldViews.set(request, views);
+  return views;
+}
+
+/** @param {Request} request */
+function payloadFields({ payload, type }) {
   const fields = fieldsOf(payload ?? "null");
   if (!fields?.length || fields.length > LISTED_FIELDS) return json(payload);
   return fieldList(
@@ -28,18 +46,19 @@ export function payloadView({ payload, type }) {
 }
 
 /**
- * Who ended a request, how and why, and the fields of the answer.
+ * Who ended a request, when, how and why, and the fields of the answer.
  * @param {Request} request
  */
 export function answerView(request) {
-  const { status, decided_by, reason } = request;
+  const { status, decided_by, decided_at, reason, edits } = request;
   const how = status.charAt(0).toUpperCase() + status.slice(1);
-  const who = decided_by && h("span", {}, " by ", h("bdi", {}, escapeInvisible(decided_by)));
-  const why = reason && h("span", "reason", ": ", h("bdi", {}, escapeInvisible(reason)));
-  const fields = answerFields(request);
-  const replaces = fields && status === "approved" && request.edits;
+  const who = decided_by && [" by ", name(decided_by)];
+  const why = reason && h("span", "reason", ": ", name(reason));
+  const fields = fieldViewsOf(request).answered;
+  const replaces = fields && status === "approved" && edits;
   const note = replaces && h("span", "muted", ` (these fields replace those in ${escapeInvisible(replaces)})`);
-  return h("div", "answer", h("p", {}, h("strong", {}, how, who), why, note), fields);
+  const when = decided_at && h("span", "facts", time(decided_at));
+  return h("div", "answer", h("div", "spread", h("p", {}, h("strong", {}, how, who), why, note), when), fields);
 }
 
 /**
@@ -66,14 +85,4 @@ function proseOrJson(value) {
   const text = JSON.parse(value);
   const hidesSomething = text.trim() === "" || escapeInvisible(text) !== text;
   return hidesSomething || isJson(text) ? json(value) : prose(text);
-}
-
-/** @param {string} text */
-function isJson(text) {
-  try {
-    JSON.parse(text);
-    return true;
-  } catch {
-    return false;
-  }
 }

@@ -1,75 +1,155 @@
-// Where a run stands, as the fold of its events. Times are milliseconds since it was made.
+// Where a run stands, as the fold of its events. Times are the milliseconds for which it had been running: they leave
+// out the waits between its endings and its retries.
 
-/** @import { Failure, Run, RunEvent } from "../api.js" */
+import { events, get, getPages, path } from "../hub.js";
+import { tickingNow } from "../time.js";
+
+/** @import { Failure, Run, RunEvent, RunNode } from "../api.js" */
 
 /**
- * @typedef {object} Step
+ * A node or one of its items.
+ * @typedef {object} Job
+ * @property {string} state
+ * @property {Failure | null} [error]
+ * @property {string} [keySuffix] What tells its latest call's key from those of the node's other calls.
+ */
+/**
+ * @typedef {object} Timing
  * @property {string} id
  * @property {number[]} parents
- * @property {string} state
  * @property {number} seq Of its latest event.
- * @property {string} [errorCode]
- * @property {string} [note] Its handler's latest report.
+ * @property {number} itemCount
+ * @property {Map<number, Job>} items Those that have had an event.
  * @property {number} [ready]
  * @property {number} [started]
  * @property {number} [ended]
  */
+/** @typedef {Job & Timing} Step */
 
 const UNENDED = ["PENDING", "READY", "RUNNING"];
+export const FAILED = ["FAILED", "TIMED_OUT"];
+
+/**
+ * Brings a course up to date, or reads it for the first time.
+ * @param {string} id
+ * @param {Course | undefined} last
+ * @param {AbortSignal} signal
+ */
+export async function readCourse(id, last, signal) {
+  /** @type {Run} */
+  const run = await get(path`runs/${id}?page_size=1`, signal);
+  const hasAllNodes = last?.steps.length === run.node_count;
+  const course = hasAllNodes ? last : new Course(run, (await getPages(path`runs/${id}`, "nodes", signal)).nodes);
+  const news = [];
+  for await (const batch of events(path`runs/${id}/events?stored_only=true&after_seq=${course.seq}`, signal, 10_000)) {
+    news.push(batch);
+  }
+  // The page never shows a run whose events are only partly applied.
+  course.run = run;
+  for (const event of news.flat()) course.apply(event.data);
+  return course;
+}
+
+/** @param {Job} job */
+export function hasFailed({ state }) {
+  return FAILED.includes(state);
+}
 
 export class Course {
   seq = 0;
-  /** The place of the node that the user has chosen, or -1. */
-  chosen = -1;
+  state = "RUNNING";
+  /** @type {Failure | null} */
+  error = null;
+  /** How often it has been retried. */
+  generation = 0;
+  /** Whether a node has called a saved graph. */
+  hasChildRuns = false;
   #latest = 0;
+  /** When it would have begun if it had never stood still. */
   #began;
 
-  /** @param {Run} run */
-  constructor(run) {
-    this.id = run.run_id;
-    this.state = run.state;
-    /** @type {Failure | null | undefined} */
-    this.error = run.error;
+  /**
+   * @param {Run} run
+   * @param {RunNode[]} nodes
+   */
+  constructor(run, nodes) {
+    this.run = run;
     this.#began = Date.parse(run.created_at);
-    this.places = new Map(run.nodes.map((node, at) => [node.id, at]));
+    this.places = new Map(nodes.map((node, at) => [node.id, at]));
     /** @type {Step[]} */
-    this.steps = run.nodes.map(({ id, state, depends_on }) => {
-      return { id, state, seq: 0, parents: depends_on.flatMap((parent) => this.places.get(parent) ?? []) };
+    this.steps = nodes.map(({ id, depends_on }) => {
+      const parents = depends_on.flatMap((parent) => this.places.get(parent) ?? []);
+      return { id, parents, state: "PENDING", seq: 0, itemCount: 0, items: new Map() };
     });
   }
 
-  /** How long it has taken so far. */
+  /** How long it has been running so far. */
   get length() {
-    return Math.max(1, this.#latest, this.state === "RUNNING" ? Date.now() - this.#began : 0);
+    return Math.max(1, this.#latest, this.state === "RUNNING" ? tickingNow() - this.#began : 0);
   }
 
   /** @param {RunEvent} event */
   apply(event) {
-    const [step, at] = [this.steps[this.places.get(event.node_id) ?? -1], Date.parse(event.at) - this.#began];
-    if (event.progress && step) step.note = event.progress.note;
     if (!event.seq) return;
-    [this.seq, this.#latest] = [event.seq, at];
-    if (!event.node_id) {
+    const at = Date.parse(event.at);
+    if (this.state !== "RUNNING") this.#began = at - this.#latest;
+    this.seq = event.seq;
+    this.#latest = at - this.#began;
+    this.hasChildRuns ||= event.agent_id.startsWith("graph:");
+    const step = this.steps[this.places.get(event.node_id) ?? -1];
+    if (step) {
+      this.#applyToStep(step, event);
+    } else if (!event.node_id && !event.added_nodes && !event.closed) {
       this.state = event.run_state;
       this.error = event.error;
-      return;
+      this.generation = event.generation;
     }
-    // The node was added after the page was opened.
-    if (!step) return;
+  }
+
+  /**
+   * @param {Step} step
+   * @param {RunEvent} event
+   */
+  #applyToStep(step, event) {
+    const at = this.#latest;
     step.seq = event.seq;
     if (event.state === "RUNNING" || event.attempts > 0) step.started ??= at;
-    if (typeof event.item === "number") return;
-    if (event.state === "PENDING") step.ready = step.started = step.note = undefined;
+    const job = { state: event.state, error: event.error, keySuffix: this.#keySuffix(event) };
+    if (event.item !== null) {
+      step.items.set(Number(event.item), job);
+      return;
+    }
+    if (event.state === "PENDING") {
+      // A retry keeps the items that have succeeded.
+      const items = new Map([...step.items].filter(([, item]) => item.state === "SUCCEEDED"));
+      Object.assign(step, { ready: undefined, started: undefined, items });
+    }
     if (event.state === "READY") step.ready ??= at;
-    [step.state, step.errorCode] = [event.state, event.error?.code];
+    step.itemCount = event.items || step.itemCount;
     step.ended = UNENDED.includes(event.state) ? undefined : at;
+    Object.assign(step, job);
+  }
+
+  /**
+   * The hub adds the same to a call's key.
+   * @param {RunEvent} event
+   */
+  #keySuffix({ item, fallback, state }) {
+    if (state === "PENDING" || state === "SKIPPED") return undefined;
+    const parts = [
+      item !== null && `:item-${item}`,
+      fallback && ":fallback",
+      this.generation && `:retry-${this.generation}`,
+    ];
+    return parts.filter(Boolean).join("");
   }
 
   /** The places of the node that ended last, of its parent that ended last, and so on. */
   criticalPath() {
     const end = (/** @type {number} */ at) => {
       const { ready, ended, seq } = /** @type {Step} */ (this.steps[at]);
-      return ready === undefined ? 0 : ended === undefined ? Infinity : seq;
+      if (ready === undefined) return 0;
+      return ended === undefined ? Infinity : seq;
     };
     const last = (/** @type {number[]} */ among) =>
       among.filter(end).reduce((best, at) => (best < 0 || end(at) > end(best) ? at : best), -1);

@@ -19,11 +19,13 @@ export function layOut(steps, size) {
   const spots = steps.map(() => /** @type {Spot} */ ({ x: 0, y: 0, height: size.height, after: [] }));
   const spot = (/** @type {number} */ at) => /** @type {Spot} */ (spots[at]);
   const layers = inLayers(steps);
-  const [columns, depths] = [layers.map((layer) => layer.map(spot)), new Map()];
+  const columns = layers.map((layer) => layer.map(spot));
+  const depths = new Map();
   layers.forEach((layer, depth) => layer.forEach((at) => depths.set(at, depth)));
   const lanes = steps.map(() => /** @type {Spot[]} */ ([]));
   const route = (/** @type {number} */ parent, /** @type {number} */ child) => {
-    const [own = [], first] = [lanes[parent], depths.get(parent) + 1];
+    const own = lanes[parent] ?? [];
+    const first = depths.get(parent) + 1;
     const passed = size.hasLanes ? depths.get(child) - first : 0;
     while (own.length < passed) {
       const lane = { x: 0, y: 0, height: 0, after: [own.at(-1) ?? spot(parent)] };
@@ -35,7 +37,8 @@ export function layOut(steps, size) {
   steps.forEach(({ parents }, at) => (spot(at).after = parents.flatMap((parent) => route(parent, at).slice(-2, -1))));
 
   const level = (/** @type {Spot} */ { after }) => after.reduce((sum, { y }) => sum + y, 0) / (after.length || 1);
-  let [x, height] = [MARGIN, 0];
+  let x = MARGIN;
+  let height = 0;
   for (const column of columns) {
     column.sort((a, b) => level(a) - level(b));
     const across = Math.ceil(column.length / size.inColumn);
@@ -43,10 +46,12 @@ export function layOut(steps, size) {
     const tall = rows.reduce((sum, row) => sum + row.height + size.gapY, -size.gapY);
     let top = -tall / 2;
     column.forEach((each, n) => {
-      [each.x, each.y] = [x + (size.width + size.gapY) * (n % across), top + each.height / 2];
+      each.x = x + (size.width + size.gapY) * (n % across);
+      each.y = top + each.height / 2;
       if ((n + 1) % across === 0) top += each.height + size.gapY;
     });
-    [x, height] = [x + (size.width + size.gapY) * (across - 1) + size.width + size.gapX, Math.max(height, tall)];
+    x += (size.width + size.gapY) * (across - 1) + size.width + size.gapX;
+    height = Math.max(height, tall);
   }
   return { spots, route, width: x - size.gapX + MARGIN, height: height + 2 * MARGIN };
 }
@@ -56,7 +61,8 @@ export function layOut(steps, size) {
  * @param {Step[]} steps
  */
 function inLayers(steps) {
-  const [unmet, children] = [steps.map((step) => step.parents.length), steps.map(() => /** @type {number[]} */ ([]))];
+  const unmet = steps.map((step) => step.parents.length);
+  const children = steps.map(() => /** @type {number[]} */ ([]));
   steps.forEach((step, at) => step.parents.forEach((parent) => children[parent]?.push(at)));
   const layers = [];
   for (let layer = [...steps.keys()].filter((at) => !unmet[at]); layer.length > 0;) {

@@ -1,80 +1,69 @@
-// The chosen node: its input, output, attempts and error.
+// The chosen node: its input, output, attempts and error, or its items.
 
-import { h, show } from "../dom.js";
-import { get, path } from "../hub.js";
-import { json } from "../json-view.js";
+import { h } from "../dom.js";
+import { path } from "../hub.js";
 import { escapeInvisible } from "../json.js";
-import { describe } from "../live.js";
-import { badge, counted, empty, facts, failure } from "../parts.js";
+import { live } from "../live.js";
+import { agentLink, badge, counted, describe, facts, failure, link, name, titledJson, whenRead } from "../parts.js";
+import { callOf, itemsView } from "./items.js";
 
 /** @import { RunNode } from "../api.js" */
-/** @import { Course } from "./course.js" */
+/** @import { Course, Step } from "./course.js" */
 
-const PAUSE_MS = 150;
-
-export class NodePanel {
-  element = h(
+/**
+ * @param {Course} course
+ * @param {Step} step
+ * @param {() => void} close
+ */
+export function nodeView(course, step, close) {
+  const runId = course.run.run_id;
+  const reading = live(path`runs/${runId}/node?node_id=${step.id}`, [], { version: step.seq });
+  const closeButton = h("button", { class: "quiet close", "aria-label": "Close the node", click: close }, "×");
+  return h(
     "div",
-    "node",
-    empty("No node chosen", "Choose one in the graph or the timeline to see its input and output."),
+    { key: step.id, class: "panel node" },
+    h("header", {}, h("strong", {}, name(step.id)), h("span", "status", badge(step.state), closeButton)),
+    whenRead(reading, (node) => details(runId, step, node)),
   );
-  #report = h("p", "muted");
-  #course;
-  #signal;
-  #shown = "";
-  #loading = false;
+}
 
-  /**
-   * @param {Course} course
-   * @param {AbortSignal} signal
-   */
-  constructor(course, signal) {
-    this.#course = course;
-    this.#signal = signal;
-  }
+/**
+ * @param {string} runId
+ * @param {Step} step
+ * @param {RunNode} node
+ */
+function details(runId, step, node) {
+  const call = node.intent && !node.items ? callOf(runId, node, step) : undefined;
+  const note = step.state === "RUNNING" && call?.progress?.note;
+  const about = facts(
+    node.skill || node.intent || node.task?.title,
+    node.agent_id && [node.task ? "by " : "on ", agentLink(node.agent_id)],
+    !!node.attempts && counted(node.attempts, "attempt"),
+    node.used_fallback && "by its fallback",
+    call && link(path`#/calls/${call.idempotency_key}`, "call"),
+    node.req_id && link(path`#/requests/${node.req_id}`, "request"),
+  );
+  // The error of a fan-out only sums up those of its items.
+  const isAboutItems = Boolean(node.items_failed);
+  return [
+    about,
+    node.reason && !node.items && h("p", "muted", describe(node.reason)),
+    note && h("p", "muted", name(note)),
+    !isAboutItems && failure(node.error),
+    node.items ? itemsView(runId, step, node) : [input(node), output(node)],
+  ];
+}
 
-  draw() {
-    const step = this.#course.steps[this.#course.chosen];
-    show(this.#report, step?.state === "RUNNING" && step.note);
-    if (!step || this.#loading || this.#signal.aborted || this.#shown === (this.#shown = `${step.seq} ${step.id}`))
-      return;
-    this.#loading = true;
-    void get(path`runs/${this.#course.id}/node?node_id=${step.id}`, this.#signal)
-      .then(
-        (node) => this.#details(node),
-        (error) => empty("The node cannot be read", describe(error)),
-      )
-      .then((details) => show(this.element, details))
-      .then(() => setTimeout(() => ((this.#loading = false), this.draw()), PAUSE_MS));
-  }
+/** @param {RunNode} node */
+function input({ input, input_sources = {} }) {
+  if (input == null) return null;
+  const sources = Object.entries(input_sources)
+    .sort()
+    .map(([field, source]) => h("li", {}, h("code", {}, escapeInvisible(field)), ` from ${escapeInvisible(source)}`));
+  return [titledJson("Input", input), h("ul", "sources", sources)];
+}
 
-  /** @param {RunNode} node */
-  #details(node) {
-    const sources = Object.entries(node.input_sources ?? {}).map(([field, source]) =>
-      h("li", {}, h("code", {}, escapeInvisible(field)), ` from ${escapeInvisible(source)}`),
-    );
-    const about = facts(
-      node.skill || node.intent,
-      node.agent_id && `on ${node.agent_id}`,
-      !!node.attempts && counted(node.attempts, "attempt"),
-      !!node.items && `${node.items_ended} of ${counted(node.items, "item")}`,
-      node.req_id && h("a", { href: path`#/requests/${node.req_id}` }, "request"),
-    );
-    return h(
-      "div",
-      "panel",
-      h("header", {}, h("div", {}, h("strong", {}, node.id), about), badge(node.state)),
-      node.reason && h("p", "muted", describe(node.reason)),
-      this.#report,
-      failure(node.error),
-      ...(node.input == null
-        ? []
-        : [
-            h("h3", {}, node.items ? "Input of the first item" : "Input"),
-            json(node.input),
-            h("ul", "sources", ...sources),
-          ]),
-      ...(node.state === "SUCCEEDED" ? [h("h3", {}, "Output"), json(node.output)] : []),
-    );
-  }
+/** @param {RunNode} node */
+function output({ state, output }) {
+  return state === "SUCCEEDED" && titledJson("Output", output);
 }

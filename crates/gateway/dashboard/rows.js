@@ -1,0 +1,115 @@
+// Lists of runs and of calls.
+
+import { steady } from "./clicks.js";
+import { h } from "./dom.js";
+import { path } from "./hub.js";
+import { fieldOf, valuesOf } from "./json.js";
+import { badge, counted, describe, facts, labelChips, name, usageInWords, withCode } from "./parts.js";
+import { duration, endOf, time } from "./time.js";
+
+/** @import { Call, Failure, Run } from "./api.js" */
+/** @import { Child } from "./dom.js" */
+
+/** What follows the run's id in the key of a node's call: an item, other suffixes, and the node. */
+const NODE_KEY = /^(?::item-(\d+))?(?::[a-z]+(?:-\d+)?)*\.(.+)$/s;
+
+/**
+ * Rows that stand still while the pointer aims at them.
+ * @template T
+ * @param {string} key
+ * @param {T[]} latest
+ * @param {(item: T) => Child} draw
+ * @param {Child} none
+ */
+export function rowList(key, latest, draw, none) {
+  const items = steady(key, latest);
+  return items.length > 0 ? h("div", { key: "rows", class: "list steady" }, items.map(draw)) : none;
+}
+
+/**
+ * A row that leads to a page.
+ * @param {string} href
+ * @param {Child} main
+ * @param {Child} status
+ */
+export function linkRow(href, main, status) {
+  return h("a", { key: href, class: "row", href }, h("div", {}, main), h("span", "status", status));
+}
+
+/** @param {{graph_name: string, board?: string}} run */
+export function runName({ graph_name, board }) {
+  return board ? `Board ${board}` : graph_name || "Unnamed graph";
+}
+
+/** @param {Run} run */
+export function runRow(run) {
+  const about = facts(
+    h("code", { title: run.run_id }, `…${run.run_id.slice(-8)}`),
+    counted(run.node_count, "node"),
+    run.scheduled_for ? "scheduled" : madeBy(run),
+    run.parent_call && "child run",
+    time(run.created_at),
+    ...usageInWords(run).slice(0, 2),
+  );
+  const main = [
+    h("p", "named", h("strong", {}, name(runName(run))), labelChips(run.labels)),
+    about,
+    errorLine(run.error),
+  ];
+  return linkRow(path`#/runs/${run.run_id}`, main, badge(run.state));
+}
+
+/** @param {Call} call */
+export function callRow(call) {
+  const job = nodeOfCall(call.idempotency_key, call.from);
+  const about = facts(
+    call.agent_id && ["on ", name(call.agent_id)],
+    job ? ["node ", name(job.node)] : madeBy(call),
+    job?.item,
+    call.attempts > 1 && counted(call.attempts, "attempt"),
+    call.created_at && time(call.created_at),
+    callDuration(call),
+    ...usageInWords(call).slice(0, 2),
+  );
+  const note = call.finished_at ? "" : call.reason || call.progress?.note;
+  const main = [
+    h("p", "named", h("strong", {}, name(call.skill || "Not routed")), labelChips(call.labels)),
+    about,
+    note && h("p", "line muted", describe(note)),
+    errorLine(call.error),
+  ];
+  return linkRow(path`#/calls/${call.idempotency_key}`, main, badge(call.state));
+}
+
+/** @param {Call} call */
+export function callDuration({ created_at, finished_at }) {
+  return created_at && duration(endOf(finished_at) - Date.parse(created_at));
+}
+
+/** @param {Run | Call} work */
+function madeBy({ from }) {
+  return from.startsWith("run:") ? "by a run" : from && ["by ", name(from)];
+}
+
+/**
+ * The node and the item that a call is for, if the hub has made its key.
+ * @param {string} key
+ * @param {string} from
+ */
+export function nodeOfCall(key, from) {
+  const runId = from.startsWith("run:") ? from.slice("run:".length) : "";
+  const [, index, node] = (runId && key.startsWith(runId) && NODE_KEY.exec(key.slice(runId.length))) || [];
+  return node ? { runId, node, item: index && `item ${Number(index) + 1}` } : undefined;
+}
+
+/**
+ * An error in one line. That of a run names its nodes at fault, and leaves the rest to its page.
+ * @param {Failure | null | undefined} error
+ */
+export function errorLine(error) {
+  if (!error || error.code === "CANCELLED") return null;
+  const nodes = valuesOf(fieldOf(error.details, "nodes") ?? "[]").map((node) => String(JSON.parse(node)));
+  const [firstLine = ""] = error.message.slice(0, 300).split("\n");
+  const text = nodes.length > 0 ? ["in ", name(nodes.slice(0, 10).join(", "))] : withCode(firstLine);
+  return h("p", "line error", h("code", {}, error.code), " ", text);
+}
