@@ -16,7 +16,8 @@ def window(browser, url, **credentials):
     """A window that has signed in with these. A script's error, or a breach of the policy, fails the test."""
     stored = {"name": "reach.identity", "value": json.dumps(credentials)}
     state = {"cookies": [], "origins": [{"origin": url, "localStorage": [stored]}]}
-    with browser.new_context(base_url=url, storage_state=state, viewport=DESKTOP, locale="en-US") as opened:
+    options = {"viewport": DESKTOP, "locale": "en-US", "timezone_id": "UTC"}
+    with browser.new_context(base_url=url, storage_state=state, **options) as opened:
         faults = []
         opened.on("weberror", lambda fault: faults.append(fault.error))
         opened.on("console", lambda line: "Content Security" in line.text and faults.append(line.text))

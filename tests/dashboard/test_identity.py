@@ -113,6 +113,7 @@ def test_only_the_buttons_that_a_role_may_use_are_offered(browser, own, hub_with
     assert found == offered
 
 
+@pytest.mark.slow
 def test_a_user_signs_in_through_the_provider_and_comes_back_to_the_same_page(page, own):
     provider = own(Provider())
     provider.add_account("ana", reach_role="operator", reach_team="sales")

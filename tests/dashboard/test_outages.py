@@ -29,11 +29,10 @@ def test_a_frozen_hub_is_shown_and_everything_recovers(page, own, clock):
 
     # The page asks for nothing, so only the silence of the stream can tell.
     hub.processes["dev"].freeze()
-    clock.run_for(STREAM_SILENCE_MS)
+    clock.run_until(notice.is_visible, step_ms=STREAM_SILENCE_MS)
     expect(notice).to_contain_text("does not answer")
     node_row(page, "a").click()
-    clock.run_for(REQUEST_SILENCE_MS)
-    expect(panel).to_contain_text("does not answer")
+    clock.run_until(lambda: "does not answer" in panel.inner_text(), step_ms=REQUEST_SILENCE_MS)
     hub.processes["dev"].thaw()
     clock.run_until(lambda: "hello" in panel.inner_text() and notice.is_hidden(), step_ms=200)
 
@@ -73,6 +72,33 @@ def test_tabs_share_one_stream_and_outlast_the_tab_that_reads_it(context, lead, 
     lead.respond(request, "approve")
     for tab in tabs[1:]:
         expect(tab).to_have_title("Runs · Reach")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_locks", [True, False], ids=["secure", "plain-http"])
+def test_a_tab_that_is_out_of_view_catches_up_when_it_is_back(page, lead, join, has_locks):
+    def set_hidden(is_hidden):
+        page.evaluate("is => { isHidden = is; document.dispatchEvent(new Event('visibilitychange')) }", is_hidden)
+
+    # Every tab of a headless browser is in view, and a loopback address is a secure one.
+    page.add_init_script("window.isHidden = false; Object.defineProperty(document, 'hidden', {get: () => isHidden})")
+    if not has_locks:
+        page.add_init_script("delete Navigator.prototype.locks")
+    worker = join("worker", BASICS)
+    lead.start_call("hold", key="held", timeout_ms=300_000)
+    worker.started().emit("before, ").stored()
+    visit(page, "calls/held", "before")
+    set_hidden(True)
+    worker.started().emit("after").stored()
+    worker.started().step("model")
+    lead.named("coder").ask("plan", "lead", "rename it")
+    if has_locks:
+        expect(page).to_have_title("(1) hold · Reach")
+    expect(page.get_by_role("main")).not_to_contain_text("after")
+    set_hidden(False)
+    expect(region(page, "Output").locator("pre")).to_have_text("before, after")
+    expect(region(page, "Journal")).to_contain_text("model")
+    expect(page).to_have_title("(1) hold · Reach")
 
 
 @pytest.mark.slow

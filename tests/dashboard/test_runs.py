@@ -23,7 +23,7 @@ def test_a_fan_outs_failed_items_come_first_with_their_own_inputs(page, lead, jo
             raise Fail(TRACEBACK, permanent=True)
 
     join("worker", {"picky": picky})
-    run = lead.run([fan_out("picky", tolerate=2)], input={"list": [f"v{number}" for number in range(1, 31)]})
+    run = lead.run([fan_out("picky")], input={"list": [f"v{number}" for number in range(1, 31)]})
     visit(page, f"runs/{run['run_id']}", "each failed for 3 of 30 items")
     panel = region(page, "Node")
     expect(panel).to_contain_text("30 items: 3 failed")
