@@ -37,6 +37,10 @@ pub async fn run(hub: &Hub, stored: usize) -> anyhow::Result<()> {
         ("a common label", label("customer=others")),
         ("the oldest one's label", label("customer=first")),
         (
+            "a common label with the other skill",
+            ListCallsRequest { skill: SKILLS[1].into(), ..label("customer=others") },
+        ),
+        (
             "an agent with the other's skill",
             ListCallsRequest { agent_id: "writer".into(), skill: SKILLS[0].into(), ..all() },
         ),

@@ -65,6 +65,14 @@ impl Schema {
         Some(Self { validator, fields, unfit_defaults })
     }
 
+    /// A schema in either form, as JSON Schema.
+    pub fn json_schema(text: &str, faults: &mut Faults) -> Option<Value> {
+        match parse(text).ok()? {
+            Value::Object(keys) if short_form::is_short(&keys) => Some(short_form::expand(keys, "", faults)),
+            schema => Some(schema),
+        }
+    }
+
     /// The top-level fields.
     pub fn fields(&self) -> &[Field] {
         &self.fields

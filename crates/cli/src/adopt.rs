@@ -1,21 +1,30 @@
 //! `reach adopt`: an agent whose skills are those of an MCP server or an A2A agent.
 
 mod a2a;
+mod asking;
+mod host_config;
+mod lenient_json;
 mod mcp;
-mod mcp_process;
 mod server;
 mod skills;
+mod web;
 
-use std::{collections::HashSet, sync::Arc, time::Duration};
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use reach_proto::names::LEAD;
-use reach_sdk::{Agent, Config, v1};
+use reach_sdk::{Agent, Config};
 use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
 use self::{
     server::{AdoptedServer, Listing, Offer},
-    skills::SkillOptions,
+    skills::{AdoptedSkill, SkillOptions},
+    web::{Web, WebOptions},
 };
 use crate::{
     error::{CliError, CliResult},
@@ -25,21 +34,32 @@ use crate::{
 #[derive(clap::Subcommand)]
 pub enum Kind {
     /// Make an MCP server's tools into skills
+    #[command(group = clap::ArgGroup::new("source").required(true).args(["address", "command", "config"]))]
     Mcp {
         /// The address of a server that speaks HTTP
-        #[arg(id = "server", value_name = "URL", required_unless_present = "command", conflicts_with = "command")]
+        #[arg(id = "address", value_name = "URL")]
         url: Option<String>,
         /// The command of a server that speaks over standard I/O
         #[arg(last = true)]
         command: Vec<String>,
+        /// A host's own list of servers, such as .mcp.json or Codex's config.toml. Each becomes an agent
+        #[arg(long, value_name = "FILE", conflicts_with = "headers")]
+        config: Option<PathBuf>,
+        /// Take only this server of that list. It may be given again
+        #[arg(long = "server", value_name = "NAME", requires = "config")]
+        servers: Vec<String>,
+        #[command(flatten)]
+        web: WebOptions,
         #[command(flatten)]
         options: SkillOptions,
     },
     /// Make an A2A agent's skills the team's
     A2a {
         /// The agent's address, or its card's
-        #[arg(id = "server", value_name = "URL")]
+        #[arg(id = "address", value_name = "URL")]
         url: String,
+        #[command(flatten)]
+        web: WebOptions,
         #[command(flatten)]
         options: SkillOptions,
     },
@@ -51,7 +71,8 @@ const REFRESH_INTERVAL: Duration = Duration::from_secs(60);
 const RETRY_DELAY: Duration = Duration::from_secs(2);
 /// The least time between two reads. A server that announces a change whenever it is read would cause a busy loop.
 const MIN_REFRESH_GAP: Duration = Duration::from_millis(200);
-const MAX_NAME_BYTES: usize = 128;
+/// It leaves room for a number that tells two names apart.
+const MAX_NAME_BYTES: usize = 120;
 
 pub async fn run(kind: Kind, config: Config) -> CliResult {
     let stop = CancellationToken::new();
@@ -62,25 +83,67 @@ pub async fn run(kind: Kind, config: Config) -> CliResult {
         stop_on_signal.cancel();
     });
     match kind {
-        Kind::Mcp { url, command, options } => {
-            let address = match url {
-                Some(url) => mcp::Address::Url { url: parse_url(&url)?, token: options.server_token.clone() },
-                None => mcp::Address::Command(command),
-            };
-            adopt(mcp::Server::new(address), &options, config, &stop).await
+        Kind::Mcp { config: Some(file), servers, options, .. } => {
+            adopt_listed(&file, &servers, &options, &config, &stop).await
         }
-        Kind::A2a { url, options } => {
-            let agent = a2a::RemoteAgent::new(parse_url(&url)?, options.server_token.clone())?;
-            adopt(agent, &options, config, &stop).await
+        Kind::Mcp { url, command, web, options, .. } => {
+            let address = match url {
+                Some(url) => mcp::Address::Url(web.open(&url)?),
+                None => mcp::Address::Command(mcp::Launch { words: command, ..Default::default() }),
+            };
+            adopt(mcp::Server::new(address, mcp::ToolFilter::default()), &options, config, &stop).await
+        }
+        Kind::A2a { url, web, options } => {
+            let web: Web = web.open(&url)?;
+            adopt(a2a::RemoteAgent::new(web), &options, config, &stop).await
         }
     }
 }
 
-fn parse_url(text: &str) -> CliResult<reqwest::Url> {
-    match reqwest::Url::parse(text) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
-        _ => Err(CliError::input("the address must start with http:// or https://; a command goes after `--`")),
+/// Adopts the servers in a host's file. One that fails costs the others nothing.
+async fn adopt_listed(
+    file: &Path,
+    wanted: &[String],
+    options: &SkillOptions,
+    config: &Config,
+    stop: &CancellationToken,
+) -> CliResult {
+    let listed = host_config::read(file, wanted)?;
+    let is_only_one = listed.len() == 1;
+    let mut taken_names = HashSet::new();
+    let mut adoptions = Vec::new();
+    for host_config::Listed { name, server } in listed {
+        let mut config = config.clone();
+        let own_name = unused_name(agent_name(mcp::Server::ROLE, &name), &mut taken_names);
+        if may_take_name(&config, &own_name) {
+            config.name = own_name;
+        } else if !is_only_one {
+            let message = "each server needs a name of its own, so pick one with --server, or leave --as out and use a \
+                token with the prefix `mcp-`";
+            return Err(CliError::input(message));
+        }
+        adoptions.push(async move {
+            let outcome = async { adopt(server?, options, config, stop).await }.await;
+            outcome.map_err(|error| tracing::warn!("`{}` is left out: {}", short(&name, 200), error.message()))
+        });
     }
+    let outcomes = futures::future::join_all(adoptions).await;
+    if outcomes.iter().all(Result::is_err) {
+        return Err(anyhow::anyhow!("none of the servers in {} can be used", file.display()).into());
+    }
+    Ok(())
+}
+
+/// Names that differ only in their punctuation would otherwise make one id, and their agents would evict each other.
+fn unused_name(wanted: String, taken: &mut HashSet<String>) -> String {
+    let mut name = wanted.clone();
+    for number in 2.. {
+        if taken.insert(name.clone()) {
+            break;
+        }
+        name = format!("{wanted}-{number}");
+    }
+    name
 }
 
 /// Serves the server's skills until `stop` is cancelled, and keeps the card up to date with them.
@@ -101,7 +164,7 @@ async fn adopt<S: AdoptedServer>(
     config.role = S::ROLE.to_owned();
 
     let mut skills = options.apply(offers, &mut warned);
-    let agent = build_agent(&server, &skills, &options.prefix, &config)?;
+    let agent = build_agent(&server, &skills, options, &config)?;
     let Some(connected) = stop.run_until_cancelled(agent.connect()).await else { return Ok(()) };
     let connected = connected?;
     let repertoire = connected.repertoire();
@@ -111,7 +174,7 @@ async fn adopt<S: AdoptedServer>(
             let offers = offers_with_retries(server.as_ref()).await;
             let latest = options.apply(offers, &mut warned);
             if latest != skills {
-                repertoire.replace(build_agent(&server, &latest, &options.prefix, &config)?);
+                repertoire.replace(build_agent(&server, &latest, options, &config)?);
                 skills = latest;
             }
             tokio::time::sleep(MIN_REFRESH_GAP).await;
@@ -146,21 +209,22 @@ fn may_take_name(config: &Config, name: &str) -> bool {
     grant.is_some_and(|grant| grant.name == config.name && grant.allows(name))
 }
 
-/// Builds an agent that passes each call on to the server, which knows the skills without their `prefix`.
+/// Builds an agent that passes each call on to the server.
 fn build_agent<S: AdoptedServer>(
     server: &Arc<S>,
-    skills: &[v1::Skill],
-    prefix: &str,
+    skills: &[AdoptedSkill],
+    options: &SkillOptions,
     config: &Config,
 ) -> CliResult<Agent> {
     let mut agent = Agent::new(config.clone())?;
-    for skill in skills {
+    for AdoptedSkill { skill, name_at_server } in skills.iter().cloned() {
         let server = Arc::clone(server);
-        let name_at_server = skill.name[prefix.len()..].to_owned();
-        agent = agent.skill(skill.clone(), move |payload: Box<RawValue>, context| {
+        let approver = options.requires_approval.clone();
+        agent = agent.skill(skill, move |payload: Box<RawValue>, context| {
             let server = Arc::clone(&server);
             let name = name_at_server.clone();
-            async move { server.call(&name, &payload, &context).await }
+            let call = asking::AdoptedCall::new(context, approver.as_ref());
+            async move { server.call(&name, &payload, &call).await }
         });
     }
     Ok(agent)

@@ -41,6 +41,15 @@ impl CliError {
         }
     }
 
+    /// The error on one line, for a log.
+    pub fn message(&self) -> String {
+        match self {
+            Self::Hub(error) | Self::Input(error) => plain(&error.message),
+            Self::Local(cause) => plain(&format!("{cause:#}")),
+            Self::AlreadyReported => String::new(),
+        }
+    }
+
     /// Prints the error, and returns the process's exit code.
     pub fn report(self, output: Output) -> ExitCode {
         let exit_code = self.exit_code();

@@ -1,7 +1,15 @@
 //! `reach gate`: a coding agent's hook before each use of a tool. Its host runs the tool on any exit code but 2, and
 //! when the hook takes too long. So every failure here, even a panic or a hang, must end quickly in exit code 2.
 
-use std::{io::Write, time::Duration};
+mod shell;
+mod shell_words;
+mod tools;
+
+use std::{
+    io::Write,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
 
 use reach_proto::{
     Json,
@@ -12,17 +20,13 @@ use reach_sdk::{
     v1::{self, RequestStatus},
 };
 use serde::Deserialize;
+use serde_json::{Value, json};
 
 use crate::{
     agents::is_live,
     terminal::{plain, short},
 };
 
-/// The tools of common hosts that change nothing.
-const READ_ONLY_TOOLS: &str = "Read Glob Grep LS NotebookRead WebFetch WebSearch TodoRead TodoWrite ToolSearch BashOutput \
-    AskUserQuestion EnterPlanMode ExitPlanMode ListMcpResourcesTool ReadMcpResourceTool";
-/// How a host names the tools of an MCP server that was added as `reach`.
-const REACH_TOOL_PREFIX: &str = "mcp__reach__";
 /// The gate denies after this long, well before its host would give up and run the tool.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -39,7 +43,14 @@ pub struct Args {
 #[derive(Deserialize)]
 struct HookInput {
     tool_name: String,
+    #[serde(default)]
+    tool_input: Value,
+    cursor_version: Option<Value>,
 }
+
+/// Cursor takes a hook that prints nothing for one that has failed. Other hosts would skip their own prompts if told to
+/// allow.
+static PRINTS_VERDICT: AtomicBool = AtomicBool::new(false);
 
 /// `wanted` is the name that the hook was given, which a token may have overruled in `config`.
 pub fn run(args: &Args, wanted: &str, config: Config) -> ! {
@@ -51,20 +62,29 @@ pub fn run(args: &Args, wanted: &str, config: Config) -> ! {
         );
     });
     match reach_host::block_on(decide(args, wanted, config)) {
-        Ok(()) => std::process::exit(0),
+        Ok(()) => exit_with(&json!({"permission": "allow"}), 0),
         Err(why) => deny(&why),
     }
 }
 
 fn deny(why: &str) -> ! {
-    let _ = writeln!(std::io::stderr(), "Reach denies this tool: {}.", plain(why));
-    std::process::exit(2)
+    let message = format!("Reach denies this tool: {}.", plain(why));
+    let _ = writeln!(std::io::stderr(), "{message}");
+    exit_with(&json!({"permission": "deny", "user_message": message, "agent_message": message}), 2)
+}
+
+fn exit_with(verdict: &Value, code: i32) -> ! {
+    if PRINTS_VERDICT.load(Ordering::Relaxed) {
+        let _ = writeln!(std::io::stdout(), "{verdict}");
+    }
+    std::process::exit(code)
 }
 
 /// Returns `Ok` to allow the tool, or the reason to deny it.
 async fn decide(Args { approver, allow }: &Args, wanted: &str, config: Config) -> Result<(), String> {
-    let tool = read_tool_name()?;
-    if needs_no_plan(&tool, allow) {
+    let hook = read_input()?;
+    PRINTS_VERDICT.store(hook.cursor_version.is_some(), Ordering::Relaxed);
+    if allow.contains(&hook.tool_name) || tools::changes_nothing(&hook.tool_name, &hook.tool_input) {
         return Ok(());
     }
     let name = Name::member(&config.name).map_err(|bad| format!("the agent's name {bad}"))?;
@@ -79,7 +99,7 @@ async fn decide(Args { approver, allow }: &Args, wanted: &str, config: Config) -
     check_latest_plan(&name, approver, config).await
 }
 
-fn read_tool_name() -> Result<String, String> {
+fn read_input() -> Result<HookInput, String> {
     let input = std::io::read_to_string(std::io::stdin())
         .map_err(|cause| format!("the hook's input cannot be read: {cause}"))?;
     let input = input.trim_start_matches('\u{feff}').trim_start();
@@ -89,19 +109,7 @@ fn read_tool_name() -> Result<String, String> {
     if !input.starts_with('{') {
         return Err(malformed("it is a list"));
     }
-    Ok(hook.tool_name)
-}
-
-fn needs_no_plan(tool: &str, allowed: &[String]) -> bool {
-    let is_read_only = READ_ONLY_TOOLS.split(' ').any(|name| name == tool);
-    let is_allowed = allowed.iter().any(|name| name == tool);
-    is_reach_tool(tool) || is_read_only || is_allowed
-}
-
-fn is_reach_tool(tool: &str) -> bool {
-    let Some(rest) = tool.strip_prefix(REACH_TOOL_PREFIX) else { return false };
-    // The tools of a server named `reach__other` or `reach_` have the same prefix.
-    !rest.contains("__") && !rest.starts_with('_')
+    Ok(hook)
 }
 
 async fn check_latest_plan(name: &Name, approver: &Name, config: Config) -> Result<(), String> {

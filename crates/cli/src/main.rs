@@ -143,7 +143,7 @@ enum Command {
         failed: bool,
     },
     /// Join the team, and serve the team tools to an MCP client over standard I/O
-    Mcp,
+    Mcp(mcp::Args),
     /// Join an MCP server or an A2A agent to the team, under its own name unless --as gives one
     #[command(subcommand)]
     Adopt(adopt::Kind),
@@ -271,7 +271,7 @@ async fn run(command: Command, global: &Global) -> CliResult {
         Command::Send(args) => messages::send(args, &client()?, output).await,
         Command::Inbox(args) => messages::inbox(args, &client()?, output).await,
         Command::Trace { id, failed } => trace::run(id, failed, &client()?, output).await,
-        Command::Mcp => mcp::serve(global.agent_config()).await,
+        Command::Mcp(args) => mcp::run(args, global.agent_config()).await,
         Command::Adopt(kind) => adopt::run(kind, global.agent_config()).await,
         Command::Gate(_) | Command::Watchdog => unreachable!("`main` runs it"),
         Command::Eval(args) => eval::run(args, output).await,

@@ -1,27 +1,46 @@
 //! `reach mcp`: the team tools over standard I/O.
 
+mod host_config;
+mod skill_tools;
+
 use std::time::Duration;
 
 use anyhow::Context as _;
+use futures::{StreamExt, future::ready, stream::BoxStream};
 use parking_lot::{Mutex, MutexGuard};
-use reach_auth::{Grant, Role};
-use reach_gateway::mcp::{Hub, TeamTools};
+use reach_auth::Role;
+use reach_gateway::mcp::{Hub, TeamTools, UnfinishedWork};
 use reach_proto::names::{LEAD, Name};
-use reach_sdk::{Agent, Client, Config, Error, Json, Reject, v1};
+use reach_sdk::{
+    Agent, Client, Config, Error, Json, Reject,
+    v1::{self, watch_call_response::Event},
+};
 use rmcp::ServiceExt;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use self::{host_config::Host, skill_tools::SkillTools};
 use crate::error::CliResult;
 
 /// How long the server waits for its agent to join, before it serves tools anyway.
 const JOIN_WAIT: Duration = Duration::from_secs(2);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Also list the team's skills and saved graphs, as tools of their own
+    #[arg(long)]
+    skills: bool,
+    /// Print what a host's configuration needs to run this command, and exit
+    #[arg(long, value_name = "HOST", ignore_case = true)]
+    print_config: Option<Host>,
+}
 
 /// The hub, as one MCP client's session reaches it.
 struct RemoteHub {
     client: Client,
     /// The ids of the messages in the last reply of `read_inbox`. The next use of a tool shows that they arrived.
     last_read: Mutex<Vec<String>>,
+    skill_tools: Option<SkillTools>,
 }
 
 impl RemoteHub {
@@ -68,27 +87,49 @@ fn message_ids(reply: &str) -> Vec<String> {
 }
 
 impl Hub for RemoteHub {
-    const TAKES_A_CUT_FOR_A_CANCEL: bool = false;
-
     async fn tools(&self) -> Result<v1::ListToolsResponse, Error> {
-        self.client.send(v1::ListToolsRequest {}).await
+        let mut listed = self.client.send(v1::ListToolsRequest {}).await?;
+        if let Some(skill_tools) = &self.skill_tools {
+            listed.tools.extend(skill_tools.list().await?);
+        }
+        Ok(listed)
     }
 
-    async fn use_tool(&self, request: v1::CallToolRequest) -> Result<v1::CallToolResponse, Error> {
+    async fn use_tool(&self, mut request: v1::CallToolRequest) -> Result<v1::CallToolResponse, Error> {
         if request.name == "read_inbox" {
             return self.read_inbox(request).await;
+        }
+        if let Some(skill_tools) = &self.skill_tools {
+            request = skill_tools.as_delegate(request).await?;
         }
         self.acknowledge_last_read().await?;
         self.client.send(request).await
     }
 
-    async fn cancel(&self, request: v1::CancelCallRequest) -> Result<v1::CallResponse, Error> {
-        self.client.send(request).await
+    fn progress_of(&self, key: &str) -> BoxStream<'static, v1::Progress> {
+        let report = |response: Result<v1::WatchCallResponse, Error>| match response.ok()?.event? {
+            Event::Progress(progress) => Some(progress),
+            _ => None,
+        };
+        self.client.watch_call(key, false).filter_map(move |response| ready(report(response))).boxed()
+    }
+
+    fn tool_changes(&self) -> Option<BoxStream<'static, ()>> {
+        self.skill_tools.as_ref().map(SkillTools::changes)
     }
 }
 
-pub async fn serve(config: Config) -> CliResult {
+pub async fn run(args: Args, config: Config) -> CliResult {
+    match args.print_config {
+        Some(host) => host_config::print(host, &config, args.skills),
+        None => serve(config, args.skills).await,
+    }
+}
+
+async fn serve(config: Config, lists_skills: bool) -> CliResult {
     let client = Client::new(config.clone())?;
+    let skill_tools = lists_skills.then(|| SkillTools::new(client.clone()));
+    let hub = RemoteHub { client, last_read: Mutex::default(), skill_tools };
     let signal = reach_host::termination()?;
     let ended = CancellationToken::new();
     let joined = CancellationToken::new();
@@ -96,7 +137,7 @@ pub async fn serve(config: Config) -> CliResult {
         // However the session ends, the agent then leaves the team.
         let _end_on_drop = ended.drop_guard_ref();
         tokio::select! {
-            result = serve_tools(client, &joined) => result,
+            result = serve_tools(hub, &joined) => result,
             () = signal => Ok(()),
         }
     };
@@ -104,19 +145,26 @@ pub async fn serve(config: Config) -> CliResult {
     Ok(())
 }
 
-async fn serve_tools(client: Client, joined: &CancellationToken) -> CliResult {
+async fn serve_tools(hub: RemoteHub, joined: &CancellationToken) -> CliResult {
     // Without this wait, the first tool could run before its caller is in the team.
     let _ = tokio::time::timeout(JOIN_WAIT, joined.cancelled()).await;
-    let tools = TeamTools(RemoteHub { client, last_read: Mutex::default() });
+    let tools = TeamTools { hub, unfinished: UnfinishedWork::default() };
     let server = tools.serve(rmcp::transport::stdio()).await.context("the MCP client did not begin")?;
     server.waiting().await.context("the MCP server failed")?;
     Ok(())
 }
 
-fn acts_as_agent(config: &Config) -> bool {
-    match config.token.as_deref().and_then(Grant::claimed_by) {
-        Some(grant) => grant.role == Role::Agent,
-        None => Name::member(&config.name).is_ok_and(|name| &*name != LEAD),
+async fn acts_as_agent(config: &Config) -> CliResult<bool> {
+    if config.present_token()?.is_none() {
+        return Ok(Name::member(&config.name).is_ok_and(|name| &*name != LEAD));
+    }
+    match crate::token::own_grant(config) {
+        Some(grant) => Ok(grant.role == Role::Agent),
+        // Only the hub can tell the role in a provider's token. If it refuses that, each tool says so.
+        None => {
+            let identity = Client::new(config.clone())?.send(v1::GetIdentityRequest {}).await;
+            Ok(identity.is_ok_and(|identity| identity.role == Role::Agent.name()))
+        }
     }
 }
 
@@ -124,9 +172,10 @@ fn acts_as_agent(config: &Config) -> bool {
 async fn join_as_teammate(mut config: Config, joined: &CancellationToken, leave: CancellationToken) -> CliResult {
     let joining = joined.drop_guard_ref();
     // A card would take away an operator's rights, so an operator stays a plain member.
-    if !acts_as_agent(&config) {
+    if !acts_as_agent(&config).await? {
         return Ok(());
     }
+    config.name = crate::token::own_name(config.clone()).await?;
     if config.role.is_empty() {
         config.role = "mcp".to_owned();
     }

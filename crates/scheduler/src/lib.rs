@@ -26,6 +26,7 @@ use reach_proto::{
 };
 pub use settings::{Settings, Upstreams};
 
+pub use crate::tools::tool_names;
 use crate::{maintenance::Chores, runtime::Scheduler};
 
 /// Starts the scheduler. It becomes ready once its database is.

@@ -33,6 +33,9 @@ pub struct Settings {
     /// How long a member with no process keeps its tasks without using the hub. The default is an hour
     #[arg(long, env = "REACH_TASK_IDLE_MS", default_value_t = 3_600_000, value_parser = value_parser!(i64).range(1..1 << 50))]
     pub task_idle_ms: i64,
+    /// How long a tool waits for the host of an MCP client, before it answers that its work is still running
+    #[arg(long, env = "REACH_TOOL_WAIT_MS", default_value_t = 50_000, value_parser = value_parser!(i64).range(1..=3_600_000))]
+    pub tool_wait_ms: i64,
 }
 
 /// The services that the scheduler calls.

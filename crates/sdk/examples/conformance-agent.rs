@@ -50,7 +50,10 @@ async fn serve(path: &Path) -> Result<(), Error> {
         Ok(json!({"results": results}))
     });
     agent = logged(agent, "client", async |payload, context| {
-        Ok(operate(&payload, &context).await.unwrap_or_else(|error| json!({"error": error.code})))
+        Ok(operate(&payload, &context).await.unwrap_or_else(|error| match payload["with_details"] == true {
+            true => json!({"error": error.code, "details": value(&error.details)}),
+            false => json!({"error": error.code}),
+        }))
     });
     let agent = agent
         .on_offer(move |offer| {

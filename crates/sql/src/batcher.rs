@@ -1,6 +1,9 @@
 //! Many callers, one commit. Whatever is waiting is committed at once, and what arrives meanwhile forms the next batch.
 
-use std::{collections::VecDeque, time::Duration};
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
 
 use backon::{ExponentialBuilder, Retryable};
 use tokio::{
@@ -45,6 +48,11 @@ pub struct Batcher<B: Batch>(mpsc::UnboundedSender<Group<B>>);
 
 /// A batch takes no further group once it has this much, so it has less than twice as much.
 const MAX_ITEMS: usize = 1024;
+/// Where commits are quick, a batch stops at this many items. If it took all that waits, every other task would idle
+/// during the commit, and the database would idle after it.
+const MIN_ITEMS: usize = 192;
+/// A batch may have an item for each such span that the last one took. So on a slow disk, batches grow.
+const TIME_PER_ITEM: Duration = Duration::from_micros(30);
 const MAX_BYTES: usize = 32 << 20;
 /// After a transient error a batch is tried again in 10 ms, and then in 200. That outlasts a dropped connection or a
 /// deadlock, but not an outage.
@@ -72,9 +80,9 @@ impl<B: Batch> Batcher<B> {
     pub fn submit_all(&self, items: Vec<B::Item>, reply: impl FnOnce(Vec<Answered<B>>) + Clone + Send + 'static) {
         let mut rest = items.into_iter();
         while rest.len() > 0 {
-            let mut items = Vec::with_capacity(rest.len().min(MAX_ITEMS));
+            let mut items = Vec::with_capacity(rest.len().min(MIN_ITEMS));
             let mut bytes = 0;
-            while has_room(items.len(), bytes)
+            while has_room(items.len(), bytes, MIN_ITEMS)
                 && let Some(item) = rest.next()
             {
                 bytes += B::bytes(&item);
@@ -114,21 +122,24 @@ impl<B: Batch> Clone for Batcher<B> {
     }
 }
 
-fn has_room(items: usize, bytes: usize) -> bool {
-    items < MAX_ITEMS && bytes < MAX_BYTES
+fn has_room(items: usize, bytes: usize, max_items: usize) -> bool {
+    items < max_items && bytes < MAX_BYTES
 }
 
 async fn run_batches<B: Batch>(batch: B, mut queue: mpsc::UnboundedReceiver<Group<B>>) {
+    let mut max_items = MIN_ITEMS;
     while let Some(Group { mut items, mut bytes, reply }) = queue.recv().await {
         let mut replies = vec![(items.len(), reply)];
-        while has_room(items.len(), bytes)
+        while has_room(items.len(), bytes, max_items)
             && let Ok(group) = queue.try_recv()
         {
             bytes += group.bytes;
             replies.push((group.items.len(), group.reply));
             items.extend(group.items);
         }
+        let began_at = Instant::now();
         let outputs = run_apart_on_failure(&batch, &items).await;
+        max_items = (began_at.elapsed().div_duration_f64(TIME_PER_ITEM) as usize).clamp(MIN_ITEMS, MAX_ITEMS);
         let mut answered = items.into_iter().zip(outputs);
         for (count, reply) in replies {
             reply(answered.by_ref().take(count).collect());

@@ -12,7 +12,7 @@ use std::{
 
 use reach_proto::time::Micros;
 use sqlx::{
-    ConnectOptions, Connection as _, PgPool,
+    ConnectOptions, Connection as _, Executor, PgPool, Row as _,
     postgres::{PgConnectOptions, PgPoolOptions, PgSslMode},
 };
 
@@ -52,6 +52,7 @@ impl FromStr for Database {
 const ACQUIRE_TIMEOUT: Duration = Duration::from_secs(3);
 /// How long an idle connection has to show that it still works.
 const PING_TIMEOUT: Duration = Duration::from_secs(1);
+const IS_STANDBY: &str = "SELECT pg_is_in_recovery()";
 
 impl Database {
     /// The database of one service. Nothing is opened until it is used.
@@ -64,13 +65,15 @@ impl Database {
             Self::Postgres(options) => {
                 let pool =
                     PgPoolOptions::new().max_connections(8).acquire_timeout(ACQUIRE_TIMEOUT).test_before_acquire(false);
-                // A busy connection is known to work. One that sat idle may have outlived its server.
+                // A busy connection is known to work. One that sat idle may have outlived its server, or lead to
+                // one that a failover has made a standby.
                 let pool = pool.before_acquire(|connection, state| {
                     Box::pin(async move {
                         if state.idle_for >= Duration::from_millis(200) {
-                            let answer = tokio::time::timeout(PING_TIMEOUT, connection.ping()).await;
+                            let answer = tokio::time::timeout(PING_TIMEOUT, connection.fetch_one(IS_STANDBY)).await;
                             // An error has the connection dropped, where `false` would wait for it to close.
-                            answer.map_err(std::io::Error::from)??;
+                            let is_standby: bool = answer.map_err(std::io::Error::from)??.try_get(0)?;
+                            return Ok(!is_standby);
                         }
                         Ok(true)
                     })

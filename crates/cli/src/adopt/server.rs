@@ -1,9 +1,11 @@
 //! What `reach adopt` needs of a server, whichever protocol it speaks.
 
-use reach_sdk::{Context, Failure, v1};
+use reach_sdk::{Failure, v1};
 use serde_json::value::RawValue;
 
-/// One skill of a server, or the reason why it cannot be used.
+use super::asking::AdoptedCall;
+
+/// One skill under the server's own name for it, or the reason why it cannot be used.
 pub type Offer = Result<(v1::Skill, Effects), String>;
 
 /// Whether a skill may change anything. Only such a skill is held for `--requires-approval`.
@@ -34,6 +36,6 @@ pub trait AdoptedServer: Send + Sync + 'static {
         &self,
         skill: &str,
         payload: &RawValue,
-        context: &Context,
+        call: &AdoptedCall,
     ) -> impl Future<Output = Result<Box<RawValue>, Failure>> + Send;
 }

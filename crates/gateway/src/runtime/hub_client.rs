@@ -4,8 +4,9 @@ use axum::http::HeaderMap;
 use reach_clients::Channel;
 use reach_proto::{
     v1::{
-        self, graph_service_client::GraphServiceClient, registry_service_client::RegistryServiceClient,
-        router_service_client::RouterServiceClient, scheduler_service_client::SchedulerServiceClient,
+        self, graph_service_client::GraphServiceClient, protocol_tracker_service_client::ProtocolTrackerServiceClient,
+        registry_service_client::RegistryServiceClient, router_service_client::RouterServiceClient,
+        scheduler_service_client::SchedulerServiceClient,
     },
     with_message_limits,
 };
@@ -36,6 +37,11 @@ impl HubClient {
 
     pub fn scheduler(&self) -> SchedulerServiceClient<Channel> {
         with_message_limits!(client SchedulerServiceClient::new(self.channel(v1::scheduler_service_server::SERVICE_NAME)))
+    }
+
+    pub fn tracker(&self) -> ProtocolTrackerServiceClient<Channel> {
+        let channel = self.channel(v1::protocol_tracker_service_server::SERVICE_NAME);
+        with_message_limits!(client ProtocolTrackerServiceClient::new(channel))
     }
 
     pub fn graphs(&self) -> GraphServiceClient<Channel> {

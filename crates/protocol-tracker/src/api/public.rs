@@ -38,10 +38,10 @@ impl ProtocolTrackerService for Tracker {
         let cursor = cursor(&asked.page_token, start)?;
         let mut filter = filter(addressees(&caller, &name, &asked.to), &asked.from, &asked.r#type, asked.status());
         filter.trace_id = trace::trace_id(&asked.trace_id).unwrap_or(asked.trace_id);
-        let mut page = self.list(&caller.team, &filter, order, cursor, size).await?;
-        if asked.omit_payloads {
-            page.items.iter_mut().for_each(omit_payloads);
-        }
+        let page = match asked.omit_payloads {
+            true => self.list_without_payloads(&caller.team, &filter, order, cursor, size).await?,
+            false => self.list(&caller.team, &filter, order, cursor, size).await?,
+        };
         Ok(Response::new(v1::ListRequestsResponse { next_page_token: next_page_token(&page), requests: page.items }))
     }
 
@@ -98,17 +98,16 @@ impl ProtocolTrackerService for Tracker {
         let caller = Caller::of(&request)?;
         let name = self.admit(&caller, &request.get_ref().from).await?;
         let pending = |kind| filter(caller.addresses(&name), "", kind, RequestStatus::Pending);
-        let page = self.list(&caller.team, &pending(""), Order::Oldest, 0, 1000).await?;
+        let page = match request.get_ref().omit_payloads {
+            true => self.list_without_payloads(&caller.team, &pending(""), Order::Oldest, 0, 1000).await?,
+            false => self.list(&caller.team, &pending(""), Order::Oldest, 0, 1000).await?,
+        };
         let mut requests = page.items;
         // An agent hears of a shutdown from here, so one must not wait behind the requests that it leaves unanswered.
         if page.more {
             requests.extend(self.list(&caller.team, &pending("shutdown"), Order::Oldest, page.cursor, 10).await?.items);
         }
-        let block = wording::pending_block(&requests);
-        if request.get_ref().omit_payloads {
-            requests.iter_mut().for_each(omit_payloads);
-        }
-        Ok(Response::new(v1::GetPendingResponse { block, requests }))
+        Ok(Response::new(v1::GetPendingResponse { block: wording::pending_block(&requests), requests }))
     }
 
     async fn send_message(&self, request: Request<v1::SendMessageRequest>) -> Answer<v1::SendMessageResponse> {
@@ -145,10 +144,4 @@ impl Tracker {
         let turn = self.turns.wait(&caller.team, &caller.name(from)?).await;
         Ok((self.admit(caller, from).await?, turn))
     }
-}
-
-fn omit_payloads(request: &mut v1::Request) {
-    request.payload = None;
-    request.response_payload = None;
-    request.answer_schema = None;
 }

@@ -127,6 +127,28 @@ impl Tracker {
         Ok(page)
     }
 
+    /// Like [`list`](Self::list), but large requests do not end the page.
+    pub async fn list_without_payloads(
+        &self,
+        team: &Team,
+        filter: &Filter,
+        order: Order,
+        cursor: i64,
+        size: usize,
+    ) -> Result<Page<Request>, Error> {
+        let without_payloads =
+            |request| Request { payload: None, response_payload: None, answer_schema: None, ..request };
+        let mut whole = Page { items: Vec::new(), cursor, more: true };
+        while whole.more && whole.items.len() < size {
+            let Page { items, cursor, more } =
+                self.list(team, filter, order, whole.cursor, size - whole.items.len()).await?;
+            whole.items.extend(items.into_iter().map(without_payloads));
+            whole.cursor = cursor;
+            whole.more = more;
+        }
+        Ok(whole)
+    }
+
     /// Expires a request that is overdue, or whose addressee's process has left, without waiting for the chores.
     pub(super) async fn up_to_date(&self, team: &Team, request: Request) -> Result<Request, Error> {
         if rules::is_overdue(&request, self.store.db.now()) {

@@ -25,7 +25,8 @@ impl Router {
             rows = self.ledger.calls_of_routers(&filter, &unreachable).await?;
             rows.retain(|(key, record)| filter.matches(key, record, record.state));
         }
-        rows.extend(self.ledger.listed_calls(&filter).await?);
+        let listed = self.ledger.listed_calls(&filter).await?;
+        rows.extend(listed.calls);
 
         // A row that no longer matches keeps its place here, so that the next page starts after it.
         let mut calls: BTreeMap<_, _> = loaded.into_iter().map(|call| (ListPosition::of(&call), Some(call))).collect();
@@ -35,8 +36,11 @@ impl Router {
                 calls.insert(position, self.shown_if_listed(key, record, &filter));
             }
         }
+        // Older calls are for the next page, since others may lie between them that the search has not come to.
+        let end_of_search = listed.searched_since.map(|created_at| ListPosition { created_at, key: String::new() });
+        calls.retain(|position, _| Some(position) > end_of_search.as_ref());
         let last_of_page = calls.keys().rev().nth(filter.page_size - 1).filter(|_| calls.len() > filter.page_size);
-        let next_page_token = last_of_page.map(ListPosition::token).unwrap_or_default();
+        let next_page_token = last_of_page.or(end_of_search.as_ref()).map(ListPosition::token).unwrap_or_default();
         let mut calls: Vec<_> = calls.into_values().rev().take(filter.page_size).flatten().collect();
         self.add_usage(&filter.team, &mut calls, rows.into_iter().collect()).await?;
         Ok(ListCallsResponse { calls, next_page_token })

@@ -1,6 +1,6 @@
 //! The calls that have ended or are unloaded, as the list of calls finds them.
 
-use reach_proto::{labels, v1::CallState};
+use reach_proto::{labels, time::Micros, v1::CallState};
 use reach_sql::{Session, SqlError, Value, values};
 
 use super::{
@@ -18,6 +18,11 @@ const LISTED_STATES: [CallState; 6] = [
     CallState::TimedOut,
     CallState::Cancelled,
 ];
+
+/// With several filters, one index leads and the other filters are tested on its entries. A page looks at this many for
+/// each state, so that it is quick even if hardly any of them match. An entry of a label needs its call's row read too.
+const MAX_TESTED_ENTRIES: i64 = 50_000;
+const MAX_TESTED_LABELS: i64 = 5_000;
 
 /// A key that was cancelled before its call came has no trace, and is no call.
 pub fn is_listed(record: &CallRecord) -> bool {
@@ -48,10 +53,22 @@ pub async fn store_labels(session: &mut Session, calls: Vec<(&CallKey, &CallReco
     session.execute_rows(sql, rows).await.map(drop)
 }
 
-/// A query for the newest calls of one state. Its first value is that state.
+pub struct ListedCalls {
+    pub calls: Vec<(CallKey, CallRecord)>,
+    /// Set if the search has stopped early. The calls that were made before this time have not all been looked at.
+    pub searched_since: Option<Micros>,
+}
+
 struct ListQuery {
     conditions: Vec<String>,
     values: Vec<Value>,
+}
+
+/// The queries for the newest calls of one state. Their first value is that state, and their second the earliest time.
+struct ListQueries {
+    calls: (String, Vec<Value>),
+    /// With several filters: gives the time of the last entry that may be tested, if there are so many.
+    last_tested: Option<(String, Vec<Value>)>,
 }
 
 impl ListQuery {
@@ -69,53 +86,74 @@ impl ListQuery {
 
 impl Ledger {
     /// For each state that may match, one call more than a page holds. A few may have expired or lost a label since.
-    pub async fn listed_calls(&self, filter: &CallFilter) -> Result<Vec<(CallKey, CallRecord)>, SqlError> {
-        let (sql, mut values) = self.list_query(filter);
-        let mut calls = Vec::new();
+    pub async fn listed_calls(&self, filter: &CallFilter) -> Result<ListedCalls, SqlError> {
+        let ListQueries { calls: (sql, mut values), mut last_tested } = self.list_queries(filter);
+        let mut listed = ListedCalls { calls: Vec::new(), searched_since: None };
         let mut session = self.db.index_reader().await?;
         for state in LISTED_STATES.into_iter().filter(|state| [*state, CallState::Unspecified].contains(&filter.state))
         {
+            let mut stop_at = None;
+            if let Some((sql, values)) = &mut last_tested {
+                values[0] = i32::from(state).into();
+                stop_at = session.fetch(sql, values.clone()).await?.first().map(|row| row.time(0)).transpose()?;
+            }
             values[0] = i32::from(state).into();
-            for row in session.fetch(&sql, values.clone()).await? {
-                calls.push(key_and_record(&row)?);
+            values[1] = stop_at.unwrap_or(filter.since).into();
+            let rows = session.fetch(&sql, values.clone()).await?;
+            if rows.len() <= filter.page_size {
+                listed.searched_since = listed.searched_since.max(stop_at);
+            }
+            for row in rows {
+                listed.calls.push(key_and_record(&row)?);
             }
         }
-        session.commit().await.map(|()| calls)
+        session.commit().await.map(|()| listed)
     }
 
-    /// It reads the index of a label if there is one, or else that of the narrowest field.
-    fn list_query(&self, filter: &CallFilter) -> (String, Vec<Value>) {
-        let mut query = ListQuery { conditions: Vec::new(), values: values![0] };
-        let mut wanted_labels = labels::pairs(&filter.labels);
+    /// They read the index of a label if there is one, or else that of the narrowest field.
+    fn list_queries(&self, filter: &CallFilter) -> ListQueries {
+        let mut query = ListQuery { conditions: Vec::new(), values: values![0, filter.since] };
+        let mut wanted_labels = labels::pairs(&filter.labels).peekable();
         let first_label = wanted_labels.next();
-        let (tables, first) = match first_label {
-            Some(_) => ("call_labels CROSS JOIN calls", "call_labels"),
-            None => ("calls", "calls"),
+        let (first, max_tested) = match first_label {
+            Some(_) => ("call_labels", MAX_TESTED_LABELS),
+            None => ("calls", MAX_TESTED_ENTRIES),
         };
         query.require(&format!("{first}.listed_state = $1 AND {first}.team = ?"), &filter.team);
-        let since = query.bind(filter.since);
         let before = query.bind(filter.before.created_at);
-        let is_before = format!("({first}.created_at < {before} OR {first}.call_key < ?)");
-        query.require(&is_before, filter.before.key.as_bytes());
 
         let mut fields = vec![("made_by", &filter.from), ("agent_id", &filter.agent_id), ("skill", &filter.skill)];
         fields.retain(|(_, wanted)| !wanted.is_empty());
-        let mut order = format!("{first}.created_at DESC, {first}.call_key DESC");
+        let mut order = format!("{first}.created_at DESC");
         if first_label.is_none() && !fields.is_empty() {
             // Only this field's index has this order. With a plain `=`, PostgreSQL may go through all calls of the state.
             let (column, wanted) = fields.remove(0);
             let wanted = query.bind(wanted.as_str());
-            query.conditions.push(format!("({column}, created_at) >= ({wanted}, {since})"));
+            query.conditions.push(format!("({column}, created_at) >= ({wanted}, $2)"));
             query.conditions.push(format!("({column}, created_at) <= ({wanted}, {before})"));
             order = format!("{column} DESC, {order}");
         } else {
-            query.conditions.push(format!("{first}.created_at BETWEEN {since} AND {before}"));
+            query.conditions.push(format!("{first}.created_at BETWEEN $2 AND {before}"));
         }
-        if let Some(label) = first_label {
-            query.require(
-                "label = ? AND calls.team = call_labels.team AND calls.call_key = call_labels.call_key",
-                label.into_bytes(),
+        let mut tables = first;
+        if let Some(label) = &first_label {
+            query.require("label = ?", label.as_bytes());
+            tables = "call_labels CROSS JOIN calls";
+        }
+        let has_more_filters = !fields.is_empty() || wanted_labels.peek().is_some();
+        let last_tested = has_more_filters.then(|| {
+            let conditions = query.conditions.join(" AND ");
+            let sql = format!(
+                "SELECT created_at FROM {first} WHERE {conditions} AND created_at < {before}
+                ORDER BY {order} LIMIT 1 OFFSET {max_tested}"
             );
+            (sql, query.values.clone())
+        });
+
+        query
+            .require(&format!("({first}.created_at < {before} OR {first}.call_key < ?)"), filter.before.key.as_bytes());
+        if first_label.is_some() {
+            query.conditions.push("calls.team = call_labels.team AND calls.call_key = call_labels.call_key".to_owned());
         }
         // SQLite has no statistics. A plus keeps it from choosing that column's index.
         let plus = if self.db.is_shared() { "" } else { "+" };
@@ -129,10 +167,11 @@ impl Ledger {
         }
         let limit = query.bind(filter.page_size as i64 + 1);
         let sql = format!(
-            "SELECT calls.team, calls.call_key, record FROM {tables} WHERE {} ORDER BY {order} LIMIT {limit}",
+            "SELECT calls.team, calls.call_key, record FROM {tables} WHERE {}
+            ORDER BY {order}, {first}.call_key DESC LIMIT {limit}",
             query.conditions.join(" AND ")
         );
-        (sql, query.values)
+        ListQueries { calls: (sql, query.values), last_tested }
     }
 
     /// The calls that a router has in memory, as far as they have rows.

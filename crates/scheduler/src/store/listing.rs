@@ -75,7 +75,11 @@ impl Store {
 }
 
 pub fn term_rows(team: &Team, run: &Run) -> Vec<Vec<Value>> {
-    terms(&run.graph_name, &run.labels).into_iter().map(|term| values![run.run_id.as_str(), term, team]).collect()
+    let mut terms = terms(&run.graph_name, &run.labels);
+    // This is the term of the filter `WORD *`, which finds every name that starts with that word.
+    terms.extend(run.graph_name.split_once(' ').map(|(word, _)| format!("={word} *").into_bytes()));
+    terms.dedup();
+    terms.into_iter().map(|term| values![run.run_id.as_str(), term, team]).collect()
 }
 
 pub async fn insert_terms(session: &mut Session, rows: Vec<Vec<Value>>) -> Result<(), SqlError> {

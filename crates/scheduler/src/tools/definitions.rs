@@ -24,6 +24,11 @@ static SCHEMAS: LazyLock<Vec<Schema>> = LazyLock::new(|| {
     DEFINITIONS.tools.iter().map(|tool| compile(tool).expect("each tool has a sound schema")).collect()
 });
 
+/// The names of the team tools.
+pub fn tool_names() -> impl Iterator<Item = &'static str> {
+    DEFINITIONS.tools.iter().map(|tool| tool.name.as_str())
+}
+
 /// A tool's input, once it has passed that tool's schema.
 pub fn checked_input(name: &str, input: &str) -> Result<String, Error> {
     let mut tools = DEFINITIONS.tools.iter().zip(SCHEMAS.iter());

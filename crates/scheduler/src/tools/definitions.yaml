@@ -107,6 +107,23 @@ tools:
         to: {type: string, description: "The teammate, if it must be a certain one."}
       required: [intent]
       additionalProperties: false
+  - name: wait_for_result
+    description: Waits for the result of work that a tool has said is still running. If it is still running after that, use this again.
+    input_schema:
+      type: object
+      properties:
+        call_id: {type: string}
+        wait_ms: {type: integer, minimum: 0, description: "The longest wait, in milliseconds. Default: as long as may be."}
+      required: [call_id]
+      additionalProperties: false
+  - name: cancel_call
+    description: Stops work that a tool has said is still running.
+    input_schema:
+      type: object
+      properties:
+        call_id: {type: string}
+      required: [call_id]
+      additionalProperties: false
   - name: run_graph
     description: Starts a graph of calls, each of which runs once its parents have succeeded. Use get_run for the outputs.
     input_schema:

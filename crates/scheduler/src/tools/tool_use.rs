@@ -1,6 +1,6 @@
 //! The work of each tool. It is done in the caller's name, through the services' public APIs.
 
-use std::time::Duration;
+use std::{sync::OnceLock, time::Duration};
 
 use reach_auth::Caller;
 use reach_clients::Channel;
@@ -27,13 +27,15 @@ const LONGEST_WAIT_MS: i64 = 3_600_000;
 const NODES_ON_A_PAGE: i32 = 100;
 
 /// JSON, or why there is none.
-type Outcome = Result<String, Error>;
+pub type Outcome = Result<String, Error>;
 
 /// One use of a tool.
 pub struct ToolUse<'a> {
     pub scheduler: &'a Scheduler,
     pub caller: &'a Caller,
     pub request: &'a CallToolRequest,
+    /// The key of the tool's call, if that goes on after the answer.
+    pub open_call: OnceLock<String>,
 }
 
 impl ToolUse<'_> {
@@ -45,6 +47,8 @@ impl ToolUse<'_> {
             "spawn_teammate" => self.spawn_teammate(&text).await,
             "find_skills" => self.find_skills(input).await,
             "delegate" => self.delegate(input.text("intent"), input.text("to"), input.json("payload")).await,
+            "wait_for_result" => self.wait_for_result(input.text("call_id"), self.deadline(input)).await,
+            "cancel_call" => self.cancel_call(input.text("call_id")).await,
             "send_message" => self.send_message(input.text("to"), input).await,
             "broadcast" => self.send_message("*".to_owned(), input).await,
             "read_inbox" => self.read_inbox(input).await,
@@ -70,7 +74,13 @@ impl ToolUse<'_> {
         pending.map(|pending| pending.into_inner().block).unwrap_or_default()
     }
 
-    fn key(&self) -> String {
+    /// When a tool that may wait for long has to answer.
+    fn deadline(&self, input: &Input<'_>) -> Instant {
+        let longest_ms = if self.request.brief { self.scheduler.tool_wait_ms } else { LONGEST_WAIT_MS };
+        Instant::now() + duration(input.number("wait_ms").unwrap_or(longest_ms).min(longest_ms))
+    }
+
+    pub(super) fn key(&self) -> String {
         self.request.idempotency_key.clone()
     }
 
@@ -78,7 +88,7 @@ impl ToolUse<'_> {
         with_message_limits!(client ProtocolTrackerServiceClient::new(self.scheduler.upstreams.tracker.clone()))
     }
 
-    fn router(&self) -> RouterServiceClient<Channel> {
+    pub(super) fn router(&self) -> RouterServiceClient<Channel> {
         with_message_limits!(client RouterServiceClient::new(self.scheduler.upstreams.router.clone()))
     }
 }
@@ -127,15 +137,6 @@ impl ToolUse<'_> {
             _ => array(found.candidates.iter().take(OFFERED).map(json::to_string)),
         };
         Ok(object([("candidates", candidates.as_str())]))
-    }
-
-    async fn delegate(&self, intent: String, to: String, payload: Option<Json>) -> Outcome {
-        // Inside a handler it is a nested call, so that its parent's budget and labels cover it.
-        let context = Some(self.request.parent_context.clone()).filter(|context| !context.is_empty());
-        let parent = context.map(|context| v1::Parent { context, ..Default::default() });
-        let call = v1::CallRequest { intent, to, payload, parent, idempotency_key: self.key(), ..Default::default() };
-        let response = self.router().call(self.caller.request(call)).await?.into_inner();
-        Ok(response.result.map_or_else(|| "null".to_owned(), |result| result.text))
     }
 }
 
@@ -192,8 +193,7 @@ impl ToolUse<'_> {
     }
 
     async fn wait_for_response(&self, input: &Input<'_>) -> Outcome {
-        let wait_ms = input.number("wait_ms").unwrap_or(LONGEST_WAIT_MS).min(LONGEST_WAIT_MS);
-        let deadline = Instant::now() + duration(wait_ms);
+        let deadline = self.deadline(input);
         // The tracker answers each question sooner than that.
         loop {
             let left = deadline.saturating_duration_since(Instant::now());

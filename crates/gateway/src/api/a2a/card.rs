@@ -20,6 +20,8 @@ use crate::runtime::{Gateway, HubClient};
 
 /// Where clients look for it.
 pub const PATH: &str = "/.well-known/agent-card.json";
+/// Where clients of version 0.2 look for it.
+pub const OLDER_PATH: &str = "/.well-known/agent.json";
 
 /// Whether the hub asks its callers for tokens.
 #[derive(Clone, Copy, PartialEq)]
@@ -39,7 +41,8 @@ pub(crate) async fn serve(State(gateway): State<Gateway>, request: Parts) -> Res
     };
     let text = card.to_string();
     let etag = format!("\"{}\"", Fingerprinter::default().text(&text).hex());
-    let headers = [(header::CACHE_CONTROL, "private, max-age=5"), (header::ETAG, etag.as_str())];
+    let headers =
+        [(header::CACHE_CONTROL, "private, max-age=5"), (header::ETAG, etag.as_str()), (header::VARY, "A2A-Version")];
     (headers, jsonrpc::json_response(text)).into_response()
 }
 
@@ -115,7 +118,10 @@ fn card(request: &Parts, skills: Vec<Value>, tokens: Tokens) -> Value {
         "description": "A team of agents. Say what you want in a text part, or name a skill there or in `metadata.skill`, \
             and give its input as a data part. It sends no push notifications.",
         "version": env!("CARGO_PKG_VERSION"),
-        "supportedInterfaces": [{"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"}],
+        "supportedInterfaces": [
+            {"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "1.0"},
+            {"url": url, "protocolBinding": "JSONRPC", "protocolVersion": "0.3"},
+        ],
         "capabilities": {"streaming": true, "pushNotifications": false, "extendedAgentCard": has_tokens},
         "defaultInputModes": ["text/plain", "application/json"],
         "defaultOutputModes": ["text/plain", "application/json"],
@@ -126,5 +132,23 @@ fn card(request: &Parts, skills: Vec<Value>, tokens: Tokens) -> Value {
             json!({"token": {"httpAuthSecurityScheme": {"scheme": "Bearer", "bearerFormat": "JWT"}}});
         card["securityRequirements"] = json!([{"schemes": {"token": {"list": []}}}]);
     }
+    // A client that says that it speaks 1.0 may refuse the fields of 0.3.
+    if !request.headers.get("a2a-version").is_some_and(|version| version.as_bytes().starts_with(b"1")) {
+        add_fields_of_0_3(&mut card, &url, tokens);
+    }
     card
+}
+
+fn add_fields_of_0_3(card: &mut Value, url: &str, tokens: Tokens) {
+    card["url"] = url.into();
+    card["preferredTransport"] = "JSONRPC".into();
+    card["protocolVersion"] = "0.3.0".into();
+    if tokens == Tokens::Required {
+        card["supportsAuthenticatedExtendedCard"] = true.into();
+        card["security"] = json!([{"token": []}]);
+        let scheme = &mut card["securitySchemes"]["token"];
+        scheme["type"] = "http".into();
+        scheme["scheme"] = "Bearer".into();
+        scheme["bearerFormat"] = "JWT".into();
+    }
 }

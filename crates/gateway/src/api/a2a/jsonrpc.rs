@@ -5,10 +5,15 @@ use axum::{
     http::{header, request::Parts},
     response::{IntoResponse, Response},
 };
+use reach_json::Tree;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, value::RawValue};
 
-use super::error::{A2aError, ErrorKind};
+use super::{
+    error::{A2aError, ErrorKind},
+    reading::{Reader, field},
+    wire::{Configuration, SendRequest, TaskQuery, Version},
+};
 use crate::api::request;
 
 /// A JSON-RPC request, without its id.
@@ -20,9 +25,46 @@ pub struct Call {
 }
 
 impl Call {
+    /// The methods of version 0.3 have a slash, and those of 1.0 have none. Clients often leave the header out.
+    pub fn version(&self) -> Version {
+        if self.method.contains('/') { Version::V0_3 } else { Version::V1_0 }
+    }
+
     pub fn params<T: DeserializeOwned>(&self) -> Result<T, A2aError> {
-        let text = self.params.as_deref().map_or("{}", RawValue::get);
-        serde_json::from_str(text).map_err(|cause| ErrorKind::InvalidParams.error(format!("`params`: {cause}")))
+        let params = serde_json::from_str(self.params_text());
+        params.map_err(|cause| ErrorKind::InvalidParams.error(format!("`params`: {cause}")))
+    }
+
+    pub fn send_request(&self) -> Result<SendRequest, A2aError> {
+        if self.version() == Version::V1_0 {
+            return self.params();
+        }
+        let params = Tree::new(self.params_text());
+        let message =
+            field(&params, "message").ok_or_else(|| ErrorKind::InvalidParams.error("`message` is missing"))?;
+        let setting = |name| field(field(&params, "configuration")?, name).map(Tree::text);
+        let configuration = Configuration {
+            return_immediately: setting("blocking") == Some("false"),
+            history_length: self.history_length(setting("historyLength").and_then(|text| text.parse().ok())),
+            task_push_notification_config: setting("pushNotificationConfig").map(Value::from),
+        };
+        let metadata = field(&params, "metadata").and_then(|metadata| serde_json::from_str(metadata.text()).ok());
+        let message = Reader { has_nested_data: false }.message(message);
+        Ok(SendRequest { message, configuration, metadata: metadata.unwrap_or_default() })
+    }
+
+    pub fn task_query(&self) -> Result<TaskQuery, A2aError> {
+        let query: TaskQuery = self.params()?;
+        Ok(TaskQuery { history_length: self.history_length(query.history_length), ..query })
+    }
+
+    /// In version 0.3, a length of 0 asks for the whole history.
+    fn history_length(&self, given: Option<usize>) -> Option<usize> {
+        given.filter(|length| *length > 0 || self.version() == Version::V1_0)
+    }
+
+    fn params_text(&self) -> &str {
+        self.params.as_deref().map_or("{}", RawValue::get)
     }
 }
 
@@ -46,7 +88,7 @@ pub async fn read(request: &Parts, body: Body, id: &mut Value) -> Result<Call, A
     if call.jsonrpc != "2.0" {
         return Err(ErrorKind::InvalidRequest.error("`jsonrpc` must be \"2.0\""));
     }
-    check_version(request, &call.method)?;
+    check_version(request)?;
     Ok(call)
 }
 
@@ -58,15 +100,12 @@ fn check_content_type(request: &Parts) -> Result<(), A2aError> {
     Err(ErrorKind::ContentTypeNotSupported.error("the `Content-Type` must be application/json"))
 }
 
-fn check_version(request: &Parts, method: &str) -> Result<(), A2aError> {
-    let version = header_text(request, "a2a-version");
-    let states_1_0 = version.split('.').take(2).eq(["1", "0"]);
-    // By the standard, no header means 0.3. But the methods of 0.3 have a slash, so one without can only be of 1.0.
-    let implies_1_0 = version.is_empty() && !method.contains('/');
-    if states_1_0 || implies_1_0 {
+fn check_version(request: &Parts) -> Result<(), A2aError> {
+    let version: Vec<_> = header_text(request, "a2a-version").split('.').take(2).collect();
+    if matches!(version[..], [""] | ["0", "2" | "3"] | ["1", "0"]) {
         return Ok(());
     }
-    Err(ErrorKind::VersionNotSupported.error("this hub speaks A2A 1.0; send `A2A-Version: 1.0`"))
+    Err(ErrorKind::VersionNotSupported.error("this hub speaks A2A 1.0 and 0.3; send `A2A-Version: 1.0`"))
 }
 
 /// A header's value. It is empty if the header is missing or is not text.
@@ -74,19 +113,17 @@ fn header_text<'a>(request: &'a Parts, name: &str) -> &'a str {
     request.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
 }
 
-/// The HTTP response to a request that succeeded.
-pub fn success(id: &Value, result: impl Serialize) -> Response {
-    json_response(result_reply(id, result))
-}
-
 /// The HTTP response to a request that failed.
 pub fn failure(id: &Value, error: &A2aError) -> Response {
     (error.http_status(), json_response(error_reply(id, error))).into_response()
 }
 
-pub fn result_reply(id: &Value, result: impl Serialize) -> String {
-    let json = serde_json::to_string(&result).expect("every key is text");
-    reply(id, "result", &json)
+pub fn to_text(result: &impl Serialize) -> String {
+    serde_json::to_string(result).expect("every key is text")
+}
+
+pub fn result_reply(id: &Value, result: &str) -> String {
+    reply(id, "result", result)
 }
 
 pub fn error_reply(id: &Value, error: &A2aError) -> String {

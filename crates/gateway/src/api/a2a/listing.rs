@@ -1,8 +1,11 @@
-//! `ListTasks`: the tasks among a team's latest page of runs.
+//! `ListTasks`: a team's tasks, with the latest change first. Each page reads the summaries of all that may match, since
+//! it has to count them.
 
-use futures::{StreamExt, TryStreamExt, stream};
+use std::pin::pin;
+
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use reach_proto::{
-    Error,
+    Code, Error,
     time::{Micros, rfc3339},
     v1,
 };
@@ -10,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     error::{A2aError, ErrorKind},
+    history::task_with_history,
     task,
     wire::{State, Task},
 };
@@ -29,6 +33,8 @@ pub struct Filter {
     status_timestamp_after: Option<String>,
     #[serde(alias = "include_artifacts")]
     include_artifacts: bool,
+    #[serde(alias = "history_length")]
+    history_length: usize,
 }
 
 #[derive(Serialize)]
@@ -56,24 +62,28 @@ pub async fn list(hub: &HubClient, filter: &Filter) -> Result<Page, A2aError> {
         return Err(ErrorKind::InvalidParams.error("`pageToken` must be the `nextPageToken` of a page"));
     }
 
-    let mut tasks = tasks_in_context(hub, &filter.context_id).await?;
-    if filter.status != State::Unspecified {
-        tasks.retain(|task| task.status.state == filter.status);
-    }
-    tasks.retain(|task| task.status.timestamp >= earliest);
-    tasks.sort_by_cached_key(|task| std::cmp::Reverse(sort_key(task)));
-    let total_size = tasks.len();
-
-    if !filter.page_token.is_empty() {
-        tasks.retain(|task| sort_key(task) < filter.page_token);
+    let mut tasks = Vec::new();
+    let mut total_size = 0;
+    let mut batches = pin!(tasks_in_context(hub, &filter.context_id));
+    while let Some(mut batch) = batches.try_next().await? {
+        batch.retain(|task| [State::Unspecified, task.status.state].contains(&filter.status));
+        batch.retain(|task| task.status.timestamp >= earliest);
+        total_size += batch.len();
+        batch.retain(|task| filter.page_token.is_empty() || sort_key(task) < filter.page_token);
+        tasks.append(&mut batch);
+        tasks.sort_by_cached_key(|task| std::cmp::Reverse(sort_key(task)));
+        tasks.truncate(page_size + 1);
     }
     let next_page_token = if tasks.len() > page_size { sort_key(&tasks[page_size - 1]) } else { String::new() };
     tasks.truncate(page_size);
 
     for task in &mut tasks {
-        if filter.include_artifacts && task.status.state == State::Completed {
+        if filter.history_length > 0 || (filter.include_artifacts && task.status.state == State::Completed) {
             let run = task::find(hub, &task.id).await?;
-            *task = task::from_run(&run);
+            *task = task_with_history(hub, &run, Some(filter.history_length)).await?;
+        }
+        if !filter.include_artifacts {
+            task.artifacts.clear();
         }
     }
     Ok(Page { tasks, next_page_token, page_size, total_size })
@@ -88,15 +98,41 @@ fn earliest_timestamp(filter: &Filter) -> Result<Option<String>, A2aError> {
     Ok(Some(rfc3339(Micros(at.as_microsecond()))))
 }
 
-/// The tasks of one context, without their artifacts. An empty `context_id` stands for every context.
-async fn tasks_in_context(hub: &HubClient, context_id: &str) -> Result<Vec<Task>, Error> {
-    let request = hub.request(v1::ListRunsRequest::default());
-    let mut runs = hub.scheduler().list_runs(request).await?.into_inner().runs;
+/// The tasks of one context, a batch at a time. An empty `context_id` stands for every context.
+fn tasks_in_context<'a>(hub: &'a HubClient, context_id: &'a str) -> impl Stream<Item = Result<Vec<Task>, Error>> + 'a {
+    async_stream::try_stream! {
+        let graph_names = match context_id {
+            "" => vec![task::graph_name(""), task::graph_name("*")],
+            _ => vec![task::graph_name(context_id)],
+        };
+        for graph_name in graph_names {
+            let mut request = v1::ListRunsRequest { graph_name, ..Default::default() };
+            loop {
+                let page = hub.scheduler().list_runs(hub.request(request.clone())).await?.into_inner();
+                yield read_all(hub, page.runs, context_id).await?;
+                request.page_token = page.next_page_token;
+                if request.page_token.is_empty() {
+                    break;
+                }
+            }
+        }
+        // A task that was sent with no context has begun one, which has the task's own id.
+        if !context_id.is_empty() {
+            match task::find(hub, context_id).await {
+                Ok(run) => yield read_all(hub, vec![run], context_id).await?,
+                Err(error) if error.kind() == Code::NotFound => {}
+                Err(error) => Err(error)?,
+            }
+        }
+    }
+}
+
+async fn read_all(hub: &HubClient, mut runs: Vec<v1::Run>, context_id: &str) -> Result<Vec<Task>, Error> {
     runs.retain(|run| task::context_id(run).is_some_and(|id| context_id.is_empty() || id == context_id));
     let read = |run: v1::Run| async move {
         // The list leaves out the node, which the state of an unfinished task depends on.
         let run = if run.state().has_ended() { run } else { task::find(hub, &run.run_id).await? };
-        Ok::<_, Error>(Task { artifacts: Vec::new(), ..task::from_run(&run) })
+        task::read(hub, &run).await
     };
     stream::iter(runs).map(read).buffered(CONCURRENT_READS).try_collect().await
 }

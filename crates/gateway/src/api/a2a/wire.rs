@@ -69,8 +69,7 @@ pub enum State {
     Rejected,
 }
 
-#[derive(Clone, Default, Deserialize, Serialize)]
-#[serde(default)]
+#[derive(Clone, Default, Serialize)]
 pub struct Status {
     pub state: State,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,54 +78,97 @@ pub struct Status {
     pub timestamp: Option<String>,
 }
 
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Artifact {
     pub artifact_id: String,
     pub parts: Vec<Part>,
 }
 
-#[derive(Default, Deserialize, Serialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Task {
     pub id: String,
     pub context_id: String,
     pub status: Status,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub artifacts: Vec<Artifact>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub history: Vec<Message>,
 }
 
 /// The answer to a message, or one event of a stream.
-#[derive(Deserialize, Serialize)]
+#[derive(Serialize)]
 #[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
 pub enum Event {
     Task(Task),
     Message(Message),
     StatusUpdate { task_id: String, context_id: String, status: Status },
-    ArtifactUpdate { task_id: String, context_id: String, artifact: Artifact, last_chunk: bool },
+    ArtifactUpdate { task_id: String, context_id: String, artifact: Artifact, append: bool, last_chunk: bool },
 }
 
-#[derive(Deserialize, Serialize)]
+#[derive(Deserialize)]
 pub struct SendRequest {
     pub message: Message,
     #[serde(default)]
     pub configuration: Configuration,
-    #[serde(default, skip_serializing)]
+    #[serde(default)]
     pub metadata: Map<String, Value>,
 }
 
-#[derive(Default, Deserialize, Serialize)]
+#[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Configuration {
     #[serde(alias = "return_immediately")]
     pub return_immediately: bool,
-    #[serde(alias = "task_push_notification_config", skip_serializing)]
+    #[serde(alias = "history_length")]
+    pub history_length: Option<usize>,
+    #[serde(alias = "task_push_notification_config")]
     pub task_push_notification_config: Option<Value>,
 }
 
-#[derive(Deserialize, Serialize)]
-pub struct TaskId {
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct TaskQuery {
     pub id: String,
+    #[serde(alias = "history_length")]
+    pub history_length: Option<usize>,
+}
+
+/// The versions that differ on the wire. Version 0.2 is read and written as 0.3.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    V0_3,
+    V1_0,
+}
+
+pub const USER: &str = "ROLE_USER";
+pub const AGENT: &str = "ROLE_AGENT";
+
+impl Message {
+    pub fn is_from_user(&self) -> bool {
+        // The JSON form of protobuf allows an enum's name or its number.
+        self.role == USER || self.role == 1
+    }
+}
+
+impl State {
+    /// Whether the task waits for somebody other than its agent.
+    pub fn is_interrupted(self) -> bool {
+        matches!(self, Self::AuthRequired | Self::InputRequired)
+    }
+
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Completed | Self::Failed | Self::Canceled | Self::Rejected)
+    }
+}
+
+impl Task {
+    /// Keeps the latest `length` messages of its history.
+    pub fn cut_history(&mut self, length: Option<usize>) {
+        let surplus = self.history.len().saturating_sub(length.unwrap_or(usize::MAX));
+        self.history.drain(..surplus);
+    }
 }
 
 impl Part {
@@ -136,6 +178,11 @@ impl Part {
 
     pub fn data(data: Box<RawValue>) -> Self {
         Self { data: Some(data), ..Self::default() }
+    }
+
+    /// A data part for JSON that has been checked.
+    pub fn json(text: impl Into<String>) -> Self {
+        Self::data(RawValue::from_string(text.into()).unwrap_or_default())
     }
 
     /// Whether it says anything of its content: a file's name, metadata, or a type other than plain text.
@@ -156,11 +203,11 @@ pub fn text_of(parts: &[Part]) -> String {
 }
 
 impl Event {
-    /// Whether the task waits for somebody other than its agent.
-    pub fn is_interrupted(&self) -> bool {
+    /// The task's state from now on, if the event says.
+    pub fn state(&self) -> Option<State> {
         match self {
-            Self::Task(Task { status, .. }) | Self::StatusUpdate { status, .. } => status.state == State::AuthRequired,
-            Self::Message(_) | Self::ArtifactUpdate { .. } => false,
+            Self::Task(Task { status, .. }) | Self::StatusUpdate { status, .. } => Some(status.state),
+            Self::Message(_) | Self::ArtifactUpdate { .. } => None,
         }
     }
 }

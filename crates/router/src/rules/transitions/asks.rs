@@ -108,6 +108,8 @@ fn make_request(context: &mut Context, call: &mut Call, number: EntryNumber, ask
         from: format!("{ASKING_CALL_PREFIX}{}", record.skill),
         idempotency_key: call_owner(&call.key.text, record.round) + &entry.hex(),
         trace_id: record.trace_id.clone(),
+        // A node's caller is its run, for which whoever submitted that answers.
+        to: if asked.to == record.from { record.member().to_owned() } else { asked.to },
         ..asked
     };
     let ask = Box::new(AskRequest {

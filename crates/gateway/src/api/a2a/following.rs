@@ -1,0 +1,124 @@
+//! A task's events: its changes of state, its handler's reports and chunks, and its result.
+
+use futures::{Stream, StreamExt, TryStreamExt, future::ready, stream::SelectAll};
+use reach_proto::{
+    Code, Error,
+    topics::Part,
+    v1::{self, RunState},
+};
+
+use super::{
+    chunks, task,
+    wire::{Event, State, Status, Task},
+};
+use crate::runtime::HubClient;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Chunks {
+    Sent,
+    LeftOut,
+}
+
+enum News {
+    Run(Box<v1::RunEvent>),
+    /// Some request of the team has been made, or has ended.
+    Requests,
+    Chunk(Box<Event>),
+    RunEventsEnded,
+}
+
+/// Each change after `last`, until the task has ended.
+pub fn changes(hub: HubClient, mut last: Task, chunks: Chunks) -> impl Stream<Item = Result<Event, Error>> {
+    async_stream::try_stream! {
+        let mut news = news_of_run(&hub, &last.id).await?;
+        let mut chunk_updates = SelectAll::new();
+        let mut awaits_first_attempt = chunks == Chunks::Sent;
+        loop {
+            let next = tokio::select! {
+                biased;
+                Some(update) = chunk_updates.next() => Result::map(update, |update| News::Chunk(Box::new(update))),
+                next = news.next() => next.unwrap_or(Ok(News::RunEventsEnded)),
+            };
+            let next = next?;
+            match next {
+                News::Chunk(update) => {
+                    yield *update;
+                    continue;
+                }
+                News::Run(ref event) if event.keepalive => continue,
+                News::Run(ref event) if let Some(v1::Progress { note, data }) = event.progress.clone() => {
+                    if !last.status.state.is_interrupted() {
+                        yield status_update(&last, task::status(&last, State::Working, event.at, note, data));
+                    }
+                    continue;
+                }
+                News::Run(_) | News::Requests | News::RunEventsEnded => {}
+            }
+            let run = task::find(&hub, &last.id).await?;
+            if matches!(next, News::RunEventsEnded) && !run.state().has_ended() {
+                Err(Code::Unavailable.error("the task's events were cut"))?;
+            }
+            if let Some(node) = run.nodes.first().filter(|node| awaits_first_attempt && node.attempts > 0) {
+                awaits_first_attempt = false;
+                let key = node.idempotency_key.clone();
+                chunk_updates.push(chunks::updates(hub.clone(), last.id.clone(), last.context_id.clone(), key).boxed());
+            }
+            // The call of a cancelled run may go on for others, so only that of any other is sure to have ended.
+            if matches!(run.state(), RunState::Succeeded | RunState::Failed) {
+                while let Some(update) = chunk_updates.try_next().await? {
+                    yield update;
+                }
+            }
+            let current = task::read(&hub, &run).await?;
+            for event in differences(&last, &current) {
+                yield event;
+            }
+            if run.state().has_ended() {
+                break;
+            }
+            last = current;
+        }
+    }
+}
+
+async fn news_of_run(
+    hub: &HubClient,
+    run_id: &str,
+) -> Result<impl Stream<Item = Result<News, Error>> + Unpin + use<>, Error> {
+    let watch = v1::WatchRunRequest { run_id: run_id.to_owned(), ..Default::default() };
+    let events = hub.scheduler().watch_run(hub.request(watch)).await?.into_inner();
+    let events =
+        events.map_ok(|event| News::Run(Box::new(event))).chain(futures::stream::iter([Ok(News::RunEventsEnded)]));
+    let changes = hub.scheduler().watch_changes(hub.request(v1::WatchChangesRequest {})).await?.into_inner();
+    let of_requests =
+        changes.try_filter(|change| ready(change.changed.iter().any(|part| part == Part::Requests.name())));
+    Ok(futures::stream::select(events, of_requests.map_ok(|_| News::Requests)).err_into())
+}
+
+fn differences(last: &Task, current: &Task) -> Vec<Event> {
+    let mut events = Vec::new();
+    for artifact in current.artifacts.iter().cloned() {
+        let Task { id, context_id, .. } = current;
+        let task_id = id.clone();
+        events.push(Event::ArtifactUpdate {
+            task_id,
+            context_id: context_id.clone(),
+            artifact,
+            append: false,
+            last_chunk: true,
+        });
+    }
+    // One question may follow another with no other state in between.
+    let awaited = |status: &Status| {
+        status.message.as_ref().filter(|_| status.state.is_interrupted()).map(|message| message.message_id.clone())
+    };
+    let has_changed = current.status.state != last.status.state || awaited(&current.status) != awaited(&last.status);
+    if has_changed || current.status.state.has_ended() {
+        events.push(status_update(current, current.status.clone()));
+    }
+    events
+}
+
+pub fn status_update(task: &Task, status: Status) -> Event {
+    Event::StatusUpdate { task_id: task.id.clone(), context_id: task.context_id.clone(), status }
+}
