@@ -1,6 +1,6 @@
 """The client that each SDK offers: calls, graphs, plans, messages and the team tools."""
 
-from harness import Skill, background
+from harness import Skill, background, refused
 from system.support import asked, at_once, echo, give_up, node, pluck
 
 
@@ -12,7 +12,7 @@ def test_calls_with_no_key_each_run_and_calls_with_one_key_run_once(agent, join)
     assert [attempt.frame["from"] for attempt in other.attempts] == [agent.id] * 5
 
 
-def test_an_error_keeps_its_code(agent, join):
+def test_an_error_keeps_its_code_and_a_long_one_arrives_whole(agent, join):
     join("other", {"strict": Skill(echo, input_schema={"n": {"type": "integer"}}), "give_up": give_up})
     agent.use("call", intent="strict", payload={"n": 1}, key="taken")
     for code, op, fields in [
@@ -28,6 +28,13 @@ def test_an_error_keeps_its_code(agent, join):
         ("NOT_FOUND", "send", {"to": "nobody", "content": "hello"}),
     ]:
         assert agent.use(op, **fields) == {"error": code}, (op, fields)
+
+    # An error that is too long for gRPC's trailers keeps its details too.
+    for count in [12, 90]:
+        nodes = [node(f"n{number}", f"{'财经' * 40}{number}") for number in range(count)]
+        whole = refused("INVALID_GRAPH", agent.lead.submit, nodes).details["faults"]
+        faults = agent.use("graph", nodes=nodes, with_details=True)["details"]["faults"]
+        assert (len(faults), pluck(faults, "message")) == (count, pluck(whole, "message"))
 
 
 def test_a_stream_gives_the_reports_and_then_the_result(agent, join):
