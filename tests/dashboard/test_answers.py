@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from dashboard.support import SlowLink, button, card, visit
+from dashboard.support import SlowLink, button, card, record_requests, visit
 from playwright.sync_api import expect
 
 from harness import Skill, background, wait_for
@@ -119,3 +119,14 @@ def test_a_reason_outlasts_changes_of_the_list_and_keeps_its_lines(page, lead):
     page.get_by_label("Reason").press("Control+Enter")
     assert wait_for(lambda: get_request(lead, plan)["reason"]) == "no backup\nno test"
     expect(page.locator(".reason")).to_have_text(re.compile("no backup\nno test"), use_inner_text=True)
+
+
+def test_a_large_plan_is_fetched_once_and_its_button_is_in_view(page, lead):
+    requests = record_requests(page)
+    plan = lead.named("coder").ask("plan", "lead", {"summary": "reformat", "diff": "+ a line\n" * 300_000})
+    page.goto("/")
+    expect(button(page, "Approve")).to_be_in_viewport()
+    other = lead.named("coder").ask("review", "lead")
+    expect(card(page, other)).to_be_visible()
+    whole = [url for _, url in requests() if re.search("requests|pending", url) and "omit_payloads" not in url]
+    assert whole == [f"v1/requests/{request['req_id']}" for request in [plan, other]]

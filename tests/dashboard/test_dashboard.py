@@ -66,6 +66,18 @@ def test_output_that_is_done_again_is_replaced(page, lead, join):
     expect(region(page, "Output").locator("pre")).to_have_text("The story")
 
 
+@pytest.mark.slow
+def test_a_search_for_calls_goes_past_an_empty_page(page, lead, join):
+    join("worker", {"echo": echo})
+    lead.call("echo", key="older")
+    lead.call("echo", key="newer")
+    # The hub gives such a page only after it has passed over very many calls.
+    nothing = lead.get("/v1/calls", page_size=1) | {"calls": []}
+    page.route(lambda url: "/v1/calls?" in url and "page_token" not in url, lambda route: route.fulfill(json=nothing))
+    page.goto("/#/calls")
+    expect(page.locator("a.row")).to_have_attribute("href", "#/calls/older")
+
+
 def test_the_teams_rows_show_gates_and_absence_and_lead_to_what_an_agent_is_doing(page, lead, join):
     worker = join("bank", {"hold": hold, "refund": Skill(echo, requires_approval="lead")})
     join("gone").leave()

@@ -1,7 +1,8 @@
 // One agent: what it is doing now, what it has done, and its skills.
 
+import { listCalls } from "../call/listing.js";
 import { h } from "../dom.js";
-import { get, path, withQuery } from "../hub.js";
+import { path, withQuery } from "../hub.js";
 import { growing } from "../lists.js";
 import { live } from "../live.js";
 import {
@@ -22,7 +23,7 @@ import {
 import { callRow, rowList } from "../rows.js";
 import { duration, time } from "../time.js";
 
-/** @import { Agent, Call, Place, Skill } from "../api.js" */
+/** @import { Agent, Place, Skill } from "../api.js" */
 
 const SHOWN_OF_A_STATE = 20;
 const SHOWN_ENDED = 10;
@@ -70,8 +71,8 @@ export function agentPage({ id }) {
  */
 async function readCalls(agent_id, signal) {
   const read = async (/** @type {string} */ state) => {
-    const page = await get(withQuery("calls", { agent_id, state, page_size: SHOWN_OF_A_STATE }), signal);
-    return /** @type {Call[]} */ (page.calls);
+    const page = await listCalls(withQuery("calls", { agent_id, state }), SHOWN_OF_A_STATE, signal);
+    return page.calls;
   };
   const [newest = [], ...open] = await Promise.all(["", "running", "suspended", "waiting"].map(read));
   return { open: open.flat(), ended: newest.filter((call) => call.finished_at).slice(0, SHOWN_ENDED) };

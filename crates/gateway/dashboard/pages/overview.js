@@ -1,5 +1,6 @@
 // The first page: what waits for me, recent runs and failures, and the team.
 
+import { listCalls } from "../call/listing.js";
 import { h } from "../dom.js";
 import { path } from "../hub.js";
 import { live } from "../live.js";
@@ -13,6 +14,7 @@ import { NO_RUNS } from "./runs.js";
 
 const SHOWN_AGENTS = 200;
 const SHOWN_REQUESTS = 20;
+const SHOWN_FAILURES = 5;
 
 export function overviewPage() {
   const work = h("div", {}, waiting(), recentRuns(), failedCalls());
@@ -35,7 +37,8 @@ function recentRuns() {
 
 function failedCalls() {
   const query = "state=failed&since=1d";
-  const calls = live(`calls?page_size=5&${query}`, ["calls"]).value?.calls ?? [];
+  const read = (/** @type {AbortSignal} */ signal) => listCalls(`calls?${query}`, SHOWN_FAILURES, signal);
+  const calls = live("failed calls", ["calls"], { read }).value?.calls ?? [];
   const list = rowList(query, calls, callRow, null);
   return list && section("Calls that failed in the last 24 hours", link(`#/calls?${query}`, "All"), list);
 }
