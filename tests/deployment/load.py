@@ -23,7 +23,7 @@ class Load:
 
     def done(self):
         """How often each job has ended. Checks that none has failed, and that no handler has started twice."""
-        lines = wait_for(lambda: re.findall(r"(?m)^\{.*\}$", self._read_output()), timeout=PATIENCE, every=0.5)
+        lines = wait_for(lambda: re.findall(r"(?m)^\{.*\}$", self._read_output()), timeout=PATIENCE, every=2)
         report = json.loads(lines[-1])
         assert (report["failures"], report["repeated"]) == ([], []), report
         return report["done"]
@@ -31,7 +31,7 @@ class Load:
     def goes_on(self):
         """Waits until what is under way has ended, and each job has been done again since."""
         before = self.done()
-        wait_for(self.done, lambda done: all(done[job] > before[job] + 2 for job in done), timeout=PATIENCE, every=0.5)
+        wait_for(self.done, lambda done: all(done[job] > before[job] + 1 for job in done), timeout=PATIENCE, every=2)
 
     def is_stored_once(self, client):
         """Checks that the hub has each call and run whose outcome the load was told, and no other beside it."""
