@@ -27,6 +27,9 @@ use crate::{
     terminal::{plain, short},
 };
 
+/// Without it, a model whose search is denied stops exploring.
+const SHELL_ADVICE: &str = "Commands that only read, such as ls, cat, grep, find and git log, need no plan if they have no \
+    variables, parentheses or redirections";
 /// The gate denies after this long, well before its host would give up and run the tool.
 const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -96,7 +99,8 @@ async fn decide(Args { approver, allow }: &Args, wanted: &str, config: Config) -
             "`{name}` cannot approve its own plan. Tell your user to give the hook `--as` and your name"
         ));
     }
-    check_latest_plan(&name, approver, config).await
+    let verdict = check_latest_plan(&name, approver, config).await;
+    verdict.map_err(|why| if tools::is_shell(&hook.tool_name) { format!("{why}. {SHELL_ADVICE}") } else { why })
 }
 
 fn read_input() -> Result<HookInput, String> {

@@ -12,7 +12,7 @@ use std::{
 
 use reach_proto::time::Micros;
 use sqlx::{
-    ConnectOptions, Connection as _, Executor, PgPool, Row as _,
+    ConnectOptions, Executor, PgPool, Row as _,
     postgres::{PgConnectOptions, PgPoolOptions, PgSslMode},
 };
 

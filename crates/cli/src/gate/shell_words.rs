@@ -4,8 +4,8 @@
 use std::str::Chars;
 
 /// The redirections that write to no file.
-const HARMLESS_REDIRECTIONS: [&str; 6] =
-    ["2>/dev/null", "2> /dev/null", "2>&1", "&>/dev/null", ">/dev/null", "> /dev/null"];
+const HARMLESS_REDIRECTIONS: [&str; 5] =
+    ["2>/dev/null", "2> /dev/null", "2>&1", ">/dev/null", "> /dev/null"];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Word {

@@ -22,13 +22,13 @@ const FOR_SUBAGENTS: &str = "Agent Task spawn_agent collaborationspawn_agent col
     collaborationlist_agents collaborationsend_message collaborationfollowup_task collaborationinterrupt_agent \
     multi_agent_v1wait_agent multi_agent_v1close_agent multi_agent_v1send_input multi_agent_v1resume_agent runSubagent \
     search_subagent explore_subagent execution_subagent";
-const SHELLS: &str = "Bash Shell run_in_terminal";
+const SHELLS: [&str; 3] = ["Bash", "Shell", "run_in_terminal"];
 /// How the hosts name the tools of an MCP server that was added as `reach`. Cursor leaves the server's name out.
 const TEAM_TOOL_PREFIXES: [&str; 3] = ["mcp__reach__", "mcp_reach_", "MCP:"];
 
 pub fn changes_nothing(tool: &str, input: &Value) -> bool {
     let is_among = |names: &str| names.split_whitespace().any(|name| name == tool);
-    if is_among(SHELLS) {
+    if is_shell(tool) {
         return input["command"].as_str().is_some_and(shell::only_reads);
     }
     if is_among(FOR_SUBAGENTS) {
@@ -36,6 +36,10 @@ pub fn changes_nothing(tool: &str, input: &Value) -> bool {
         return input["isolation"].is_null();
     }
     [OF_CLAUDE_CODE, OF_CODEX, OF_CURSOR, OF_VS_CODE].into_iter().any(is_among) || is_team_tool(tool)
+}
+
+pub fn is_shell(tool: &str) -> bool {
+    SHELLS.contains(&tool)
 }
 
 fn is_team_tool(tool: &str) -> bool {

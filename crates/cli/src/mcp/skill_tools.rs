@@ -121,7 +121,7 @@ impl SkillTool {
         // One schema that is not plainly an object's makes some hosts refuse every tool.
         let is_wrapped = ["anyOf", "oneOf", "allOf"].iter().any(|keyword| schema.get(keyword).is_some());
         if is_wrapped {
-            schema = json!({"properties": {"input": schema}, "required": ["input"]});
+            schema = under_input(schema);
         }
         if schema.get("type").is_none() {
             schema["type"] = "object".into();
@@ -129,6 +129,18 @@ impl SkillTool {
         let description = if description.is_empty() { skill.clone() } else { description };
         Self { skill, description, schema, is_wrapped }
     }
+}
+
+/// References start from the root, so the definitions stay there.
+fn under_input(mut schema: Value) -> Value {
+    let mut wrapper = json!({"required": ["input"]});
+    for keyword in ["$schema", "$defs", "definitions"] {
+        if let Some(value) = schema.as_object_mut().and_then(|schema| schema.shift_remove(keyword)) {
+            wrapper[keyword] = value;
+        }
+    }
+    wrapper["properties"] = json!({"input": schema});
+    wrapper
 }
 
 /// A name that has to change ends with a hash of the skill's own, so that no two skills get the same.
