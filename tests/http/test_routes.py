@@ -68,7 +68,8 @@ def test_a_call_is_listed_summed_and_linked_to(lead, join):
     [call] = lead.get("/v1/calls", label="customer=acme", since="1h")["calls"]
     has(call, **fields, idempotency_key="k", usage={"usd": 0.5}, progress=None, **{"from": "lead"})
     assert all(map(TIME.fullmatch, [call["created_at"], call["finished_at"]]))
-    assert lead.get("/v1/usage") == {"groups": [{"name": "spend", "usage": {"usd": 0.5}}], "total": {"usd": 0.5}}
+    group = {"name": "spend", "usage": {"usd": 0.5}, "steps": []}
+    assert lead.get("/v1/usage") == {"groups": [group], "total": {"usd": 0.5}}
     assert TIME.fullmatch(lead.post("/v1/calls/k/watch-link")["expires_at"])
     has(lead.run([node("a", intent="spend")], **fields), **fields, usage={"usd": 0.5})
 
@@ -170,7 +171,7 @@ def test_the_caller_may_be_named_in_the_body_and_a_message_stays_until_it_is_ack
 
 def test_a_tools_body_is_its_input_and_its_answer_has_what_is_pending(lead, join):
     names = "list_teammates spawn_teammate send_message broadcast read_inbox submit_plan request_shutdown "
-    names += "respond_to_request wait_for_response find_skills delegate run_graph get_run "
+    names += "respond_to_request wait_for_response find_skills delegate wait_for_result cancel_call run_graph get_run "
     names += "add_tasks list_tasks claim_task finish_task"
     assert sorted(pluck(lead.get("/v1/tools")["tools"], "name")) == sorted(names.split())
     agent = join("worker", BASICS)
