@@ -8,7 +8,7 @@ mod sign_in;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
-use jsonwebtoken::{AlgorithmFamily, Validation, errors::ErrorKind};
+use jsonwebtoken::{AlgorithmFamily, DecodingKey, Validation, errors::ErrorKind};
 use reach_json::clip;
 use reach_proto::{Code, Error};
 use serde::Deserialize;
@@ -66,8 +66,24 @@ impl Oidc {
         validation.validate_exp = false;
         validation.validate_nbf = true;
         validation.leeway = leeway.as_secs();
-        for key in provider.keys_for(&header).await? {
-            let error = match jsonwebtoken::decode::<Value>(token, &key, &validation) {
+        let mut verified = self.verify_with(token, provider.keys_for(&header).await?, &validation)?;
+        // Only its signature can tell that a token with no key id is from a new key.
+        if verified.is_none() && header.kid.is_none() {
+            verified = self.verify_with(token, provider.fresh_keys_for(&header).await?, &validation)?;
+        }
+        let refusal = || Code::Unauthenticated.error("the token was not signed with a current key of its issuer");
+        verified.map(Some).ok_or_else(refusal)
+    }
+
+    /// It gives `None` if none of the keys has signed the token.
+    fn verify_with(
+        &self,
+        token: &str,
+        keys: Vec<DecodingKey>,
+        validation: &Validation,
+    ) -> Result<Option<(Grant, Lifetime)>, Error> {
+        for key in keys {
+            let error = match jsonwebtoken::decode::<Value>(token, &key, validation) {
                 Ok(decoded) => {
                     let seconds = |claim| decoded.claims.get(claim).and_then(Value::as_f64).unwrap_or_default();
                     let lifetime = Lifetime { iat: seconds("iat"), exp: seconds("exp") };
@@ -85,7 +101,7 @@ impl Oidc {
             };
             return Err(Code::Unauthenticated.error(reason));
         }
-        Err(Code::Unauthenticated.error("the token was not signed with a present key of its issuer"))
+        Ok(None)
     }
 
     /// The claim is not checked yet, so it only picks among the providers that are trusted.

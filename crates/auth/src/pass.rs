@@ -61,7 +61,8 @@ impl Pass {
 
     /// The error for a token that has expired.
     pub fn expired() -> Error {
-        Code::Unauthenticated.error("the token has expired; make a new one with `reach token create`")
+        Code::Unauthenticated
+            .error("the token has expired; get a new one from your provider, or with `reach token create`")
     }
 }
 

@@ -12,10 +12,10 @@ const FIRST_COPY_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// One process's copy.
 #[derive(Default)]
-pub struct Revocations(watch::Sender<Arc<Copy>>);
+pub struct Revocations(watch::Sender<Arc<RevocationList>>);
 
 #[derive(Default)]
-struct Copy {
+struct RevocationList {
     /// It has the version 0 until the first has come.
     list: ReadRevocationsResponse,
     teams: HashMap<String, TeamRevocations>,
@@ -28,7 +28,7 @@ struct TeamRevocations {
     by_name: HashMap<String, Micros>,
 }
 
-impl Copy {
+impl RevocationList {
     fn has(&self, pass: &Pass) -> bool {
         let Some(team) = self.teams.get(&pass.grant.team) else { return false };
         let is_name_revoked = team.by_name.get(&pass.grant.name).is_some_and(|at| pass.issued_at <= *at);
@@ -56,7 +56,7 @@ impl Revocations {
         self.0.send_if_modified(|copy| {
             let is_newer = list.version > copy.list.version;
             if is_newer {
-                *copy = Arc::new(Copy { list, teams });
+                *copy = Arc::new(RevocationList { list, teams });
             }
             is_newer
         });

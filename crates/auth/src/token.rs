@@ -35,6 +35,9 @@ pub struct Grant {
     /// Whether `name` is a prefix.
     #[serde(default)]
     pub prefix: bool,
+    /// A service account's prefix allows only its own name, and those that go on from it with a hyphen, as its pods' do.
+    #[serde(skip)]
+    pub is_service_account: bool,
     /// Its team.
     pub team: String,
     /// Its role.
@@ -45,14 +48,19 @@ pub struct Grant {
 }
 
 impl Grant {
-    /// What a token claims, unchecked. It is for the token's own bearer, who has no key.
+    /// What one of the hub's own tokens claims, unchecked. It is for the token's bearer, who has no key.
     pub fn claimed_by(token: &str) -> Option<Self> {
+        jsonwebtoken::decode_header(token.trim()).ok().filter(|header| header.alg == jsonwebtoken::Algorithm::HS256)?;
         jsonwebtoken::dangerous::insecure_decode_claims(token.trim()).ok()
     }
 
     /// Whether the bearer may act under this name.
     pub fn allows(&self, name: &str) -> bool {
-        if self.prefix { name.starts_with(&self.name) } else { name == self.name }
+        match name.strip_prefix(&self.name) {
+            None => false,
+            Some("") => true,
+            Some(rest) => self.prefix && (rest.starts_with('-') || !self.is_service_account),
+        }
     }
 
     /// The name under which the bearer acts: `wanted` if the token allows that, or else the token's own.

@@ -40,7 +40,7 @@ struct Measurement {
 }
 
 pub async fn run(args: Args, mut config: Config, output: Output) -> CliResult {
-    if config.present_token()?.is_none() {
+    if config.current_token()?.is_none() {
         config.name = BENCH.to_owned();
         config.team.get_or_insert_with(|| BENCH.to_owned());
     }

@@ -155,7 +155,7 @@ async fn serve_tools(hub: RemoteHub, joined: &CancellationToken) -> CliResult {
 }
 
 async fn acts_as_agent(config: &Config) -> CliResult<bool> {
-    if config.present_token()?.is_none() {
+    if config.current_token()?.is_none() {
         return Ok(Name::member(&config.name).is_ok_and(|name| &*name != LEAD));
     }
     match crate::token::own_grant(config) {

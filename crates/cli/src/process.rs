@@ -10,7 +10,7 @@ use rustix::process::{Pid, Signal, kill_process, kill_process_group, test_kill_p
 use tokio::process::{Child, Command};
 
 /// The variables that hold a hub's keys, which no child gets.
-pub const SIGNING_KEYS: [&str; 3] = ["REACH_AUTH_SECRET", "REACH_AUTH_SECOND_SECRET", "REACH_OIDC_CLIENT_SECRET"];
+pub const HUB_SECRETS: [&str; 3] = ["REACH_AUTH_SECRET", "REACH_AUTH_SECOND_SECRET", "REACH_OIDC_CLIENT_SECRET"];
 
 /// The variable by which a skill's command ties the requests that it makes to its attempt.
 pub const PARENT_CONTEXT: &str = "REACH_PARENT_CONTEXT";
@@ -33,7 +33,7 @@ impl Program {
         command.env("REACH_URL", &config.url);
         // The child must not pass for this process, or for the attempt that started this process.
         command.env_remove("REACH_AGENT_ID").env_remove("REACH_ROLE").env_remove(PARENT_CONTEXT);
-        for key in SIGNING_KEYS {
+        for key in HUB_SECRETS {
             command.env_remove(key);
         }
         match (&config.token, &config.token_file) {

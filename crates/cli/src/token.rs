@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reach_auth::{Grant, Role, Secrets};
-use reach_proto::names::{BadName, Name, Team};
+use reach_proto::names::{BadName, LEAD, Name, Team};
 use reach_sdk::{Client, Config, v1};
 
 use crate::{
@@ -49,6 +49,8 @@ pub enum Action {
 
 /// The life of the token with which the holder of the signing key revokes another.
 const OWN_TOKEN_LIFETIME: Duration = Duration::from_secs(120);
+/// Who revokes, when the command has the signing key and no name.
+const KEY_HOLDER: &str = "signing-key";
 
 pub async fn run(action: Action, config: Config, output: Output) -> CliResult {
     match action {
@@ -56,7 +58,8 @@ pub async fn run(action: Action, config: Config, output: Output) -> CliResult {
             let keys = secrets.keys(None)?;
             let keys = keys.ok_or_else(|| CliError::input("set REACH_AUTH_SECRET to the hub's signing key"))?;
             let groups = groups.iter().map(Name::to_string).collect();
-            let grant = Grant { name: name.to_string(), prefix, team: team(&config)?, role, groups };
+            let grant =
+                Grant { name: name.to_string(), prefix, is_service_account: false, team: team(&config)?, role, groups };
             print_token(&keys.token(&grant, expires_in), output);
             Ok(())
         }
@@ -76,23 +79,38 @@ fn print_token(token: &str, output: Output) {
 }
 
 async fn revoke(request: v1::RevokeTokenRequest, secrets: &Secrets, mut config: Config, output: Output) -> CliResult {
-    if config.present_token()?.is_none()
+    if config.current_token()?.is_none()
         && let Some(keys) = secrets.keys(None)?
     {
         let team = match Grant::claimed_by(&request.token) {
             Some(revoked) if config.team.is_none() => revoked.team,
             _ => team(&config)?,
         };
-        let grant = Grant { name: config.name.clone(), prefix: false, team, role: Role::Operator, groups: Vec::new() };
+        // The audit log must not say that the lead did it.
+        let name = if config.name == LEAD { KEY_HOLDER.to_owned() } else { config.name.clone() };
+        let role = Role::Operator;
+        let grant = Grant { name, prefix: false, is_service_account: false, team, role, groups: Vec::new() };
+        config.name.clone_from(&grant.name);
         config.token = Some(keys.token(&grant, OWN_TOKEN_LIFETIME));
     }
+    let wanted_team = config.team.clone();
+    let client = Client::new(config)?;
+    let team = client.send(v1::GetIdentityRequest {}).await?.team;
+    if let Some(wanted) = wanted_team.filter(|wanted| *wanted != team) {
+        let message = format!("--team is `{}`, but your token revokes only in `{}`", plain(&wanted), plain(&team));
+        return Err(CliError::input(message));
+    }
     let is_by_name = request.token.is_empty();
-    let revocation = Client::new(config)?.send(request).await?;
+    let revocation = client.send(request).await?;
     output.show(&revocation, |revocation| {
         let name = plain(&revocation.name);
+        let team = plain(&team);
         match is_by_name {
-            true => vec![format!("Every token that has been made for `{name}` is revoked.")],
-            false => vec![format!("The token of `{name}` is revoked.")],
+            true => vec![
+                format!("Every token that has been made for `{name}` in the team `{team}` is revoked."),
+                "A token with a prefix goes by that prefix, and not by the names that it allows.".to_owned(),
+            ],
+            false => vec![format!("The token of `{name}` in the team `{team}` is revoked.")],
         }
     });
     Ok(())
@@ -105,12 +123,12 @@ fn team(config: &Config) -> CliResult<String> {
 
 /// What the command's token says of its bearer, if it is one of the hub's own.
 pub fn own_grant(config: &Config) -> Option<Grant> {
-    Grant::claimed_by(&config.present_token().ok()??)
+    Grant::claimed_by(&config.current_token().ok()??)
 }
 
 /// The name under which the command acts. Only the hub can tell that from a provider's token.
 pub async fn own_name(config: Config) -> CliResult<String> {
-    if config.present_token()?.is_none() || own_grant(&config).is_some() {
+    if config.current_token()?.is_none() || own_grant(&config).is_some() {
         return Ok(config.name);
     }
     Ok(Client::new(config)?.send(v1::GetIdentityRequest {}).await?.name)

@@ -41,7 +41,7 @@ impl Authority {
         stream.set_nodelay(true)?;
         let config = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
             .with_safe_default_protocol_versions()?;
-        let mut config = config.with_root_certificates(self.present_roots()).with_no_client_auth();
+        let mut config = config.with_root_certificates(self.current_roots()).with_no_client_auth();
         config.alpn_protocols = vec![b"h2".into()];
         let server_name = ServerName::try_from(name.trim_matches(['[', ']']).to_owned())?;
         let secured = TlsConnector::from(Arc::new(config)).connect(server_name, stream).await;
@@ -49,7 +49,7 @@ impl Authority {
         secured.map(TokioIo::new).map_err(|cause| anyhow::anyhow!("TLS with {name} failed: {cause}"))
     }
 
-    fn present_roots(&self) -> RootCertStore {
+    fn current_roots(&self) -> RootCertStore {
         let mut roots = self.roots.lock();
         match read_roots(&self.path) {
             Ok(read) => *roots = read,

@@ -2,13 +2,17 @@
 
 use axum::{
     Router,
+    body::Body,
     extract::{Request, State},
     http::request::Parts,
     middleware::{Next, from_fn_with_state},
     response::Response,
 };
+use futures::StreamExt;
+use http_body_util::{BodyStream, StreamBody};
 use reach_auth::{Access, Keys, Pass};
 use reach_proto::{Error, routes::WATCH_LINK_PREFIX};
+use tokio::time::Instant;
 use tonic::Status;
 
 use crate::{Rpc, cut_short, error_response};
@@ -48,24 +52,45 @@ async fn guard(State(keys): State<Keys>, request: Request, next: Next) -> Respon
     // The gateway's HTTP requests end with the RPCs behind them. An operator's RPC is short, and may be the very one
     // that revokes its token.
     let Some(rpc) = rpc.filter(|rpc| rpc.access != Access::Operate) else { return next.run(request).await };
-    let left = pass.left;
-    let mut revoked = Box::pin(keys.revocations().when_revoked(pass));
+    let expires_at = Instant::now() + pass.left;
+    if rpc.method.is_client_streaming() {
+        // The answer is cut only while its client reads it. One that has stopped reading must not go on writing.
+        let ending = token_ending(&keys, pass.clone(), expires_at);
+        request = request.map(|body| failing_at(body, ending));
+    }
     let response = tokio::select! {
         biased;
         response = next.run(request) => response,
-        error = &mut revoked => return Status::from(error).into_http(),
+        error = keys.revocations().when_revoked(pass.clone()) => return Status::from(error).into_http(),
     };
     if !rpc.method.is_server_streaming() {
         return response;
     }
-    let expiry = tokio::time::sleep(left);
-    let ending = async {
+    cut_short(response, token_ending(&keys, pass, expires_at), Error::from)
+}
+
+fn token_ending(keys: &Keys, pass: Pass, expires_at: Instant) -> impl Future<Output = Error> + use<> {
+    let revoked = keys.revocations().when_revoked(pass);
+    async move {
         tokio::select! {
             error = revoked => error,
-            () = expiry => Pass::expired(),
+            () = tokio::time::sleep_until(expires_at) => Pass::expired(),
+        }
+    }
+}
+
+/// The body, until `ending` completes and it fails with that error.
+fn failing_at(body: Body, ending: impl Future<Output = Error> + Send + 'static) -> Body {
+    let frames = async_stream::stream! {
+        let mut frames = BodyStream::new(body).take_until(Box::pin(ending));
+        while let Some(frame) = frames.next().await {
+            yield frame;
+        }
+        if let Some(error) = frames.take_result() {
+            yield Err(axum::Error::new(Status::from(error)));
         }
     };
-    cut_short(response, ending, Error::from)
+    Body::new(StreamBody::new(frames))
 }
 
 /// The role of an HTTP request is checked when the gateway has made an RPC of it.

@@ -26,6 +26,11 @@ impl Rpc {
         &RPCS[&name(method)]
     }
 
+    /// Whether its handler writes to the audit log after its commit.
+    pub(crate) fn is_audited(&self) -> bool {
+        self.access == Access::Operate || matches!(self.method.name(), "CancelRun" | "RetryRun")
+    }
+
     pub(crate) fn at(path: &str) -> Option<&'static Self> {
         RPCS.get(path.strip_prefix('/')?)
     }

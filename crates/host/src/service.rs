@@ -7,7 +7,7 @@ use axum::{
     extract::Request,
     http::StatusCode,
     middleware::{Next, from_fn},
-    response::IntoResponse,
+    response::{IntoResponse, Response},
     routing::get,
 };
 use reach_auth::Keys;
@@ -19,7 +19,9 @@ use tonic::{Status, body::Body, server::NamedService, service::Routes};
 use tonic_health::ServingStatus;
 use tower::ServiceExt;
 
-use crate::{Tasks, error_response, guard::guarded};
+use tracing::Instrument;
+
+use crate::{Rpc, Tasks, error_response, guard::guarded};
 
 /// Whether a service has finished starting. Until then, its requests wait briefly and then get `UNAVAILABLE`.
 #[derive(Clone, Default)]
@@ -99,7 +101,7 @@ impl Service {
             let readiness = readiness.clone();
             async move {
                 if readiness.get() || tokio::time::timeout(START_TIMEOUT, readiness.wait()).await.is_ok() {
-                    return next.run(request).await;
+                    return serve(request, next).await;
                 }
                 let error = Code::Unavailable.error(format!("{name} is not ready; its log says what it waits for"));
                 error_response(request.headers(), error)
@@ -200,5 +202,16 @@ impl Service {
         };
         let routes = self.routes.route("/healthz", get(async || "alive\n")).route("/readyz", get(readyz));
         Routes::from(routes).add_service(health).prepare().into_axum_router()
+    }
+}
+
+/// A handler is dropped if its caller hangs up. An audited one goes on, so that no commit is left without its line.
+async fn serve(request: Request, next: Next) -> Response {
+    if !Rpc::at(request.uri().path()).is_some_and(Rpc::is_audited) {
+        return next.run(request).await;
+    }
+    match tokio::spawn(next.run(request).in_current_span()).await {
+        Ok(response) => response,
+        Err(cause) => Status::from(Code::Internal.error(cause.to_string())).into_http(),
     }
 }

@@ -143,6 +143,15 @@ impl Error {
         self
     }
 
+    /// The same error with one detail less.
+    pub fn without(mut self, key: &str) -> Self {
+        let mut details = self.detail_map();
+        if details.remove(key).is_some() {
+            self.details = Some(Value::from(details).into());
+        }
+        self
+    }
+
     /// One detail, or null.
     pub fn detail(&self, key: &str) -> Value {
         self.detail_map().remove(key).unwrap_or_default()

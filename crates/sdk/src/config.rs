@@ -81,7 +81,7 @@ impl Config {
     }
 
     /// The token that would be sent now.
-    pub fn present_token(&self) -> Result<Option<String>, Error> {
+    pub fn current_token(&self) -> Result<Option<String>, Error> {
         let (None, Some(path)) = (&self.token, &self.token_file) else { return Ok(self.token.clone()) };
         let unusable = |fault: &str| Code::InvalidArgument.error(format!("the token file {} {fault}", path.display()));
         let text = std::fs::read_to_string(path).map_err(|cause| unusable(&format!("cannot be read: {cause}")))?;

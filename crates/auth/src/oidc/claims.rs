@@ -3,7 +3,10 @@
 use anyhow::Context;
 use clap::ValueEnum;
 use reach_json::clip;
-use reach_proto::{Code, Error, names::Name};
+use reach_proto::{
+    Code, Error,
+    names::{LEAD, Name},
+};
 use serde_json::Value;
 
 use super::OidcSettings;
@@ -93,8 +96,11 @@ impl ClaimMapping {
             None => name_in(claims, &self.team_claim, "REACH_OIDC_TEAM_CLAIM")?,
         };
         let groups = groups.into_iter().filter_map(|group| Name::member(group).ok());
-        let groups = groups.filter(|group| !group.is_reserved()).map(|group| group.to_string()).collect();
-        Ok(Grant { name, prefix: service_account.is_some(), team, role, groups })
+        // A company's group that happens to be called `lead` must not get the lead's requests.
+        let groups = groups.filter(|group| !group.is_reserved()).map(|group| group.to_string());
+        let groups = groups.filter(|group| group != LEAD).collect();
+        let is_service_account = service_account.is_some();
+        Ok(Grant { name, prefix: is_service_account, is_service_account, team, role, groups })
     }
 
     /// The role, and the team if the rule that gave the role names one.
@@ -139,6 +145,10 @@ fn texts<'a>(claims: &'a Value, name: &str) -> Vec<&'a str> {
 fn name_in(claims: &Value, name: &str, setting: &str) -> Result<String, Error> {
     let refusal = |fault: &str| Code::Unauthenticated.error(format!("the token's claim `{name}` {fault} ({setting})"));
     let [text] = texts(claims, name)[..] else { return Err(refusal("must be one text")) };
+    // Some providers let their users type in any address.
+    if name == "email" && (claims["email_verified"] == false || claims["email_verified"] == "false") {
+        return Err(refusal("has not been verified by the provider"));
+    }
     text.parse::<Name>().map_err(|bad| refusal(&format!("is not a name: {bad}")))?;
     Ok(text.to_owned())
 }
@@ -162,7 +172,10 @@ mod tests {
         let pod = |namespace| json!({"sub": format!("system:serviceaccount:{namespace}:clerk"), "kubernetes.io": {}});
         let cases = [
             (json!({"sub": "ana", "role": ["viewer", "Agent"]}), Some("ana default agent []")),
-            (json!({"sub": "ana", "groups": ["ops", "a b", "hub"]}), Some("ana default operator [\"ops\"]")),
+            (
+                json!({"sub": "ana", "groups": ["ops", "a b", "hub", "lead", "leader"]}),
+                Some("ana default operator [\"ops\"]"),
+            ),
             (json!({"sub": "ana", "role": "viewer", "org": {"team": "red"}}), Some("ana red viewer []")),
             (pod("agents"), Some("clerk sales agent []")),
             (pod("others"), None),
@@ -175,5 +188,14 @@ mod tests {
             let shown = grant.map(|it| format!("{} {} {} {:?}", it.name, it.team, it.role.name(), it.groups));
             assert_eq!(shown.as_deref(), expected, "{claims}");
         }
+        let clerk = mapping.grant(&pod("agents")).unwrap();
+        assert_eq!(["clerk", "clerk-7d9f", "clerkson"].map(|name| clerk.allows(name)), [true, true, false]);
+    }
+
+    #[test]
+    fn an_address_is_no_name_if_the_provider_says_that_it_is_not_verified() {
+        let name = |is_verified| name_in(&json!({"email": "a@b.example", "email_verified": is_verified}), "email", "");
+        assert!(name(true).is_ok());
+        assert!(name(false).is_err());
     }
 }

@@ -55,7 +55,7 @@ pub struct Discovery {
 }
 
 #[derive(Deserialize)]
-struct KeySet {
+struct PublishedKeys {
     keys: Vec<Value>,
 }
 
@@ -84,10 +84,14 @@ impl Provider {
     pub async fn keys_for(self: &Arc<Self>, header: &Header) -> Result<Vec<DecodingKey>, Error> {
         let keys = self.published().await?.keys_for(header);
         if keys.is_empty() {
-            // The provider may have rotated its keys.
-            return Ok(self.fetch_again().await?.keys_for(header));
+            return self.fresh_keys_for(header).await;
         }
         Ok(keys)
+    }
+
+    /// The same from the provider itself, which may have rotated its keys.
+    pub async fn fresh_keys_for(&self, header: &Header) -> Result<Vec<DecodingKey>, Error> {
+        Ok(self.fetch_again().await?.keys_for(header))
     }
 
     /// While the provider is down, what it last published serves.
@@ -135,7 +139,7 @@ impl Provider {
     async fn fetch(&self) -> anyhow::Result<Published> {
         let discovery: Discovery = self.get(&format!("{}/.well-known/openid-configuration", self.issuer)).await?;
         ensure!(self.is_named(&discovery.issuer), "it calls itself {:?}", reach_json::clip(&discovery.issuer, 200));
-        let key_set: KeySet = self.get(&discovery.jwks_uri).await?;
+        let key_set: PublishedKeys = self.get(&discovery.jwks_uri).await?;
         let keys = key_set.keys.into_iter().filter_map(signing_key).collect();
         Ok(Published { discovery, keys, fetched_at: Instant::now() })
     }

@@ -17,14 +17,20 @@ mod session;
 mod streamable_http;
 mod tools;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
 
 use anyhow::{Context as _, anyhow};
 use reach_sdk::Failure;
-use serde_json::value::RawValue;
+use serde_json::{Value, value::RawValue};
 use tokio::sync::{Mutex, Notify};
 
-use self::{calling::CallError, handshake::Connector, headers::MirroredParameter, session::Session};
+use self::{calling::CallError, handshake::Connector, headers::MirroredParameter, message::Fault, session::Session};
 pub use self::{handshake::Address, process::Launch, tools::ToolFilter};
 use super::{
     asking::AdoptedCall,
@@ -36,8 +42,10 @@ pub struct Server {
     filter: ToolFilter,
     changes: Arc<Notify>,
     session: Mutex<Option<Arc<Session>>>,
-    /// By tool, as of the latest listing.
-    mirrored: parking_lot::Mutex<HashMap<String, Vec<MirroredParameter>>>,
+    /// As of the latest listing.
+    tools: parking_lot::Mutex<Vec<Value>>,
+    /// A call has been cancelled or has timed out since the server last listed its tools.
+    has_abandoned_call: AtomicBool,
 }
 
 /// A command such as `npx` may first download its server.
@@ -47,7 +55,14 @@ impl Server {
     pub fn new(address: Address, filter: ToolFilter) -> Self {
         let changes = Arc::<Notify>::default();
         let connector = Connector::new(address, changes.clone());
-        Self { connector, filter, changes, session: Mutex::default(), mirrored: Default::default() }
+        Self {
+            connector,
+            filter,
+            changes,
+            session: Mutex::default(),
+            tools: Default::default(),
+            has_abandoned_call: false.into(),
+        }
     }
 
     /// Returns the open session, or makes a new one. The lock is held meanwhile, so that only one server is started.
@@ -73,9 +88,22 @@ impl Server {
         self.session.lock().await.take_if(|held| Arc::ptr_eq(held, session));
     }
 
+    /// Whether a listing's fault shows that the session is of no more use.
+    fn is_broken(&self, session: &Session, fault: &Fault) -> bool {
+        // A tool that blocks keeps its server from answering anything else.
+        let is_busy = session.connection.exchanges.has_tool_call() && !self.has_abandoned_call.load(Ordering::Relaxed);
+        fault.has_lost_session || !(fault.is_answer || fault.is_overload() || is_busy)
+    }
+
+    fn mirrored_parameters(&self, tool: &str) -> Vec<MirroredParameter> {
+        let tools = self.tools.lock();
+        let listed = tools.iter().find(|listed| tools::name(listed) == tool);
+        listed.map(|listed| headers::mirrored_parameters(&listed["inputSchema"])).unwrap_or_default()
+    }
+
     async fn call_once(&self, tool: &str, payload: &RawValue, call: &AdoptedCall) -> Result<String, CallError> {
         let session = self.session().await.map_err(|cause| Failure::new(format_args!("{cause:#}")))?;
-        let mirrored = self.mirrored.lock().get(tool).cloned().unwrap_or_default();
+        let mirrored = self.mirrored_parameters(tool);
         let outcome = calling::call_tool(&session, tool, payload.get(), &mirrored, call).await;
         if matches!(&outcome, Err(CallError::Server(fault)) if fault.has_lost_session) {
             self.give_up(&session).await;
@@ -101,19 +129,18 @@ impl AdoptedServer for Server {
 
     async fn list(&self) -> anyhow::Result<Listing> {
         let session = self.session().await?;
-        let listed = tools::list(&session).await;
-        // A server that answers with an error, or with a bad list, is still running.
-        if listed.as_ref().is_err_and(|fault| fault.has_lost_session || !fault.is_answer) {
+        let known = self.tools.lock().clone();
+        let listed = tools::list(&session, &known).await;
+        if listed.as_ref().is_err_and(|fault| self.is_broken(&session, fault)) {
             self.give_up(&session).await;
         }
         let mut tools =
             listed.map_err(|fault| anyhow!("the MCP server's tools cannot be listed: {}", fault.message))?;
+        self.has_abandoned_call.store(false, Ordering::Relaxed);
         tools.retain(|tool| self.filter.admits(tools::name(tool)));
-        let mirrored = |tool: &serde_json::Value| {
-            (tools::name(tool).to_owned(), headers::mirrored_parameters(&tool["inputSchema"]))
-        };
-        *self.mirrored.lock() = tools.iter().map(mirrored).collect();
-        Ok(Listing { server_name: session.server_name.clone(), offers: tools.iter().map(tools::offer).collect() })
+        let offers = tools.iter().map(tools::offer).collect();
+        *self.tools.lock() = tools;
+        Ok(Listing { server_name: session.server_name.clone(), offers })
     }
 
     async fn changed(&self) {
@@ -128,6 +155,7 @@ impl AdoptedServer for Server {
             result = self.call_tool(tool, payload, call) => results::skill_result(&result.map_err(CallError::into_failure)?),
             () = call.context.cancelled() => {
                 // The whole server may hang. This has its tools listed again, which restarts it if so.
+                self.has_abandoned_call.store(true, Ordering::Relaxed);
                 self.changes.notify_one();
                 Err(Failure::new("it was cancelled"))
             }

@@ -169,7 +169,10 @@ pub fn is_denial(status: StatusCode) -> bool {
 pub fn describe_status(status: StatusCode, body: &str) -> String {
     match body.trim() {
         _ if is_denial(status) => {
-            format!("it answered {status}; give it a token with --server-token, or a key with --header")
+            format!(
+                "it answered {status}; give it a token with --server-token, or a key with --header or in its entry \
+                of --config. They go only to the origin that you gave"
+            )
         }
         "" => format!("it answered {status}"),
         body => format!("it answered {status}: {}", short(body, 300)),

@@ -109,6 +109,7 @@ mod tests {
             "ls > list",
             "ls >/dev/null2",
             "ls & rm x",
+            r"echo '\' '; rm x #'",
             "echo \"$(rm x)\"",
             "A=1 ls",
             "./ls",

@@ -4,8 +4,7 @@
 use std::str::Chars;
 
 /// The redirections that write to no file.
-const HARMLESS_REDIRECTIONS: [&str; 5] =
-    ["2>/dev/null", "2> /dev/null", "2>&1", ">/dev/null", "> /dev/null"];
+const HARMLESS_REDIRECTIONS: [&str; 5] = ["2>/dev/null", "2> /dev/null", "2>&1", ">/dev/null", "> /dev/null"];
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Word {
@@ -84,6 +83,8 @@ fn read_single_quoted(chars: &mut Chars<'_>, text: &mut String) -> Option<()> {
     loop {
         match chars.next().filter(|c| !is_curly_quote(*c))? {
             '\'' => return Some(()),
+            // In fish, this quote would not end the text.
+            '\\' if chars.as_str().starts_with('\'') => return None,
             c => text.push(c),
         }
     }

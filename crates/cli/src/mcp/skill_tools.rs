@@ -123,7 +123,8 @@ impl SkillTool {
         if is_wrapped {
             schema = under_input(schema);
         }
-        if schema.get("type").is_none() {
+        let may_be_object = schema["type"].as_array().is_some_and(|types| types.contains(&"object".into()));
+        if schema.get("type").is_none() || may_be_object {
             schema["type"] = "object".into();
         }
         let description = if description.is_empty() { skill.clone() } else { description };

@@ -166,6 +166,7 @@ fn token(keys: &Keys, config: &Config, name: Option<&str>) -> String {
     let grant = Grant {
         name: name.unwrap_or_default().to_owned(),
         prefix: name.is_none(),
+        is_service_account: false,
         team: config.team.clone().unwrap_or_else(|| "default".into()),
         role: Role::Agent,
         groups: Vec::new(),

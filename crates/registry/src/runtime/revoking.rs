@@ -19,7 +19,7 @@ const MAX_OF_TEAM: usize = 10_000;
 const MAX_KEY_BYTES: usize = 1024;
 /// With Redis down, this is how long another replica may take to see a revocation.
 const RE_READ: Duration = Duration::from_secs(1);
-/// A revoked token's row outlasts the token by this much, whatever leeway a service gives.
+/// A revoked token's row outlasts the token by 50 days, which is the largest leeway that a service can be set to give.
 const KEPT_AFTER_EXPIRY: Micros = Micros::from_millis(u32::MAX as i64);
 
 impl Registry {
@@ -38,7 +38,7 @@ impl Registry {
             }
             RevocationWritten::Earlier(at) => at,
             RevocationWritten::TeamIsFull => {
-                let message = format!("the team has {MAX_OF_TEAM} revocations; rotate the signing key instead");
+                let message = format!("the team has {MAX_OF_TEAM} revocations, which is the most that it may have");
                 return Err(Error::limit(message, "max_revocations", MAX_OF_TEAM));
             }
         };

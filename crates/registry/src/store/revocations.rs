@@ -30,7 +30,9 @@ impl Store {
     pub async fn revoke(&self, new: &NewRevocation<'_>, max_of_team: usize) -> Result<RevocationWritten, SqlError> {
         let NewRevocation { team, token_id, name, expires_at, request_key } = new;
         let mut session = self.db.begin().await?;
-        session.execute("UPDATE revocations_version SET version = version + 1", vec![]).await?;
+        // It follows the clock, so that it passes the services' copies even after a failover has lost the last writes.
+        let advance = "UPDATE revocations_version SET version = CASE WHEN version < $1 THEN $1 ELSE version + 1 END";
+        session.execute(advance, values![self.db.now()]).await?;
         let now = self.db.now();
         session.execute("DELETE FROM revocations WHERE team = $1 AND expires_at < $2", values![*team, now]).await?;
 

@@ -86,7 +86,7 @@ impl Router {
         let lease = self.new_lease(&role);
         if let Role::Cluster { credentials, rebalances, .. } = role {
             if rebalances {
-                self.tasks.spawn("rebalancing", rebalancing::send_agents_on(self.engine.clone()));
+                self.tasks.spawn("rebalancing", rebalancing::rebalance(self.engine.clone()));
             }
             let connector = Connector { credentials, peers: self.peers.clone(), rules: self.engine.as_recipient() };
             self.tasks.spawn("streams to routers", connector.follow(lease.peers()));

@@ -36,7 +36,7 @@ impl Identity {
     {
         let headers = self.headers(MAX_TOKEN_AGE);
         let token = headers.get(AUTHORIZATION).cloned();
-        send(headers).await.map_err(|error| self.unless_replaced(token.as_ref(), error))
+        send(headers).await.map_err(|error| self.retry_if_token_changed(token.as_ref(), error))
     }
 
     /// Opens a stream with the present headers.
@@ -54,11 +54,11 @@ impl Identity {
             return Ok(events);
         }
         let this = self.clone();
-        Ok(events.map_err(move |error| this.unless_replaced(token.as_ref(), error)).boxed())
+        Ok(events.map_err(move |error| this.retry_if_token_changed(token.as_ref(), error)).boxed())
     }
 
     /// The refusal of a token that its file no longer holds counts as an outage, so the request is sent again.
-    fn unless_replaced(&self, sent: Option<&HeaderValue>, error: Error) -> Error {
+    fn retry_if_token_changed(&self, sent: Option<&HeaderValue>, error: Error) -> Error {
         if error.kind() == Code::Unauthenticated && self.headers(Duration::ZERO).get(AUTHORIZATION) != sent {
             return Code::Unavailable.error("its token has been replaced");
         }
@@ -68,11 +68,10 @@ impl Identity {
     fn headers(&self, max_age: Duration) -> HeaderMap {
         let (headers, read_at) = &mut *self.latest.lock();
         // A file that cannot be read is most likely being replaced, so its last token serves meanwhile.
-        if self.config.token_file.is_some()
-            && read_at.elapsed() >= max_age
-            && let Ok(read) = read_headers(&self.config)
-        {
-            *headers = read;
+        if self.config.token_file.is_some() && read_at.elapsed() >= max_age {
+            if let Ok(read) = read_headers(&self.config) {
+                *headers = read;
+            }
             *read_at = Instant::now();
         }
         headers.clone()
@@ -87,7 +86,7 @@ fn read_headers(config: &Config) -> Result<HeaderMap, Error> {
     if let Some(team) = &config.team {
         headers.insert(headers::TEAM, headers::value(team));
     }
-    if let Some(token) = config.present_token()? {
+    if let Some(token) = config.current_token()? {
         let value = HeaderValue::try_from(format!("Bearer {}", token.trim()));
         let mut value = value.map_err(|_| Code::InvalidArgument.error("the token holds a control character"))?;
         value.set_sensitive(true);

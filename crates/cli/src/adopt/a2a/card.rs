@@ -33,10 +33,15 @@ pub async fn read(web: &Web) -> anyhow::Result<Card> {
         let fetched = tokio::time::timeout(TIMEOUT, fetch(web, &url)).await;
         match fetched.map_err(|_| anyhow!("it gave no answer in {TIMEOUT:?}"))? {
             Ok(text) => return parse(&Tree::new(&text), &url),
-            Err(error) => first_error.get_or_insert(error.context(format!("at {}", url.path()))),
+            Err(error) => first_error.get_or_insert(error.context(format!("at {}", shown_path(&url)))),
         };
     }
     Err(first_error.expect("there is a place"))
+}
+
+/// The path that the user gave may hold a key.
+fn shown_path(url: &Url) -> &'static str {
+    if url.path().ends_with(PATH) { PATH } else { "the address" }
 }
 
 /// Where the card may be, the likeliest first.

@@ -59,13 +59,21 @@ enum Operation<'a> {
 
 struct Refusal {
     cause: anyhow::Error,
+    kind: RefusalKind,
+}
+
+#[derive(PartialEq)]
+enum RefusalKind {
     /// The agent does not know the request, and so has done nothing.
-    is_wrong_version: bool,
+    WrongVersion,
+    /// Nothing has come from the agent itself.
+    Outage,
+    Other,
 }
 
 impl From<anyhow::Error> for Refusal {
     fn from(cause: anyhow::Error) -> Self {
-        Self { cause, is_wrong_version: false }
+        Self { cause, kind: RefusalKind::Outage }
     }
 }
 
@@ -78,10 +86,10 @@ impl Client {
     pub async fn send(&self, message: &Message) -> anyhow::Result<Event> {
         let mut version = *self.version.lock();
         let result = match self.request(Operation::Send(message), version).await {
-            Err(refusal) if refusal.is_wrong_version => {
+            Err(refusal) if refusal.kind == RefusalKind::WrongVersion => {
                 version = if version == Version::V1_0 { Version::V0_3 } else { Version::V1_0 };
                 let second = self.request(Operation::Send(message), version).await;
-                second.map_err(|second| if second.is_wrong_version { refusal } else { second })
+                second.map_err(|second| if second.kind == RefusalKind::WrongVersion { refusal } else { second })
             }
             outcome => outcome,
         };
@@ -90,11 +98,16 @@ impl Client {
         self.reader(version).answer(&Tree::new(&result)).context("it answered with neither a task nor a message")
     }
 
-    pub async fn get(&self, id: &str) -> anyhow::Result<Task> {
+    /// It gives `None` while the agent cannot be reached.
+    pub async fn get(&self, id: &str) -> anyhow::Result<Option<Task>> {
         let version = *self.version.lock();
-        let result = self.request(Operation::Get(id), version).await.map_err(|refusal| refusal.cause)?;
+        let result = match self.request(Operation::Get(id), version).await {
+            Ok(result) => result,
+            Err(refusal) if refusal.kind == RefusalKind::Outage => return Ok(None),
+            Err(refusal) => return Err(refusal.cause),
+        };
         match self.reader(version).answer(&Tree::new(&result)) {
-            Some(Event::Task(task)) => Ok(task),
+            Some(Event::Task(task)) => Ok(Some(task)),
             _ => Err(anyhow!("it answered with no task")),
         }
     }
@@ -134,11 +147,16 @@ impl Client {
             let code = field(error, "code").map(Tree::text).unwrap_or_default();
             let is_unknown_path = self.interface.binding == Binding::Http && status == StatusCode::NOT_FOUND;
             let is_wrong_version = WRONG_VERSION_CODES.contains(&code) || is_unknown_path;
-            return Err(Refusal { cause: anyhow!("it refused with {}", short(error.text(), 2000)), is_wrong_version });
+            let kind = if is_wrong_version { RefusalKind::WrongVersion } else { RefusalKind::Other };
+            return Err(Refusal { cause: anyhow!("it refused with {}", short(error.text(), 2000)), kind });
         }
         if !status.is_success() {
-            let is_wrong_version = matches!(status, StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED);
-            return Err(Refusal { cause: anyhow!(web::describe_status(status, body)), is_wrong_version });
+            let kind = match status {
+                StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED => RefusalKind::WrongVersion,
+                _ if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => RefusalKind::Outage,
+                _ => RefusalKind::Other,
+            };
+            return Err(Refusal { cause: anyhow!(web::describe_status(status, body)), kind });
         }
         let result = if self.interface.binding == Binding::JsonRpc { field(&reply, "result") } else { Some(&reply) };
         Ok(result.context("its answer is not that of A2A")?.text().to_owned())

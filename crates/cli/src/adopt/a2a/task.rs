@@ -2,7 +2,6 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::Context as _;
 use reach_gateway::a2a::wire::{Event, Message, Part, State, Status, Task, USER, text_of};
 use reach_json::{Fingerprinter, Tree, object};
 use reach_sdk::{Failure, Json, v1};
@@ -12,7 +11,7 @@ use super::{
     client::Client,
     content::{Answer, one_group_each},
 };
-use crate::adopt::asking::AdoptedCall;
+use crate::{adopt::asking::AdoptedCall, terminal::short};
 
 const POLL_TIMEOUT: Duration = Duration::from_secs(20);
 /// The pause between two polls of a task grows from the first of these to the second.
@@ -20,8 +19,8 @@ const FIRST_POLL_DELAY: Duration = Duration::from_millis(20);
 const MAX_POLL_DELAY: Duration = Duration::from_secs(1);
 /// How often a task whose status stays the same is reported as alive.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
-/// How many polls in a row may fail.
-const MAX_FAILED_POLLS: u32 = 10;
+/// How many polls in a row the agent may refuse. One that cannot be reached is waited for until the call times out.
+const MAX_REFUSED_POLLS: u32 = 10;
 /// A question that is still there this long after its answer is being asked again.
 const STALE_QUESTION_TIME: Duration = Duration::from_secs(10);
 
@@ -68,7 +67,8 @@ impl RemoteTask<'_> {
         let id = task.id.clone();
         let began_at = Instant::now();
         let mut delay = FIRST_POLL_DELAY;
-        let mut failed_polls = 0;
+        let mut refused_polls = 0;
+        let mut is_stale = false;
         let mut reported_note = String::new();
         let mut reported_at = Instant::now();
         loop {
@@ -82,7 +82,7 @@ impl RemoteTask<'_> {
             let note = text_of(&status_parts(&task));
             let is_report_due = note != reported_note || reported_at.elapsed() > PROGRESS_INTERVAL;
             // After a failed poll the status is stale, and must not pass for a sign of life.
-            if failed_polls == 0 && is_report_due {
+            if !is_stale && is_report_due {
                 self.call.context.progress(&note, None);
                 reported_note = note;
                 reported_at = Instant::now();
@@ -90,15 +90,19 @@ impl RemoteTask<'_> {
             tokio::time::sleep(delay).await;
             delay = (delay * 3 / 2).min(MAX_POLL_DELAY);
             let polled = tokio::time::timeout(POLL_TIMEOUT, self.client.get(&id)).await;
-            match polled.context("it gives no answer").flatten() {
-                Ok(latest) => {
+            is_stale = true;
+            match polled.unwrap_or(Ok(None)) {
+                Ok(Some(latest)) => {
                     task = latest;
-                    failed_polls = 0;
+                    refused_polls = 0;
+                    is_stale = false;
                 }
-                Err(cause) if failed_polls == MAX_FAILED_POLLS => {
-                    return Err(agent_failure(cause.context("its task was started, and cannot be polled")));
+                Ok(None) => {}
+                Err(cause) if refused_polls == MAX_REFUSED_POLLS => {
+                    let context = format!("its task {} was started, and cannot be polled", short(&id, 200));
+                    return Err(agent_failure(cause.context(context)));
                 }
-                Err(_) => failed_polls += 1,
+                Err(_) => refused_polls += 1,
             }
         }
     }

@@ -14,7 +14,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     elicitation::elicit,
-    exchanges::{Asker, News, Question},
+    exchanges::{Asker, ExchangeEvent, Question},
     headers::{self, MirroredParameter},
     message::{Fault, value_of},
     session::{Session, ToolCall},
@@ -101,26 +101,26 @@ async fn one_round(
     tool_call: ToolCall<'_>,
     call: &AdoptedCall,
 ) -> Result<String, CallError> {
-    let exchanges = &session.link.exchanges;
-    let mut exchange = session.link.start("tools/call", params, Some(tool_call));
+    let exchanges = &session.connection.exchanges;
+    let mut exchange = session.connection.start("tools/call", params, Some(tool_call));
     let mut asking = FuturesUnordered::new();
     let mut withdrawals: HashMap<String, AbortHandle> = HashMap::new();
     let mut ticks = tokio::time::interval(WAITING_INTERVAL);
     loop {
         tokio::select! {
-            news = exchange.next() => match news {
-                News::Answer(outcome) => return outcome.map_err(|fault| CallError::Server(Box::new(fault))),
-                News::Progress(report) => {
+            event = exchange.next() => match event {
+                ExchangeEvent::Answer(outcome) => return outcome.map_err(|fault| CallError::Server(Box::new(fault))),
+                ExchangeEvent::Progress(report) => {
                     let share = json!({"progress": report["progress"].as_f64(), "total": report["total"].as_f64()});
                     call.context.progress(report["message"].as_str().unwrap_or_default(), Some(share));
                 }
-                News::Question(question) => {
+                ExchangeEvent::Question(question) => {
                     let id = question.id.clone();
                     let (answering, withdrawal) = abortable(answer_question(question, call));
                     withdrawals.insert(id, withdrawal);
                     asking.push(answering);
                 }
-                News::QuestionWithdrawn(id) => withdrawals.remove(&id).iter().for_each(AbortHandle::abort),
+                ExchangeEvent::QuestionWithdrawn(id) => withdrawals.remove(&id).iter().for_each(AbortHandle::abort),
             },
             Some(answered) = asking.next() => {
                 if let Ok((id, answer)) = answered {

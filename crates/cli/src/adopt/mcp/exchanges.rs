@@ -9,7 +9,7 @@ use tokio::sync::{Notify, mpsc};
 use super::message::{Fault, Incoming, METHOD_NOT_FOUND, answer_text, own_id};
 
 /// What a request hears.
-pub enum News {
+pub enum ExchangeEvent {
     Answer(Result<String, Fault>),
     Progress(Value),
     Question(Question),
@@ -23,10 +23,12 @@ pub struct Question {
     pub id: String,
     pub params: Value,
     pub asker: Asker,
+    /// The id of the newest request when it came. No later one can have asked it.
+    newest_request: u64,
 }
 
 /// Nothing in a question names the call that it is for.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Asker {
     /// It came on the call's own stream, or no other call is open.
     ThisCall,
@@ -51,7 +53,7 @@ struct Table {
 }
 
 struct Open {
-    news: mpsc::UnboundedSender<News>,
+    events: mpsc::UnboundedSender<ExchangeEvent>,
     /// For the call of a tool: who answers its questions.
     addressee: Option<String>,
     /// The questions that it has been given, and has not answered.
@@ -64,16 +66,16 @@ impl Exchanges {
         (Arc::new(Self { table: Mutex::default(), replies, changes }), unsent)
     }
 
-    /// Gives a new request its id, and the channel of its news.
-    pub fn open(&self, addressee: Option<&str>) -> (u64, mpsc::UnboundedReceiver<News>) {
-        let (news, receiver) = mpsc::unbounded_channel();
+    /// Gives a new request its id, and the channel of its events.
+    pub fn open(&self, addressee: Option<&str>) -> (u64, mpsc::UnboundedReceiver<ExchangeEvent>) {
+        let (events, receiver) = mpsc::unbounded_channel();
         let mut table = self.table.lock();
         if let Some(ending) = &table.ending {
-            let _ = news.send(News::Answer(Err(ending.clone())));
+            let _ = events.send(ExchangeEvent::Answer(Err(ending.clone())));
         }
         table.last_id += 1;
         let id = table.last_id;
-        table.open.insert(id, Open { news, addressee: addressee.map(str::to_owned), questions: Vec::new() });
+        table.open.insert(id, Open { events, addressee: addressee.map(str::to_owned), questions: Vec::new() });
         (id, receiver)
     }
 
@@ -83,7 +85,7 @@ impl Exchanges {
         for question in table.open.remove(&id).into_iter().flat_map(|open| open.questions) {
             match question.asker {
                 Asker::ThisCall => self.reply(&question.id, &json!({"action": "cancel"})),
-                _ => self.hand_out(&mut table, question.id, question.params, None),
+                _ => self.hand_out(&mut table, question, None),
             }
         }
     }
@@ -105,6 +107,10 @@ impl Exchanges {
             .any(|question| question.asker != Asker::ThisCall)
     }
 
+    pub fn has_tool_call(&self) -> bool {
+        self.table.lock().open.values().any(|open| open.addressee.is_some())
+    }
+
     pub fn is_open(&self) -> bool {
         self.table.lock().ending.is_none()
     }
@@ -112,7 +118,7 @@ impl Exchanges {
     pub fn end(&self, ending: &Fault) {
         let mut table = self.table.lock();
         for open in table.open.values() {
-            let _ = open.news.send(News::Answer(Err(ending.clone())));
+            let _ = open.events.send(ExchangeEvent::Answer(Err(ending.clone())));
         }
         table.ending = Some(ending.clone());
     }
@@ -130,20 +136,26 @@ impl Exchanges {
                     Some(_) => origin,
                     None => origin.or(only_request),
                 };
-                table.tell(id, News::Answer(outcome));
+                table.tell(id, ExchangeEvent::Answer(outcome));
                 return id == origin;
             }
             Incoming::Request { id, method, params } => match method.as_str() {
                 "ping" => self.reply(&id, &json!({})),
                 "roots/list" => self.reply(&id, &json!({"roots": []})),
-                "elicitation/create" => self.hand_out(&mut table, id, params, origin),
+                "elicitation/create" => {
+                    let newest_request = table.last_id;
+                    let asker = table.asker(origin);
+                    self.hand_out(&mut table, Question { id, params, asker, newest_request }, origin);
+                }
                 _ => {
                     let error = json!({"code": METHOD_NOT_FOUND, "message": format!("Reach does not offer {method}")});
                     let _ = self.replies.send(answer_text(&id, "error", &error));
                 }
             },
             Incoming::Notification { method, params } => match method.as_str() {
-                "notifications/progress" => table.tell(own_id(&params["progressToken"]), News::Progress(params)),
+                "notifications/progress" => {
+                    table.tell(own_id(&params["progressToken"]), ExchangeEvent::Progress(params))
+                }
                 "notifications/cancelled" => table.withdraw(&params["requestId"].to_string()),
                 // The list may have changed before a subscription began.
                 "notifications/tools/list_changed" | "notifications/subscriptions/acknowledged" => {
@@ -155,25 +167,14 @@ impl Exchanges {
         false
     }
 
-    fn hand_out(&self, table: &mut Table, id: String, params: Value, origin: Option<u64>) {
-        let is_candidate = |(request, open): &(&u64, &mut Open)| {
-            open.addressee.is_some() && origin.is_none_or(|origin| origin == **request)
-        };
-        let mut calls: Vec<_> = table.open.iter_mut().filter(is_candidate).map(|(_, open)| open).collect();
-        let asker = match &calls[..] {
-            [] | [_] => Asker::ThisCall,
-            [first, others @ ..] if others.iter().all(|other| other.addressee == first.addressee) => {
-                Asker::OneForSameMember
-            }
-            _ => Asker::Unknown,
-        };
+    fn hand_out(&self, table: &mut Table, question: Question, origin: Option<u64>) {
+        let calls = table.calls_that_may_ask(origin, question.newest_request);
         // A tool most often asks as it starts, so the newest call that has no question yet is the likeliest.
-        let Some(call) = calls.iter_mut().rev().min_by_key(|call| call.questions.len()) else {
-            return self.reply(&id, &json!({"action": "cancel"}));
+        let Some(call) = calls.rev().min_by_key(|call| call.questions.len()) else {
+            return self.reply(&question.id, &json!({"action": "cancel"}));
         };
-        let question = Question { id, params, asker };
         call.questions.push(question.clone());
-        let _ = call.news.send(News::Question(question));
+        let _ = call.events.send(ExchangeEvent::Question(question));
     }
 
     fn reply(&self, id: &str, result: &Value) {
@@ -182,17 +183,72 @@ impl Exchanges {
 }
 
 impl Table {
-    fn tell(&self, id: Option<u64>, news: News) {
+    fn calls_that_may_ask(&mut self, origin: Option<u64>, newest: u64) -> impl DoubleEndedIterator<Item = &mut Open> {
+        let ids = origin.map_or(0..=newest, |origin| origin..=origin);
+        self.open.range_mut(ids).map(|(_, open)| open).filter(|open| open.addressee.is_some())
+    }
+
+    fn asker(&mut self, origin: Option<u64>) -> Asker {
+        let calls: Vec<_> = self.calls_that_may_ask(origin, self.last_id).collect();
+        match &calls[..] {
+            [] | [_] => Asker::ThisCall,
+            [first, others @ ..] if others.iter().all(|other| other.addressee == first.addressee) => {
+                Asker::OneForSameMember
+            }
+            _ => Asker::Unknown,
+        }
+    }
+
+    fn tell(&self, id: Option<u64>, event: ExchangeEvent) {
         if let Some(open) = id.and_then(|id| self.open.get(&id)) {
-            let _ = open.news.send(news);
+            let _ = open.events.send(event);
         }
     }
 
     fn withdraw(&mut self, question_id: &str) {
         for open in self.open.values_mut() {
             if open.questions.extract_if(.., |question| question.id == question_id).count() > 0 {
-                let _ = open.news.send(News::QuestionWithdrawn(question_id.to_owned()));
+                let _ = open.events.send(ExchangeEvent::QuestionWithdrawn(question_id.to_owned()));
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{super::message::parse, *};
+
+    fn print(exchanges: &Exchanges, line: &str) {
+        for message in parse(line) {
+            exchanges.deliver(message, None);
+        }
+    }
+
+    fn next_asker(events: &mut mpsc::UnboundedReceiver<ExchangeEvent>) -> Option<Asker> {
+        let ExchangeEvent::Question(question) = events.try_recv().ok()? else { panic!("it is no question") };
+        Some(question.asker)
+    }
+
+    #[test]
+    fn a_question_of_an_unknown_asker_never_becomes_that_of_the_last_call() {
+        let (exchanges, _replies) = Exchanges::new(Arc::default());
+        let (_, mut of_ana) = exchanges.open(Some("ana"));
+        let (bobs_id, mut of_bob) = exchanges.open(Some("bob"));
+        print(&exchanges, r#"{"jsonrpc": "2.0", "id": 1, "method": "elicitation/create"}"#);
+        assert_eq!(next_asker(&mut of_bob), Some(Asker::Unknown));
+        let (_, mut of_latecomer) = exchanges.open(Some("eve"));
+        exchanges.close(bobs_id);
+        assert_eq!(next_asker(&mut of_ana), Some(Asker::Unknown));
+        assert_eq!(next_asker(&mut of_latecomer), None);
+    }
+
+    #[test]
+    fn a_log_line_does_not_fail_a_call_and_an_empty_answer_does() {
+        let (exchanges, _replies) = Exchanges::new(Arc::default());
+        let (_, mut events) = exchanges.open(Some("ana"));
+        print(&exchanges, r#"{"id": "req-9", "error": "cache miss"}"#);
+        assert!(events.try_recv().is_err());
+        print(&exchanges, r#"{"jsonrpc": "2.0", "id": 1}"#);
+        assert!(matches!(events.try_recv(), Ok(ExchangeEvent::Answer(Err(_)))));
     }
 }

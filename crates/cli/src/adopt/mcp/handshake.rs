@@ -23,7 +23,7 @@ use super::{
     message::Fault,
     older_sse::OlderSse,
     process::{Launch, Process},
-    session::{Link, Protocol, STATELESS_VERSION, Session, Transport, client_capabilities, client_info},
+    session::{Connection, Protocol, STATELESS_VERSION, Session, Transport, client_capabilities, client_info},
     streamable_http::StreamableHttp,
 };
 use crate::adopt::web::{self, Web};
@@ -50,7 +50,7 @@ pub struct Connector {
 
 /// A connection on which nothing is agreed yet.
 struct Opening {
-    link: Link,
+    connection: Connection,
     replies: mpsc::UnboundedReceiver<String>,
 }
 
@@ -112,32 +112,32 @@ impl Connector {
     ) -> Result<Opening, Fault> {
         let (exchanges, replies) = Exchanges::new(self.changes.clone());
         let transport = Arc::new(transport(exchanges.clone()).await?);
-        Ok(Opening { link: Link { transport, exchanges, protocol: Protocol::NotAgreed }, replies })
+        Ok(Opening { connection: Connection { transport, exchanges, protocol: Protocol::NotAgreed }, replies })
     }
 }
 
 impl Opening {
-    async fn agree<F>(mut self, handshake: fn(Link) -> F) -> Result<Session, Fault>
+    async fn agree<F>(mut self, handshake: fn(Connection) -> F) -> Result<Session, Fault>
     where
         F: Future<Output = Result<Agreement, Fault>>,
     {
         // A server may ping before it answers.
         let Agreement { protocol, description } = tokio::select! {
-            agreement = handshake(self.link.clone()) => agreement?,
-            () = self.link.send_replies(&mut self.replies) => return Err(Fault::new("its connection has ended")),
+            agreement = handshake(self.connection.clone()) => agreement?,
+            () = self.connection.send_replies(&mut self.replies) => return Err(Fault::new("its connection has ended")),
         };
-        let link = Link { protocol, ..self.link };
-        let replying = link.clone();
+        let connection = Connection { protocol, ..self.connection };
+        let replying = connection.clone();
         let mut tasks = vec![spawn(async move { replying.send_replies(&mut self.replies).await })];
-        if link.protocol != Protocol::Stateless {
-            link.notify("notifications/initialized", &[]).await;
-            tasks.push(spawn(listen_on_own_stream(link.clone())));
+        if connection.protocol != Protocol::Stateless {
+            connection.notify("notifications/initialized", &[]).await;
+            tasks.push(spawn(listen_on_own_stream(connection.clone())));
         } else if description["capabilities"]["tools"]["listChanged"] == true {
-            tasks.push(spawn(subscribe(link.clone())));
+            tasks.push(spawn(subscribe(connection.clone())));
         }
         let info = description.get("serverInfo").unwrap_or(&description["_meta"]["io.modelcontextprotocol/serverInfo"]);
         Ok(Session {
-            link,
+            connection,
             server_name: info["name"].as_str().unwrap_or_default().to_owned(),
             has_tools: !description["capabilities"]["tools"].is_null(),
             _tasks: tasks,
@@ -149,29 +149,30 @@ fn spawn(task: impl Future<Output = ()> + Send + 'static) -> AbortOnDropHandle<(
     AbortOnDropHandle::new(tokio::spawn(task))
 }
 
-async fn negotiate(link: Link) -> Result<Agreement, Fault> {
-    let mut discovery = std::pin::pin!(discover(link.clone()));
+async fn negotiate(connection: Connection) -> Result<Agreement, Fault> {
+    let mut discovery = std::pin::pin!(discover(connection.clone()));
     match timeout(DISCOVERY_TIMEOUT, &mut discovery).await {
         Ok(Ok(agreement)) => Ok(agreement),
-        Ok(Err(_)) => initialize_or_discover(link).await,
+        Ok(Err(_)) => initialize_or_discover(connection).await,
         Err(_silence) => tokio::select! {
             biased;
             Ok(agreement) = discovery => Ok(agreement),
-            outcome = initialize_or_discover(link) => outcome,
+            outcome = initialize_or_discover(connection) => outcome,
         },
     }
 }
 
-async fn initialize_or_discover(link: Link) -> Result<Agreement, Fault> {
-    match initialize(link.clone()).await {
-        Err(fault) if fault.is_answer => discover(link).await.map_err(|_| fault),
+async fn initialize_or_discover(connection: Connection) -> Result<Agreement, Fault> {
+    match initialize(connection.clone()).await {
+        Err(fault) if fault.is_answer => discover(connection).await.map_err(|_| fault),
         outcome => outcome,
     }
 }
 
-async fn discover(link: Link) -> Result<Agreement, Fault> {
-    let link = Link { protocol: Protocol::Stateless, ..link };
-    let description: Value = serde_json::from_str(&link.request("server/discover", &[]).await?).unwrap_or_default();
+async fn discover(connection: Connection) -> Result<Agreement, Fault> {
+    let connection = Connection { protocol: Protocol::Stateless, ..connection };
+    let description: Value =
+        serde_json::from_str(&connection.request("server/discover", &[]).await?).unwrap_or_default();
     let versions = description["supportedVersions"].as_array();
     if !versions.is_some_and(|versions| versions.iter().any(|version| version == STATELESS_VERSION)) {
         return Err(Fault::new(format!("it does not speak {STATELESS_VERSION}")));
@@ -179,12 +180,12 @@ async fn discover(link: Link) -> Result<Agreement, Fault> {
     Ok(Agreement { protocol: Protocol::Stateless, description })
 }
 
-async fn initialize(link: Link) -> Result<Agreement, Fault> {
+async fn initialize(connection: Connection) -> Result<Agreement, Fault> {
     let version = quote(LATEST_VERSION_WITH_HANDSHAKE);
     let capabilities = client_capabilities().to_string();
     let info = client_info().to_string();
     let params = [("protocolVersion", &*version), ("capabilities", &capabilities), ("clientInfo", &info)];
-    let result = link.request("initialize", &params).await.map_err(|fault| match fault.code {
+    let result = connection.request("initialize", &params).await.map_err(|fault| match fault.code {
         Some(UNSUPPORTED_VERSION) => {
             Fault { message: format!("it speaks only the versions {} of MCP", fault.data["supported"]), ..fault }
         }
@@ -195,16 +196,17 @@ async fn initialize(link: Link) -> Result<Agreement, Fault> {
     Ok(Agreement { protocol: Protocol::Initialized(chosen), description })
 }
 
-async fn listen_on_own_stream(link: Link) {
-    if let Transport::StreamableHttp(http) = &*link.transport {
-        http.listen(link.version_headers()).await;
+async fn listen_on_own_stream(connection: Connection) {
+    if let Transport::StreamableHttp(http) = &*connection.transport {
+        http.listen(connection.version_headers()).await;
     }
 }
 
 /// A stateless server announces changes only to clients that subscribe.
-async fn subscribe(link: Link) {
+async fn subscribe(connection: Connection) {
     loop {
-        let ending = link.request("subscriptions/listen", &[("notifications", r#"{"toolsListChanged":true}"#)]).await;
+        let ending =
+            connection.request("subscriptions/listen", &[("notifications", r#"{"toolsListChanged":true}"#)]).await;
         if ending.is_err_and(|fault| fault.is_answer) {
             return;
         }

@@ -7,6 +7,8 @@ use serde_json::Value;
 use crate::{adopt::lenient_json, terminal::short};
 
 pub const METHOD_NOT_FOUND: i64 = -32601;
+const INVALID_PARAMS: i64 = -32602;
+const INTERNAL_ERROR: i64 = -32603;
 
 /// What a server has sent. Ids and results are JSON text.
 pub enum Incoming {
@@ -56,6 +58,17 @@ impl Fault {
         Self { message: message.to_string(), ..Self::default() }
     }
 
+    /// For the refusal of a request that named a session. Servers say with 400 or with 404 that they do not know that one.
+    pub fn within_session(self) -> Self {
+        let is_about_request = matches!(self.code, Some(METHOD_NOT_FOUND | INVALID_PARAMS | INTERNAL_ERROR));
+        let has_fitting_status = matches!(self.status, Some(StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND));
+        Self { has_lost_session: has_fitting_status && !is_about_request, ..self }
+    }
+
+    pub fn is_overload(&self) -> bool {
+        matches!(self.status, Some(StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE))
+    }
+
     fn of_error(error: &Tree<'_>) -> Self {
         let error = value_of(Some(error));
         let message = error["message"].as_str().or(error.as_str()).map_or_else(|| error.to_string(), str::to_owned);
@@ -96,14 +109,18 @@ fn incoming(message: &Tree<'_>) -> Option<Incoming> {
             None => Some(Incoming::Notification { method, params }),
         };
     }
-    if !is_marked && message.get("id").is_none() {
+    let id = own_id(&value_of(given("id")));
+    // A log line may have an `id` and an `error` too.
+    if !is_marked && id.is_none() {
         return None;
     }
-    let outcome = match given("error") {
-        Some(error) => Err(Fault::of_error(error)),
-        None => Ok(message.get("result")?.text().to_owned()),
+    let outcome = match (given("error"), message.get("result")) {
+        (Some(error), _) => Err(Fault::of_error(error)),
+        (None, Some(result)) => Ok(result.text().to_owned()),
+        (None, None) if is_marked && id.is_some() => Err(Fault::new("its answer has neither `result` nor `error`")),
+        (None, None) => return None,
     };
-    Some(Incoming::Answer { id: own_id(&value_of(given("id"))), outcome })
+    Some(Incoming::Answer { id, outcome })
 }
 
 /// A server may give 7 back as "7" or as 7.0.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use reqwest::{
-    Method, StatusCode, Url,
+    Method, Url,
     header::{ACCEPT, HeaderMap, HeaderValue},
 };
 use tokio_util::task::AbortOnDropHandle;
@@ -51,11 +51,9 @@ impl OlderSse {
     pub async fn send(&self, outgoing: &Outgoing) -> Result<(), Fault> {
         let response =
             self.web.send(Method::POST, &self.endpoint, outgoing.headers.clone(), Some(&outgoing.text)).await?;
-        let status = response.status();
-        if status.is_success() {
+        if response.status().is_success() {
             return Ok(());
         }
-        let has_lost_session = matches!(status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND);
-        Err(Fault { has_lost_session, ..refusal(response).await })
+        Err(refusal(response).await.within_session())
     }
 }

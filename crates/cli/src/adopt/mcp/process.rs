@@ -16,7 +16,7 @@ use super::{
     message::{self, Fault, Incoming},
 };
 use crate::{
-    process::{Program, SIGNING_KEYS},
+    process::{HUB_SECRETS, Program},
     terminal::short,
 };
 
@@ -47,7 +47,7 @@ impl Launch {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .process_group(0);
-        for secret in SIGNING_KEYS.into_iter().chain(["REACH_TOKEN", "REACH_TOKEN_FILE", "REACH_ADOPT_TOKEN"]) {
+        for secret in HUB_SECRETS.into_iter().chain(["REACH_TOKEN", "REACH_TOKEN_FILE", "REACH_ADOPT_TOKEN"]) {
             command.env_remove(secret);
         }
         command.envs(self.environment.iter().cloned());
@@ -108,9 +108,14 @@ async fn relay(pipe: impl AsyncRead + Unpin, exchanges: Option<Arc<Exchanges>>, 
         if matches!(read, Ok(0) | Err(_)) {
             return;
         }
+        let is_cut = line.len() == MAX_FRAME_BYTES && line.starts_with(b"{");
         let line = String::from_utf8_lossy(&line);
         let mut noise = &*line;
         if let Some(exchanges) = &exchanges {
+            if is_cut {
+                let fault = Fault::new(format_args!("its answer is longer than {MAX_FRAME_BYTES} bytes"));
+                exchanges.deliver(Incoming::Answer { id: None, outcome: Err(fault) }, None);
+            }
             let messages;
             (noise, messages) = split_line(&line);
             for message in messages {

@@ -10,7 +10,7 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
-    exchanges::{Exchanges, News},
+    exchanges::{ExchangeEvent, Exchanges},
     headers,
     message::{Fault, Outgoing, request_text},
     older_sse::OlderSse,
@@ -40,14 +40,14 @@ pub enum Protocol {
 
 /// A way to send requests. Clones share the connection.
 #[derive(Clone)]
-pub struct Link {
+pub struct Connection {
     pub transport: Arc<Transport>,
     pub exchanges: Arc<Exchanges>,
     pub protocol: Protocol,
 }
 
 pub struct Session {
-    pub link: Link,
+    pub connection: Connection,
     pub server_name: String,
     pub has_tools: bool,
     /// They answer the server's requests, and listen for its notifications.
@@ -56,15 +56,15 @@ pub struct Session {
 
 impl Session {
     pub fn is_open(&self) -> bool {
-        self.link.exchanges.is_open()
+        self.connection.exchanges.is_open()
     }
 }
 
 /// A request under way. Dropping it before its answer cancels it.
 pub struct Exchange {
-    link: Link,
+    connection: Connection,
     id: u64,
-    news: mpsc::UnboundedReceiver<News>,
+    events: mpsc::UnboundedReceiver<ExchangeEvent>,
     /// Over HTTP it goes on for as long as the answer is being read.
     sending: Option<BoxFuture<'static, Result<(), Fault>>>,
     needs_cancel: bool,
@@ -84,17 +84,17 @@ pub fn client_capabilities() -> Value {
     json!({"elicitation": {"form": {}, "url": {}}})
 }
 
-impl Link {
+impl Connection {
     /// `params` are names, each with JSON text.
     pub fn start(&self, method: &str, params: &[(&str, &str)], tool_call: Option<ToolCall<'_>>) -> Exchange {
-        let (id, news) = self.exchanges.open(tool_call.as_ref().map(|call| call.addressee));
+        let (id, events) = self.exchanges.open(tool_call.as_ref().map(|call| call.addressee));
         let needs_cancel = tool_call.is_some();
         let progress_token = Some(id).filter(|_| tool_call.is_some());
         let mut outgoing = self.outgoing(Some(id), method, params, progress_token);
         outgoing.headers.extend(
             tool_call.map(|call| call.headers).filter(|_| self.protocol == Protocol::Stateless).unwrap_or_default(),
         );
-        Exchange { link: self.clone(), id, news, sending: Some(self.send(outgoing).boxed()), needs_cancel }
+        Exchange { connection: self.clone(), id, events, sending: Some(self.send(outgoing).boxed()), needs_cancel }
     }
 
     pub async fn request(&self, method: &str, params: &[(&str, &str)]) -> Result<String, Fault> {
@@ -163,7 +163,7 @@ impl Link {
 
 impl Exchange {
     /// It is safe to drop this future, and to call it again.
-    pub async fn next(&mut self) -> News {
+    pub async fn next(&mut self) -> ExchangeEvent {
         loop {
             let sending = async {
                 match &mut self.sending {
@@ -171,25 +171,25 @@ impl Exchange {
                     None => std::future::pending().await,
                 }
             };
-            let news = tokio::select! {
+            let event = tokio::select! {
                 biased;
-                Some(news) = self.news.recv() => news,
+                Some(event) = self.events.recv() => event,
                 sent = sending => {
                     self.sending = None;
                     match sent {
                         Ok(()) => continue,
-                        Err(fault) => News::Answer(Err(fault)),
+                        Err(fault) => ExchangeEvent::Answer(Err(fault)),
                     }
                 }
             };
-            self.needs_cancel &= !matches!(news, News::Answer(_));
-            return news;
+            self.needs_cancel &= !matches!(event, ExchangeEvent::Answer(_));
+            return event;
         }
     }
 
     pub async fn answer(&mut self) -> Result<String, Fault> {
         loop {
-            if let News::Answer(outcome) = self.next().await {
+            if let ExchangeEvent::Answer(outcome) = self.next().await {
                 return outcome;
             }
         }
@@ -198,12 +198,12 @@ impl Exchange {
 
 impl Drop for Exchange {
     fn drop(&mut self) {
-        self.link.exchanges.close(self.id);
+        self.connection.exchanges.close(self.id);
         // Without sessions, closing the request's connection is what cancels it.
-        let is_cancelled_by_closing =
-            self.link.protocol == Protocol::Stateless && matches!(*self.link.transport, Transport::StreamableHttp(_));
+        let is_cancelled_by_closing = self.connection.protocol == Protocol::Stateless
+            && matches!(*self.connection.transport, Transport::StreamableHttp(_));
         if self.needs_cancel && !is_cancelled_by_closing {
-            tokio::spawn(self.link.notify("notifications/cancelled", &[("requestId", &self.id.to_string())]));
+            tokio::spawn(self.connection.notify("notifications/cancelled", &[("requestId", &self.id.to_string())]));
         }
     }
 }

@@ -60,11 +60,12 @@ impl StreamableHttp {
         let Some(id) = outgoing.id else { return Ok(()) };
         let status = response.status();
         if !status.is_success() {
-            let has_lost_session = had_session && matches!(status, StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND);
-            return Err(Fault { has_lost_session, ..refusal(response).await });
+            let fault = refusal(response).await;
+            return Err(if had_session { fault.within_session() } else { fault });
         }
-        // Only `initialize` names no version, and only its answer begins a session.
-        if let Some(session_id) = response.headers().get(SESSION_HEADER).filter(|_| outgoing.headers.is_empty()) {
+        // Only `initialize` names no version in its headers, and only its answer begins a session.
+        let is_initialize = outgoing.headers.is_empty();
+        if let Some(session_id) = response.headers().get(SESSION_HEADER).filter(|_| is_initialize) {
             let _ = self.session_id.set(session_id.clone());
         }
         if is_event_stream(&response) {
@@ -75,7 +76,7 @@ impl StreamableHttp {
             return Ok(());
         }
         if status == StatusCode::ACCEPTED && had_session {
-            // The answer is to come on the server's own stream.
+            // The answer is to come on the server's own stream. This future is dropped once it has.
             while !self.has_no_own_stream.load(Ordering::Relaxed) {
                 tokio::time::sleep(RECONNECT_DELAY).await;
             }

@@ -43,7 +43,8 @@ pub fn name(tool: &Value) -> &str {
     tool["name"].as_str().unwrap_or_default()
 }
 
-pub async fn list(session: &Session) -> Result<Vec<Value>, Fault> {
+/// If a later page fails, the tools in `known` that have not been listed yet are taken to be still there.
+pub async fn list(session: &Session, known: &[Value]) -> Result<Vec<Value>, Fault> {
     let mut page = match read_page(session, None).await {
         Err(fault) if fault.code == Some(METHOD_NOT_FOUND) && !session.has_tools => return Ok(Vec::new()),
         first => first?,
@@ -69,6 +70,7 @@ pub async fn list(session: &Session) -> Result<Vec<Value>, Fault> {
             Err(fault) if fault.has_lost_session => return Err(fault),
             Err(fault) => {
                 tracing::warn!("a page of the server's tools is left out: {}", fault.message);
+                tools.extend(known.iter().filter(|tool| !earlier_names.contains(name(tool))).cloned());
                 return Ok(tools);
             }
         };
@@ -77,7 +79,7 @@ pub async fn list(session: &Session) -> Result<Vec<Value>, Fault> {
 
 async fn read_page(session: &Session, cursor: Option<&str>) -> Result<Page, Fault> {
     let params = Vec::from_iter(cursor.map(|cursor| ("cursor", cursor)));
-    let answer = tokio::time::timeout(PAGE_TIMEOUT, session.link.request("tools/list", &params)).await;
+    let answer = tokio::time::timeout(PAGE_TIMEOUT, session.connection.request("tools/list", &params)).await;
     let result = answer.map_err(|_| Fault::new(format_args!("it gave no answer in {PAGE_TIMEOUT:?}")))??;
     let result = Tree::new(&result);
     let tools =

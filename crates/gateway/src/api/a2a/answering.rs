@@ -15,6 +15,7 @@ use super::{
 };
 use crate::runtime::HubClient;
 
+const INPUT: &str = "input";
 const YES: [&str; 5] = ["yes", "y", "ok", "approve", "approved"];
 const NO: [&str; 4] = ["no", "n", "reject", "rejected"];
 
@@ -66,8 +67,9 @@ fn answer_to(question: &v1::Request, message: &Message) -> Result<Answer, A2aErr
     };
     let data = Tree::new(data.get());
     let decision = match data.get("approved").map(Tree::text) {
-        None | Some("true") if data.kind() == Kind::Object => Decision::Approve,
         Some("false") => Decision::Reject,
+        None if data.kind() == Kind::Object && is_rejection(question, &text) => Decision::Reject,
+        None | Some("true") if data.kind() == Kind::Object => Decision::Approve,
         _ => {
             let message = "an answer's data must be an object, in which `approved` is true or false if it is there";
             return Err(ErrorKind::InvalidParams.error(message));
@@ -85,32 +87,43 @@ fn answer_to(question: &v1::Request, message: &Message) -> Result<Answer, A2aErr
 /// Words approve only where words were asked for, or if they are a plain yes. "No, wait" must not approve a refund.
 fn answer_in_words(question: &v1::Request, text: &str) -> Result<Answer, A2aError> {
     let words = quote(text);
-    if let Some(field) = only_text_field(question) {
+    if let Some(field) = only_text_field(question).filter(|_| !is_rejection(question, text)) {
         let mut fields = vec![(field.as_str(), words.as_str()), ("reason", words.as_str())];
         fields.dedup();
         return Ok(Answer { decision: Decision::Approve, payload: object(fields) });
     }
-    let word = text.trim().trim_end_matches(['.', '!']).to_lowercase();
-    let decision = match word.as_str() {
-        word if YES.contains(&word) => Decision::Approve,
-        word if NO.contains(&word) => Decision::Reject,
-        _ => {
-            let message = r#"answer "yes" or "no", or add a data part such as {"approved": true} with the fields"#;
-            return Err(ErrorKind::InvalidParams.error(message));
-        }
+    let Some(decision) = plain_decision(text) else {
+        let message = r#"answer "yes" or "no", or add a data part such as {"approved": true} with the fields"#;
+        return Err(ErrorKind::InvalidParams.error(message));
     };
     Ok(Answer { decision, payload: object([("reason", words.as_str())]) })
 }
 
-/// The name of the field that takes the answer's words, if the question asks for nothing but words.
+fn plain_decision(text: &str) -> Option<Decision> {
+    match text.trim().trim_end_matches(['.', '!']).to_lowercase().as_str() {
+        word if YES.contains(&word) => Some(Decision::Approve),
+        word if NO.contains(&word) => Some(Decision::Reject),
+        _ => None,
+    }
+}
+
+/// To a request for input, "no" is an answer like any other.
+fn is_rejection(question: &v1::Request, text: &str) -> bool {
+    question.r#type != INPUT && plain_decision(text) == Some(Decision::Reject)
+}
+
+/// The name of the field that takes the answer's words, if the question asks for nothing but words. An approval that
+/// merely allows a note does not.
 fn only_text_field(question: &v1::Request) -> Option<String> {
+    let is_for_input = question.r#type == INPUT;
     let Some(schema) = Json::given(&question.answer_schema) else {
-        return (question.r#type == "input").then(|| "text".to_owned());
+        return is_for_input.then(|| "text".to_owned());
     };
     let schema = Schema::json_schema(schema, &mut Faults::default())?;
     let fields = Vec::from_iter(schema["properties"].as_object()?);
     let [(name, field)] = fields[..] else { return None };
-    (field["type"] == "string").then(|| name.clone())
+    let is_required = schema["required"][0] == *name;
+    (field["type"] == "string" && (is_for_input || is_required)).then(|| name.clone())
 }
 
 /// The answer that a question has had, as the parts of a message.
@@ -128,4 +141,32 @@ pub fn answer_parts(question: &v1::Request) -> Option<Vec<Part>> {
         parts.push(Part::json(object(fields)));
     }
     Some(parts)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_plain_yes_or_what_was_asked_for_approves() {
+        let note = r#"{"note": {"type": "string"}}"#;
+        let required_note = r#"{"note": {"type": "string", "required": true}}"#;
+        let cases = [
+            ("refund", note, "No, wait", None, None),
+            ("refund", note, "Yes.", None, Some(Decision::Approve)),
+            ("refund", note, "no", Some("{}"), Some(Decision::Reject)),
+            ("refund", note, "", Some("{}"), Some(Decision::Approve)),
+            ("refund", required_note, "the parcel was lost", None, Some(Decision::Approve)),
+            ("refund", required_note, "No", None, Some(Decision::Reject)),
+            ("input", note, "no", None, Some(Decision::Approve)),
+        ];
+        for (kind, schema, text, data, expected) in cases {
+            let question =
+                v1::Request { r#type: kind.into(), answer_schema: Some(Json::new(schema)), ..Default::default() };
+            let mut parts = vec![Part::text(text)];
+            parts.extend(data.map(|data| Part::json(data.to_owned())));
+            let answer = answer_to(&question, &Message { parts, ..Message::default() });
+            assert_eq!(answer.ok().map(|answer| answer.decision), expected, "{kind}: {text}");
+        }
+    }
 }

@@ -19,7 +19,7 @@ pub enum Chunks {
     LeftOut,
 }
 
-enum News {
+enum Change {
     Run(Box<v1::RunEvent>),
     /// Some request of the team has been made, or has ended.
     Requests,
@@ -30,32 +30,32 @@ enum News {
 /// Each change after `last`, until the task has ended.
 pub fn changes(hub: HubClient, mut last: Task, chunks: Chunks) -> impl Stream<Item = Result<Event, Error>> {
     async_stream::try_stream! {
-        let mut news = news_of_run(&hub, &last.id).await?;
+        let mut run_changes = changes_of_run(&hub, &last.id).await?;
         let mut chunk_updates = SelectAll::new();
         let mut awaits_first_attempt = chunks == Chunks::Sent;
         loop {
             let next = tokio::select! {
                 biased;
-                Some(update) = chunk_updates.next() => Result::map(update, |update| News::Chunk(Box::new(update))),
-                next = news.next() => next.unwrap_or(Ok(News::RunEventsEnded)),
+                Some(update) = chunk_updates.next() => Result::map(update, |update| Change::Chunk(Box::new(update))),
+                next = run_changes.next() => next.unwrap_or(Ok(Change::RunEventsEnded)),
             };
             let next = next?;
             match next {
-                News::Chunk(update) => {
+                Change::Chunk(update) => {
                     yield *update;
                     continue;
                 }
-                News::Run(ref event) if event.keepalive => continue,
-                News::Run(ref event) if let Some(v1::Progress { note, data }) = event.progress.clone() => {
+                Change::Run(ref event) if event.keepalive => continue,
+                Change::Run(ref event) if let Some(v1::Progress { note, data }) = event.progress.clone() => {
                     if !last.status.state.is_interrupted() {
                         yield status_update(&last, task::status(&last, State::Working, event.at, note, data));
                     }
                     continue;
                 }
-                News::Run(_) | News::Requests | News::RunEventsEnded => {}
+                Change::Run(_) | Change::Requests | Change::RunEventsEnded => {}
             }
             let run = task::find(&hub, &last.id).await?;
-            if matches!(next, News::RunEventsEnded) && !run.state().has_ended() {
+            if matches!(next, Change::RunEventsEnded) && !run.state().has_ended() {
                 Err(Code::Unavailable.error("the task's events were cut"))?;
             }
             if let Some(node) = run.nodes.first().filter(|node| awaits_first_attempt && node.attempts > 0) {
@@ -81,18 +81,18 @@ pub fn changes(hub: HubClient, mut last: Task, chunks: Chunks) -> impl Stream<It
     }
 }
 
-async fn news_of_run(
+async fn changes_of_run(
     hub: &HubClient,
     run_id: &str,
-) -> Result<impl Stream<Item = Result<News, Error>> + Unpin + use<>, Error> {
+) -> Result<impl Stream<Item = Result<Change, Error>> + Unpin + use<>, Error> {
     let watch = v1::WatchRunRequest { run_id: run_id.to_owned(), ..Default::default() };
     let events = hub.scheduler().watch_run(hub.request(watch)).await?.into_inner();
     let events =
-        events.map_ok(|event| News::Run(Box::new(event))).chain(futures::stream::iter([Ok(News::RunEventsEnded)]));
+        events.map_ok(|event| Change::Run(Box::new(event))).chain(futures::stream::iter([Ok(Change::RunEventsEnded)]));
     let changes = hub.scheduler().watch_changes(hub.request(v1::WatchChangesRequest {})).await?.into_inner();
     let of_requests =
         changes.try_filter(|change| ready(change.changed.iter().any(|part| part == Part::Requests.name())));
-    Ok(futures::stream::select(events, of_requests.map_ok(|_| News::Requests)).err_into())
+    Ok(futures::stream::select(events, of_requests.map_ok(|_| Change::Requests)).err_into())
 }
 
 fn differences(last: &Task, current: &Task) -> Vec<Event> {

@@ -14,8 +14,8 @@ use super::hub::Hub;
 /// Some hosts wait for as long as they hear of progress, so they hear something this often.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 const MAX_REMEMBERED: u64 = 10_000;
-/// After this long, the same request is taken for new work, unless the first is still running.
-const REMEMBERED_FOR: Duration = Duration::from_secs(3600);
+/// A retry comes at once. After this long, the same request is taken for new work, unless the first is still running.
+const REMEMBERED_FOR: Duration = Duration::from_secs(120);
 
 /// The calls whose results their hosts have not been given. A host that asks for the same again gets that result.
 #[derive(Clone)]
@@ -70,10 +70,10 @@ impl<H: Hub> ToolUse<'_, H> {
                 if response.open_call.is_empty() {
                     return Ok(response);
                 }
-                self.unfinished.remember(request, &response.open_call);
                 response.open_call
             }
         };
+        self.unfinished.remember(request, &key);
         self.wait_for_result(&key, json!({"call_id": key})).await
     }
 

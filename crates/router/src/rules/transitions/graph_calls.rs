@@ -42,7 +42,8 @@ pub fn take_news(context: &mut Context, call: &mut Call, news: &ChildRunNews, te
     }
     call.waiters.add(teller);
     if let Some(error) = &news.error {
-        ending::fail(context, call, error.clone());
+        // Somebody may have cancelled a node's call. The audit log must not say that they cancelled this one too.
+        ending::fail(context, call, error.clone().without("cancelled_by"));
     } else if let Some(result) = &news.result {
         ending::succeed(context, call, result.text.clone());
     } else if call.record.needs_a_run() {
