@@ -6,11 +6,11 @@ resources: [namespace.yaml, ../../base, gateway.yaml, route.yaml]
 # For TLS between the services:
 # components: [../../components/service-tls]
 images:
-  - {name: reach-registry, newName: registry.example.com/reach-registry, newTag: 0.1.0}
-  - {name: reach-protocol-tracker, newName: registry.example.com/reach-protocol-tracker, newTag: 0.1.0}
-  - {name: reach-router, newName: registry.example.com/reach-router, newTag: 0.1.0}
-  - {name: reach-scheduler, newName: registry.example.com/reach-scheduler, newTag: 0.1.0}
-  - {name: reach-gateway, newName: registry.example.com/reach-gateway, newTag: 0.1.0}
+  - {name: reach-registry, newName: registry.example.com/reach-registry, newTag: 0.2.0}
+  - {name: reach-protocol-tracker, newName: registry.example.com/reach-protocol-tracker, newTag: 0.2.0}
+  - {name: reach-router, newName: registry.example.com/reach-router, newTag: 0.2.0}
+  - {name: reach-scheduler, newName: registry.example.com/reach-scheduler, newTag: 0.2.0}
+  - {name: reach-gateway, newName: registry.example.com/reach-gateway, newTag: 0.2.0}
 configMapGenerator:
   - name: reach
     # Any setting can go here or in the Secret, which outranks this. A change here rolls every service.
