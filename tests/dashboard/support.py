@@ -107,6 +107,16 @@ def record_posts(page):
     return lambda: ["/".join(url.split("/")[-2:]) for method, url in requests() if method == "POST"]
 
 
+def lose_reply(page, pattern):
+    """The hub gets the next request that matches a pattern, and the page sees its connection break."""
+
+    def lose(route):
+        route.fetch()
+        route.abort()
+
+    page.route(pattern, lose, times=1)
+
+
 class SlowLink:
     """Holds back the hub's answers to requests that match a pattern, as they were when they were asked for."""
 

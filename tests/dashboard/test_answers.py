@@ -3,7 +3,7 @@
 import re
 
 import pytest
-from dashboard.support import SlowLink, button, card, record_requests, visit
+from dashboard.support import SlowLink, button, card, lose_reply, record_requests, visit
 from playwright.sync_api import expect
 
 from harness import Skill, background, wait_for
@@ -42,6 +42,40 @@ def test_whoever_is_still_writing_is_told_that_the_request_has_ended(page, lead)
     lead.respond(request, "approve", reason="it is a copy")
     expect(card(page, request).get_by_role("alert")).to_contain_text("Your answer did not count")
     expect(card(page, request).get_by_text("Approved by lead: it is a copy")).to_be_in_viewport()
+
+
+def test_an_answer_whose_reply_is_lost_is_not_said_to_have_come_too_late(page, lead):
+    request = lead.named("coder").ask("plan", "lead", "drop the table")
+    page.goto("/")
+    button(page, "Reject…").click()
+    slow = SlowLink(page, "**/*omit_payloads=true")
+    lose_reply(page, "**/respond")
+    page.keyboard.type("no backup")
+    page.keyboard.press("Control+Enter")
+    expect(card(page, request).get_by_role("alert")).to_contain_text("may or may not")
+    slow.deliver()
+    expect(card(page, request)).to_contain_text("Rejected by lead: no backup")
+    expect(card(page, request).get_by_role("alert")).to_have_count(0)
+
+
+def test_an_answer_that_never_arrives_is_said_not_to_have_counted(page, lead):
+    request = lead.named("coder").ask("plan", "lead", "drop the table")
+    page.route("**/respond", lambda route: route.abort())
+    page.goto("/")
+    button(page, "Approve").click()
+    expect(card(page, request).get_by_role("alert")).to_contain_text("may or may not")
+    lead.respond(request, "reject", reason="no backup")
+    expect(card(page, request).get_by_role("alert")).to_contain_text("Your answer did not count")
+
+
+def test_a_field_that_is_half_typed_is_carried_into_the_json(page, lead):
+    lead.named("coder").ask("budget", "lead", answer_schema=AMOUNT | {"tags": {"type": "array"}})
+    page.goto("/")
+    button(page, "Fill in…").click()
+    page.get_by_label("amount").fill("12")
+    page.get_by_label("tags").fill('["a", ')
+    button(page, "Type JSON instead").click()
+    expect(page.get_by_label("as JSON")).to_have_value('{"amount": 12, "tags": ["a", }')
 
 
 def test_a_request_that_is_withdrawn_says_so(page, lead):

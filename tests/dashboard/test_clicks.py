@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from harness import wait_for
 from system.support import approval, get_request, hold, node
+from system.tasks.support import add, claim, task
 
 
 @pytest.fixture
@@ -169,6 +170,22 @@ def test_a_double_click_does_not_undo_itself_on_a_run(page, lead, join, clock, p
     assert len(posts()) == 1
     button(page, second).click()
     assert len(posts()) == 2
+
+
+def test_a_board_that_stands_still_does_not_release_a_task_from_its_next_holder(page, lead, clock, posts):
+    add(lead, task("a"))
+    claim(lead.named("ana"), "a", wait_ms=25_000)
+    page.goto("/#/tasks")
+    clock.settle(button(page, "Release"))
+    button(page, "Release").hover()
+    lead.post("/v1/tasks/release", id="a")
+    claim(lead.named("bob"), "a", wait_ms=25_000)
+    expect(page.locator(".task")).to_contain_text("This has just changed")
+    expect(page.locator(".task")).to_contain_text("Held by ana")
+    page.mouse.down()
+    page.mouse.up()
+    assert posts() == []
+    clock.run_until(page.get_by_text("Held by bob").is_visible, step_ms=500)
 
 
 def test_the_list_of_runs_stands_still_while_the_pointer_aims_at_it(page, lead, clock):

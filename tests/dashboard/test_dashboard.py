@@ -6,12 +6,12 @@ from decimal import Decimal
 from urllib.parse import quote
 
 import pytest
-from dashboard.support import button, link, node_row, region, visit
+from dashboard.support import button, link, node_row, record_posts, region, visit
 from playwright.sync_api import expect
 
 from harness import Embedded, Skill
 from system.support import asked, echo, get_request, hold, node
-from system.tasks.support import add, claim, task, task_when
+from system.tasks.support import add, claim, do, task, task_when
 
 MARKUP = "<img src=x onerror=alert(1)></pre><b>bold</b>"
 
@@ -53,6 +53,35 @@ def test_a_call_is_found_followed_sent_a_message_and_cancelled(page, lead, join)
     entries.nth(1).click()
     link(page, "nested call").click()
     expect(region(page, "Result")).to_contain_text('"n": 1')
+
+
+def test_a_message_that_is_being_typed_stays_when_its_call_ends(page, lead, join):
+    worker = join("worker", {"hold": hold})
+    lead.start_call("hold", key="held")
+    visit(page, "calls/held", "Send it a message")
+    page.get_by_label("Message", exact=True).fill("one more thing")
+    worker.started().release()
+    expect(page.get_by_text("takes no more messages")).to_be_visible()
+    expect(page.get_by_label("Message", exact=True)).to_have_value("one more thing")
+    expect(button(page, "Send")).to_have_count(0)
+
+
+@pytest.mark.slow
+def test_calls_are_searched_by_skill_agent_caller_and_key(page, lead, join):
+    join("reader", {"read": echo})
+    join("writer", {"write": echo})
+    lead.named("ana").call("read", key="first")
+    lead.call("write", key="second")
+    visit(page, "calls", "write")
+    for label, typed, key in [("Skill", "read", "first"), ("Agent", "writer", "second"), ("Caller", "ana", "first")]:
+        page.get_by_label(label).fill(typed)
+        page.keyboard.press("Enter")
+        expect(page.locator("a.row")).to_have_count(1)
+        expect(page.locator("a.row")).to_have_attribute("href", f"#/calls/{key}")
+        page.get_by_label(label).clear()
+    page.get_by_label("Key").fill("second")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="write")).to_be_visible()
 
 
 @pytest.mark.slow
@@ -119,6 +148,17 @@ def test_a_graph_shows_its_versions_is_paused_and_is_run_with_an_input(page, lea
 
 
 @pytest.mark.slow
+def test_a_typed_input_stays_with_its_field_when_a_new_version_is_saved(page, lead):
+    text = {"type": "string"}
+    lead.post("/v1/graphs", graph_name="mail", input_schema={"topic": text}, nodes=[node("a")])
+    visit(page, "graphs/mail", "Run it")
+    page.get_by_label("topic").fill("tides")
+    lead.post("/v1/graphs", graph_name="mail", input_schema={"address": text, "topic": text}, nodes=[node("a")])
+    expect(page.get_by_label("address")).to_have_value("")
+    expect(page.get_by_label("topic")).to_have_value("tides")
+
+
+@pytest.mark.slow
 def test_a_graph_shows_the_times_that_it_skips(page, lead):
     nodes = [{"id": "wait", "approval": {"to": "lead"}}]
     lead.post("/v1/graphs", graph_name="rounds", schedule={"cron": "* * * * * *"}, nodes=nodes)
@@ -139,6 +179,16 @@ def test_a_board_shows_who_has_what_and_its_run_shows_added_tasks(page, lead):
     expect(node_row(page, "a")).to_contain_text("ready")
     add(lead, task("c", "a"))
     expect(node_row(page, "c")).to_contain_text("pending")
+
+
+@pytest.mark.slow
+def test_a_failed_task_is_reopened(page, lead):
+    add(lead, task("a"))
+    do(lead.named("ana"), "a", outcome="failed", result="the export is empty")
+    visit(page, "tasks", "the export is empty")
+    button(page, "Reopen").click()
+    task_when(lead, "a", "READY")
+    expect(region(page, "Ready").get_by_role("listitem")).to_have_count(1)
 
 
 def test_usage_is_charted_by_skill_agent_and_label(page, lead, join):
@@ -181,6 +231,17 @@ def test_routing_says_what_a_call_would_meet_and_a_second_intent_replaces_the_fi
         page.get_by_label("Intent").fill(intent)
         page.keyboard.press("Enter")
         expect(page.get_by_role("main")).to_contain_text(shown)
+
+
+def test_routing_does_not_keep_asking_a_hub_that_has_no_model(page, clock):
+    posts = record_posts(page)
+    # The shared hub has a model.
+    error = {"code": "UNAVAILABLE", "message": "there is no model", "details": {"model": "missing"}}
+    page.route("**/v1/route", lambda route: route.fulfill(status=503, json={"error": error}))
+    visit(page, "route?intent=any+words", "UNAVAILABLE")
+    clock.run_for(5000)
+    assert posts() == ["v1/route"]
+    expect(page.locator("#notice")).to_have_count(0)
 
 
 def test_markup_stays_text_on_every_page(page, lead, join):

@@ -70,6 +70,7 @@ def test_a_hub_without_tokens_takes_any_name(page, hub, lead, team):
 def test_routing_asks_for_a_token_and_a_revoked_one_is_asked_for_again(page, hub_with_tokens, team):
     page.goto(f"{hub_with_tokens.url}/#/route?intent=count_words")
     expect(page.locator("#identity")).to_have_text("Not signed in")
+    expect(page.get_by_label("Token")).to_be_focused()
     page.get_by_label("Token").fill("nonsense")
     page.keyboard.press("Enter")
     expect(page.get_by_role("main").get_by_role("alert")).to_contain_text("token")

@@ -4,13 +4,18 @@ import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from dashboard.support import button, centre, link, node_row, region, visit
+from dashboard.support import SlowLink, button, centre, link, lose_reply, node_row, region, visit
 from playwright.sync_api import expect
 
-from harness import Embedded, Fail, RawAgent, wait_for
+from harness import Embedded, Fail, RawAgent, Skill, wait_for
 from system.support import BASICS, approval, call_state, echo, give_up, hold, node
 
 TRACEBACK = 'Traceback:\n  File "a.py", line 1\nValueError: odd'
+
+
+def spend(attempt):
+    attempt.check_budget("model")
+    attempt.usage(usd=1).stored()
 
 
 def fan_out(intent, **fields):
@@ -56,6 +61,7 @@ def test_a_retry_by_keyboard_shows_the_new_error_keeps_the_focus_and_counts_no_i
         page.keyboard.press("Tab")
     page.keyboard.press("Enter")
     expect(page.locator(".causes button")).to_have_text(["second"])
+    expect(page.locator(".node > header strong")).to_have_text("second")
     expect(button(page, "Retry")).to_be_enabled()
     page.keyboard.press("Tab")
     expect(button(page, "Retry")).to_be_focused()
@@ -159,16 +165,45 @@ def test_a_trace_says_that_calls_have_expired(page, own):
 
 @pytest.mark.slow
 def test_a_run_that_has_spent_its_budget_is_retried_with_more(page, lead, join):
-    def spend(attempt):
-        attempt.check_budget("model")
-        attempt.usage(usd=1).stored()
-
     join("worker", {"spend": spend})
     run = lead.run([node("a", intent="spend"), node("b", "a", intent="spend")], budget={"usd": 1})
     visit(page, f"runs/{run['run_id']}", "1 of 1 usd")
     page.get_by_label("usd").fill("2.5")
     button(page, "Retry with this budget").click()
     expect(page.locator(".heading")).to_contain_text("2 of 2.5 usd")
+
+
+@pytest.mark.slow
+def test_a_retry_with_a_larger_budget_asks_before_it_repeats_an_unknown_outcome(page, lead, join):
+    worker = join("worker", {"hold": hold, "spend": spend})
+    doomed = join("bank", {"pay": Skill(hold, delivery="at_most_once")})
+    nodes = [node("pay", intent="pay"), node("a", intent="hold"), node("b", "a", intent="spend")]
+    run_id = lead.submit(nodes, budget={"usd": 1})
+    doomed.started()
+    successor = join("bank", {"pay": Skill(echo, delivery="at_most_once")})
+    visit(page, f"runs/{run_id}", "OUTCOME_UNKNOWN")
+    worker.started().usage(usd=1).stored()
+    worker.started().release()
+
+    page.get_by_label("usd").fill("5")
+    page.once("dialog", lambda question: question.dismiss())
+    button(page, "Retry with this budget").click()
+    assert (lead.get_run(run_id)["state"], successor.attempts) == ("FAILED", [])
+    page.once("dialog", lambda question: question.accept())
+    button(page, "Retry with this budget").click()
+    expect(page.locator(".heading")).to_contain_text("3 of 3 nodes succeeded")
+
+
+def test_a_cancel_whose_reply_is_lost_leaves_no_error_once_the_run_has_ended(page, lead):
+    run_id = lead.submit([approval(name) for name in "abcdef"])
+    visit(page, f"runs/{run_id}", "More are waiting")
+    slow = SlowLink(page, f"**/runs/{run_id}?page_size=1")
+    lose_reply(page, "**/cancel")
+    button(page, "Cancel run").click()
+    expect(page.get_by_text("may or may not")).to_be_visible()
+    slow.deliver()
+    expect(page.locator(".titled")).to_contain_text("cancelled")
+    expect(page.get_by_text("may or may not")).to_have_count(0)
 
 
 def test_a_run_is_watched_approved_and_seen_to_finish(page, lead, join):

@@ -5,15 +5,33 @@ import { hasCode, HubError } from "./hub.js";
 import { describe, failure } from "./parts.js";
 import { keep, redraw } from "./state.js";
 
-/** @param {string} key */
-export function action(key) {
-  return keep(`action ${key}`, () => new Action());
+/**
+ * @param {string} key
+ * @param {unknown} [state] The present state of what it acts on, if the page shows that.
+ */
+export function action(key, state) {
+  const kept = keep(`action ${key}`, () => new Action());
+  kept.noteState(state);
+  return kept;
 }
 
 export class Action {
   isBusy = false;
   /** @type {unknown} */
   error;
+  /** @type {unknown} */
+  #state;
+  /** @type {unknown} */
+  #stateWhenSent;
+
+  /**
+   * After a lost reply, nobody knows whether the hub has acted. A new state settles that, so the error goes.
+   * @param {unknown} state
+   */
+  noteState(state) {
+    this.#state = state;
+    if (state !== this.#stateWhenSent && hasCode(this.error, "UNAVAILABLE")) this.error = undefined;
+  }
 
   /** The props of the element around its buttons, which are disabled while it is under way. */
   get props() {
@@ -28,6 +46,7 @@ export class Action {
     const around = focused instanceof HTMLButtonElement && focused.closest('[tabindex="-1"]');
     if (around instanceof HTMLElement) around.focus({ preventScroll: true });
     this.isBusy = true;
+    this.#stateWhenSent = this.#state;
     this.error = undefined;
     redraw();
     try {

@@ -206,6 +206,7 @@ export interface Request {
   payload: JsonText | null;
   response_payload?: JsonText | null;
   answer_schema?: JsonText | null;
+  answer_id: string;
   edits?: string;
   reason: string;
   decided_by: string;

@@ -2,6 +2,7 @@
 
 import { ChangeFeed } from "./changes.js";
 import { get, hasCode, HubError } from "./hub.js";
+import { fieldOf } from "./json.js";
 import { keep, redraw } from "./state.js";
 import { RETRY_MS } from "./streams.js";
 
@@ -21,7 +22,8 @@ import { RETRY_MS } from "./streams.js";
 const readings = new Set();
 
 /**
- * The reading under `key`, which lasts for as long as the page is drawn with it.
+ * The reading under `key`, which lasts for as long as the page is drawn with it. All that use one key share one
+ * reading, so they must give the same topics and options.
  * @template [T=any]
  * @param {string} key
  * @param {Topic[]} topics
@@ -49,8 +51,12 @@ export function readingErrors() {
   return [...readings].flatMap(({ error }) => (error instanceof HubError ? error : []));
 }
 
-/** @param {unknown} error */
+/**
+ * Whether a request may succeed when it is sent again. A hub that lacks its model for routing does not get one by itself.
+ * @param {unknown} error
+ */
 export function isOutage(error) {
+  if (error instanceof HubError && fieldOf(error.details, "model") === '"missing"') return false;
   return hasCode(error, "UNAVAILABLE", "INTERNAL");
 }
 

@@ -52,8 +52,8 @@ function draw() {
   const me = refusal ? undefined : identity().value;
   const feed = me && changeFeed();
   const waiting = me ? countWaiting() : "";
-  // A new page, or a new user, gets new elements.
-  const key = keep(`page ${here.page}/${here.id} ${Boolean(me)}`, () => Math.random());
+  // A new page, a new user or the form for a sign-in gets new elements, and the focus.
+  const key = keep(`page ${here.page}/${here.id} ${Boolean(me)} ${Boolean(refusal)}`, () => Math.random());
   const contents = h("div", { key, class: "page", mounted: takeFocus }, content(here, refusal));
   render(
     document.body,

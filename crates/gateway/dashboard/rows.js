@@ -41,10 +41,18 @@ export function runName({ graph_name, board }) {
   return board ? `Board ${board}` : graph_name || "Unnamed graph";
 }
 
+/**
+ * The end of a run's id, which is where those of one moment differ.
+ * @param {string} runId
+ */
+export function shortId(runId) {
+  return h("code", { title: runId }, `…${runId.slice(-8)}`);
+}
+
 /** @param {Run} run */
 export function runRow(run) {
   const about = facts(
-    h("code", { title: run.run_id }, `…${run.run_id.slice(-8)}`),
+    shortId(run.run_id),
     counted(run.node_count, "node"),
     run.scheduled_for ? "scheduled" : madeBy(run),
     run.parent_call && "child run",

@@ -3,7 +3,7 @@
 import { valueOf } from "./clicks.js";
 import { h } from "./dom.js";
 import { json } from "./json-view.js";
-import { checkJson, escapeInvisible, fieldOf, fieldsOf, indent, objectOf, valuesOf } from "./json.js";
+import { checkJson, escapeInvisible, fieldOf, fieldsOf, indent, isJson, objectOf, valuesOf } from "./json.js";
 import { name } from "./parts.js";
 
 /** @import { JsonText } from "./api.js" */
@@ -62,7 +62,7 @@ export class SchemaForm {
   /** @param {string} jsonLabel The label of the one field in which all can be typed as JSON. */
   view(jsonLabel) {
     if (this.#wholeJson === undefined) {
-      const click = (/** @type {{target: HTMLButtonElement}} */ { target }) => this.#switchToJson(target.form);
+      const click = (/** @type {{target: {form: HTMLFormElement}}} */ { target }) => this.#switchToJson(target.form);
       const asJson = h("button", { class: "link", type: "button", click }, "Type JSON instead");
       return h("div", { key: "fields", class: "fields" }, this.#fields.map(fieldView), asJson);
     }
@@ -83,23 +83,30 @@ export class SchemaForm {
    */
   read(form) {
     if (this.#wholeJson !== undefined) return checkJson(valueOf(form, "whole").trim() || "{}", "What you typed");
-    /** @type {[string, JsonText][]} */
-    const fields = [];
-    this.#fields.forEach((field, place) => {
-      const typed = valueOf(form, `field-${place}`);
-      const isLeftOut = this.#isEdit ? typed === field.initial : typed === "";
-      if (!isLeftOut) fields.push([field.key, jsonOf(field, typed)]);
-    });
-    return objectOf(fields);
+    return objectOf(this.#filledIn(form).map(({ field, typed }) => [field.key, jsonOf(field, typed)]));
   }
 
-  /** @param {HTMLFormElement | null} form */
+  /**
+   * The fields that are to be sent, each with what its control holds.
+   * @param {HTMLFormElement} form
+   */
+  #filledIn(form) {
+    const all = this.#fields.map((field, place) => ({ field, typed: valueOf(form, `field-${place}`) }));
+    return all.filter(({ field, typed }) => typed !== (this.#isEdit ? field.initial : ""));
+  }
+
+  /**
+   * A field that cannot be read yet is carried over as it was typed, so that the user can finish it there.
+   * @param {HTMLFormElement} form
+   */
   #switchToJson(form) {
-    try {
-      this.#wholeJson = indent(form ? this.read(form) : "{}");
-    } catch {
-      this.#wholeJson = "{}";
-    }
+    const text = objectOf(
+      this.#filledIn(form).map(({ field, typed }) => [
+        field.key,
+        field.kind === "text" ? JSON.stringify(typed) : typed,
+      ]),
+    );
+    this.#wholeJson = isJson(text) ? indent(text) : text;
   }
 }
 
@@ -165,7 +172,8 @@ function kindOf(type, choices, value) {
 function fieldView(field, place) {
   const title = h("span", {}, name(field.key), field.isRequired && h("span", "hint", " required"));
   const hint = field.hint && h("span", "hint", escapeInvisible(field.hint));
-  return h("label", {}, title, control(field, `field-${place}`), hint);
+  // If a new schema has other fields, what was typed must stay with its own field and not with its place.
+  return h("label", { key: field.key }, title, control(field, `field-${place}`), hint);
 }
 
 /**

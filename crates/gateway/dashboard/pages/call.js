@@ -51,14 +51,14 @@ export function callPage({ id }) {
     const isOpen = OPEN.includes(call.state);
     // The card of a request stays in view when its answer ends the call.
     const seen = keep(`call ${id}`, () => ({ wasOpen: isOpen }));
-    const mayAct = isOpen && mayChange(call);
-    const cancelling = action(`cancel ${id}`);
+    const mayAct = mayChange(call);
+    const cancelling = action(`cancel ${id}`, isOpen);
     const cancel = () =>
       cancelling.run(async () => {
         await post(path`calls/${id}/cancel`, {});
         reading.refresh();
       });
-    const cancelButton = mayAct && actionButton("Cancel call", "", cancel);
+    const cancelButton = mayAct && isOpen && actionButton("Cancel call", "", cancel);
     const controls = h("div", { class: "buttons", ...cancelling.props }, cancelButton);
     const isGraph = call.agent_id.startsWith("graph:");
     const work = [
@@ -67,7 +67,7 @@ export function callPage({ id }) {
       outputView(call, isOpen),
       unreceived(call),
     ];
-    const side = [section("Details", null, details(call)), mayAct && !isGraph && messageForm(id)];
+    const side = [section("Details", null, details(call)), mayAct && !isGraph && messageForm(id, isOpen)];
     const about = facts(h("code", {}, name(id)), call.trace_id && link(path`#/traces/${call.trace_id}`, "trace"));
     return [
       heading({ title: name(call.skill || "Call"), beside: badge(call.state), about, controls }),

@@ -26,7 +26,7 @@ export function graphPage({ id, query }) {
   const runs = recentRuns(id);
   return pageOf("Graph", reading, (graph) => {
     const shownVersion = Number(query.get("version")) || graph.version;
-    const pausing = action(`pause ${id}`);
+    const pausing = action(`pause ${id}`, graph.paused);
     const toggle = () =>
       pausing.run(async () => {
         await post(path`graphs/${id}/${graph.paused ? "resume" : "pause"}`, {});
@@ -36,7 +36,7 @@ export function graphPage({ id, query }) {
     const button = mayPause && actionButton(graph.paused ? "Resume schedule" : "Pause schedule", "", toggle);
     const controls = h("div", { class: "buttons", ...pausing.props }, button);
     const about = [
-      graph.description && h("p", {}, graph.description),
+      graph.description && h("p", {}, name(graph.description)),
       facts(`version ${graph.version}`, ["saved by ", name(graph.saved_by)], time(graph.saved_at)),
     ];
     const main = [runs, documentView(graph, shownVersion)];

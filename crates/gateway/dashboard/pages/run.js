@@ -36,7 +36,7 @@ import { SchemaForm } from "../schema-form.js";
 import { keep } from "../state.js";
 import { duration, time } from "../time.js";
 
-/** @import { Place } from "../api.js" */
+/** @import { JsonText, Place } from "../api.js" */
 /** @import { Reading } from "../live.js" */
 /** @import { Course, Step } from "../run/course.js" */
 
@@ -53,7 +53,7 @@ export function runPage({ id, query }) {
     const { run, steps } = course;
     const { chosen, choose } = choice(course, query);
     const step = steps[chosen];
-    const sending = action(`run ${id}`);
+    const sending = action(`run ${id}`, `${course.state} ${course.generation}`);
     /** @type {Send} */
     const send = (verb, readBody) =>
       sending.run(async () => {
@@ -85,13 +85,16 @@ export function runPage({ id, query }) {
 /** @typedef {(verb: string, readBody: () => object | string) => unknown} Send */
 
 /**
- * The node that the address names. Until the user has chosen, it is the first one that has failed.
+ * The node that the address names. Until the user has chosen, it is the first one that has failed. That one stays
+ * chosen through a retry, until another node fails in its place.
  * @param {Course} course
  * @param {URLSearchParams} query
  */
 function choice({ run, steps, places }, query) {
   const state = keep(`choice ${run.run_id}`, () => ({ byDefault: -1, wasClosed: false }));
-  if (state.byDefault < 0) state.byDefault = steps.findIndex(hasFailed);
+  const firstFailed = steps.findIndex(hasFailed);
+  const shown = steps[state.byDefault];
+  if (firstFailed >= 0 && !(shown && hasFailed(shown))) state.byDefault = firstFailed;
   const choose = (/** @type {number} */ at) => {
     state.wasClosed = at < 0;
     replaceAddress(addressWith({ node: steps[at]?.id ?? "" }));
@@ -159,29 +162,38 @@ function cause({ state, error, items, itemCount }) {
  */
 function buttons(course, send) {
   if (course.state === "RUNNING") return actionButton("Cancel run", "", () => send("cancel", () => ({})));
-  const retry = () => {
-    const jobs = course.steps.flatMap((step) => [step, ...step.items.values()]);
-    const force = jobs.some((job) => job.error?.code === "OUTCOME_UNKNOWN");
-    if (force && !confirm("A node's outcome is unknown, so its work may be done twice. Retry anyway?")) return;
-    send("retry", () => ({ force }));
-  };
-  return course.state !== "SUCCEEDED" && actionButton("Retry", "primary", retry);
+  return course.state !== "SUCCEEDED" && actionButton("Retry", "primary", () => retry(course, send));
+}
+
+/**
+ * Asks first if that may do some work twice. A fan-out has the error of such an item, unless it has tolerated that.
+ * @param {Course} course
+ * @param {Send} send
+ * @param {() => JsonText} [readBudget]
+ */
+function retry({ steps }, send, readBudget) {
+  const force = steps.some((step) => step.error?.code === "OUTCOME_UNKNOWN");
+  if (force && !confirm("A node's outcome is unknown, so its work may be done twice. Retry anyway?")) return;
+  send("retry", () => (readBudget ? `{"force": ${force}, "budget": ${readBudget()}}` : { force }));
 }
 
 /** @param {Course} course */
-function needsBudget({ state, error, run }) {
-  return state !== "RUNNING" && error?.code === "BUDGET_EXCEEDED" && run.budget !== null;
+function needsBudget({ state, error, steps, run }) {
+  // The run's own error is only that of the first node to fail.
+  const errors = [error, ...steps.map((step) => step.error)];
+  return state !== "RUNNING" && run.budget !== null && errors.some((each) => each?.code === "BUDGET_EXCEEDED");
 }
 
 /**
  * @param {Course} course
  * @param {Send} send
  */
-function budgetForm({ run }, send) {
+function budgetForm(course, send) {
+  const { run } = course;
   const fields = keep(`budget ${run.run_id} ${run.budget}`, () => new SchemaForm(null, run.budget, "edit"));
   return actionForm(
     { class: "panel", "aria-label": "Budget" },
-    (form) => send("retry", () => `{"budget": ${fields.read(form)}}`),
+    (form) => retry(course, send, () => fields.read(form)),
     h("h2", {}, "Its budget is spent"),
     fields.view("Budget, as JSON"),
     h("div", "buttons", actionButton("Retry with this budget", "")),

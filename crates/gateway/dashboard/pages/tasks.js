@@ -23,7 +23,7 @@ const MAX_TASKS = 5000;
 const CARDS_AT_FIRST = 30;
 const SEARCHED_RUNS = 200;
 
-/** @type {WeakSet<Task>} */
+/** @type {WeakSet<Task>} Those that the user has released. Each reading makes new objects, which are not in it. */
 const released = new WeakSet();
 
 /** @param {Place} place */
@@ -37,7 +37,7 @@ export function tasksPage({ query }) {
       beside: openBoards(board),
       controls: searchForm([{ name: "board", label: "Board", placeholder: "main" }], "Open"),
     }),
-    whenRead(reading, (latest) => boardView(board, steady(route, latest))),
+    whenRead(reading, (latest) => boardView(board, steady(route, latest), latest.tasks)),
   ];
 }
 
@@ -53,9 +53,10 @@ function openBoards(shown) {
 
 /**
  * @param {string} boardName
- * @param {Board} board
+ * @param {Board} board What is shown. It stands still under the pointer, so it may be older than `latest`.
+ * @param {Task[]} latest
  */
-function boardView(boardName, { tasks, run_id, closed_run_ids, next_page_token }) {
+function boardView(boardName, { tasks, run_id, closed_run_ids, next_page_token }, latest) {
   const about = facts(
     tasks.length > 0 &&
       (next_page_token ? `its first ${counted(tasks.length, "task")}` : counted(tasks.length, "task")),
@@ -69,16 +70,19 @@ function boardView(boardName, { tasks, run_id, closed_run_ids, next_page_token }
   const columns = COLUMNS.map(({ title, states }) => {
     const own = tasks.filter((task) => states.includes(task.state));
     const { limit, moreButton } = growing(`tasks ${boardName} ${title}`, CARDS_AT_FIRST);
-    const cards = own.length > 0 && h("ul", {}, own.slice(0, limit).map(taskCard));
-    return section(title, h("span", "muted", own.length.toLocaleString()), cards, own.length > limit && moreButton);
+    const cards = own.slice(0, limit).map((task) => taskCard(task, latest));
+    const list = cards.length > 0 && h("ul", {}, cards);
+    return section(title, h("span", "muted", own.length.toLocaleString()), list, own.length > limit && moreButton);
   });
   return [about, h("div", "board steady", columns)];
 }
 
-/** @param {Task} task */
-function taskCard(task) {
+/**
+ * @param {Task} task
+ * @param {Task[]} latest
+ */
+function taskCard(task, latest) {
   const { id, title, description, role, state, holder, blocked_by, reason, error, run_id } = task;
-  const isFailed = state === "FAILED";
   return h(
     "li",
     { key: id, class: "task" },
@@ -90,18 +94,22 @@ function taskCard(task) {
     error && h("p", "description error", describe(error.message.slice(0, 300))),
     holder && h("p", "holder", h("span", "muted", state === "RUNNING" ? "Held by " : "By "), name(holder)),
     (state === "SKIPPED" || state === "CANCELLED") && h("p", {}, badge(state)),
-    isOperator() && (state === "RUNNING" || isFailed) && releaseButton(task, isFailed ? "Reopen" : "Release"),
+    isOperator() && (state === "RUNNING" || state === "FAILED") && releaseButton(task, latest),
   );
 }
 
 /**
  * @param {Task} task
- * @param {string} label
+ * @param {Task[]} latest
  */
-function releaseButton(task, label) {
-  const { run_id, id, holder } = task;
+function releaseButton(task, latest) {
+  const { run_id, id, state, holder } = task;
   // The board stands still under the pointer, so the card has to say that the release has happened.
   if (released.has(task)) return h("p", { class: "facts", role: "status" }, "Released.");
+  // The hub would take the task from whoever holds it now, or reopen it if it has failed since.
+  const present = latest.find((other) => other.id === id);
+  if (present?.state !== state || present.holder !== holder) return h("p", "facts", "This has just changed.");
+  const label = state === "FAILED" ? "Reopen" : "Release";
   const releasing = action(`release ${run_id} ${id}`);
   const release = () =>
     releasing.run(async () => {

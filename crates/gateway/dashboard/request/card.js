@@ -3,10 +3,10 @@
 import { Action } from "../action.js";
 import { actionButton, actionForm, valueOf } from "../clicks.js";
 import { h } from "../dom.js";
-import { get, hasCode, path, post } from "../hub.js";
+import { get, hasCode, path, post, randomKey } from "../hub.js";
 import { whyNotAnswer } from "../identity.js";
 import { fieldOf } from "../json.js";
-import { live } from "../live.js";
+import { isOutage, live } from "../live.js";
 import { badge, facts, focusFirstField, link, maker, name } from "../parts.js";
 import { SchemaForm } from "../schema-form.js";
 import { redraw } from "../state.js";
@@ -25,6 +25,8 @@ export class RequestCard {
   #step = "choices";
   /** @type {SchemaForm | undefined} */
   #form;
+  /** @type {{fields: string, id: string} | undefined} The user's last answer, if the hub may have taken it. */
+  #sent;
   /** Why the user's answer did not count. */
   #tooLate = "";
   /** @type {HTMLElement | undefined} */
@@ -60,12 +62,19 @@ export class RequestCard {
    */
   update(request) {
     if (!this.isPending || request.status === "pending") return;
-    if (!this.#sending.isBusy) {
-      if (this.isBeingAnswered) this.#tooLate = "The request ended before you sent it.";
-      this.#heldHeight = this.#footer?.getBoundingClientRect().height ?? 0;
-    }
+    if (!this.#sending.isBusy) this.#heldHeight = this.#footer?.getBoundingClientRect().height ?? 0;
+    this.#tooLate = this.#whyTooLate(request);
     this.#request = request;
     redraw();
+  }
+
+  /**
+   * The hub's reply to an answer may be lost, so the id that the request keeps tells whether that answer counted.
+   * @param {Request} ended
+   */
+  #whyTooLate(ended) {
+    if (this.#sent) return ended.answer_id === this.#sent.id ? "" : "The request had already ended.";
+    return this.isBeingAnswered ? "The request ended before you sent it." : "";
   }
 
   forget() {
@@ -96,7 +105,7 @@ export class RequestCard {
       revises && link(path`#/requests/${revises}`, "revises an earlier one"),
       trace_id && link(path`#/traces/${trace_id}`, "trace"),
     );
-    const title = this.#gated ? ["call of ", name(this.#gated.skill)] : type;
+    const title = this.#gated ? ["call of ", name(this.#gated.skill)] : name(type);
     return h("div", {}, h("a", { class: "title", href: path`#/requests/${req_id}` }, title), about);
   }
 
@@ -135,7 +144,10 @@ export class RequestCard {
   /** The hub forgets a gated call whose caller hangs up, and keeps its request for a resend. */
   #callerHasGone() {
     if (!this.#gated || this.#gated.caller.startsWith("run:")) return false;
-    const { error } = live(path`calls/${this.#gated.key}`, ["calls"], { pauseMs: CALLER_PAUSE_MS });
+    // The call's own page reads the same route, and must not get this pause.
+    const route = path`calls/${this.#gated.key}`;
+    const read = (/** @type {AbortSignal} */ signal) => get(route, signal);
+    const { error } = live(`caller of ${route}`, ["calls"], { read, pauseMs: CALLER_PAUSE_MS });
     return hasCode(error, "NOT_FOUND");
   }
 
@@ -191,6 +203,7 @@ export class RequestCard {
   #go(step) {
     this.#step = step;
     this.#form = undefined;
+    this.#sent = undefined;
     this.#sending.error = undefined;
   }
 
@@ -200,13 +213,19 @@ export class RequestCard {
    */
   #respond(decision, readPayload) {
     return this.#sending.run(async () => {
-      const body = `{"decision": "${decision}", "payload": ${readPayload()}}`;
+      const fields = `"decision": "${decision}", "payload": ${readPayload()}`;
+      if (this.#sent?.fields !== fields) this.#sent = { fields, id: randomKey() };
       try {
-        this.update(await post(path`requests/${this.id}/respond`, body));
+        this.update(await post(path`requests/${this.id}/respond`, `{${fields}, "answer_id": "${this.#sent.id}"}`));
+        // The hub also takes an answer that is the same as the one that this user gave in another tab.
+        this.#tooLate = "";
       } catch (error) {
-        if (!hasCode(error, "ALREADY_RESOLVED")) throw error;
-        this.#tooLate = "The request had already ended.";
-        if (this.isPending) this.update(await get(path`requests/${this.id}`));
+        if (hasCode(error, "ALREADY_RESOLVED")) {
+          if (this.isPending) this.update(await get(path`requests/${this.id}`));
+          return;
+        }
+        if (!isOutage(error)) this.#sent = undefined;
+        throw error;
       }
     });
   }

@@ -4,7 +4,7 @@ import { isAiming } from "../clicks.js";
 import { h } from "../dom.js";
 import { get, hasCode, path, withQuery } from "../hub.js";
 import { live } from "../live.js";
-import { counted, section } from "../parts.js";
+import { counted, link, section } from "../parts.js";
 import { keep } from "../state.js";
 import { RequestCard } from "./card.js";
 
@@ -27,7 +27,8 @@ export function requestList(route, { limit, isNewestFirst = false }) {
   const list = keep(`requests ${route}`, () => new RequestList());
   const reading = live(`cards ${route}`, ["requests"], { read: (signal) => list.read(route, limit, signal) });
   const latest = reading.value?.cards ?? [];
-  if (isNewestFirst ? list.isEmpty : list.holdsBack(latest) > 0 && !isAiming()) list.append(latest);
+  const mayAppend = isNewestFirst ? list.isEmpty : list.countHeldBack(latest) > 0 && !isAiming();
+  if (mayAppend) list.append(latest);
   return {
     reading,
     isEmpty: list.isEmpty,
@@ -43,8 +44,9 @@ export function requestList(route, { limit, isNewestFirst = false }) {
  */
 export function requestsOfTrace(traceId) {
   const route = path`requests?status=pending&trace_id=${traceId}&page_size=${SHOWN_OF_A_TRACE}`;
-  const { isEmpty, cards, updateButton } = requestList(route, { limit: SHOWN_OF_A_TRACE });
-  return !isEmpty && section("Requests", updateButton, cards);
+  const { reading, isEmpty, cards, updateButton } = requestList(route, { limit: SHOWN_OF_A_TRACE });
+  const more = reading.value?.next_page_token && link("#/requests?status=pending", "More are waiting");
+  return !isEmpty && section("Requests", h("div", "aside", more, updateButton), cards);
 }
 
 class RequestList {
@@ -101,7 +103,7 @@ class RequestList {
   }
 
   /** @param {RequestCard[]} latest */
-  holdsBack(latest) {
+  countHeldBack(latest) {
     return latest.filter((card) => !this.#shown.includes(card)).length;
   }
 
@@ -120,7 +122,7 @@ class RequestList {
    * @param {RequestCard[]} latest
    */
   updateButton(latest) {
-    const heldBack = this.holdsBack(latest);
+    const heldBack = this.countHeldBack(latest);
     const unlisted = this.#shown.filter((card) => !latest.includes(card));
     const isUseful = heldBack > 0 || unlisted.some((card) => !card.isPending);
     const click = () => {

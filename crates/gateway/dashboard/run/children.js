@@ -5,7 +5,7 @@ import { path } from "../hub.js";
 import { growing } from "../lists.js";
 import { live } from "../live.js";
 import { badge, facts, name, section } from "../parts.js";
-import { linkRow, rowList, runName } from "../rows.js";
+import { linkRow, rowList, runName, shortId } from "../rows.js";
 import { time } from "../time.js";
 
 /** @import { Span, Trace } from "../api.js" */
@@ -47,6 +47,6 @@ function nearestRuns(span) {
 
 /** @param {Span} run */
 function childRow({ id, name: graph_name, state, started_at }) {
-  const about = facts(h("code", { title: id }, `…${id.slice(-8)}`), time(started_at));
+  const about = facts(shortId(id), time(started_at));
   return linkRow(path`#/runs/${id}`, [h("strong", {}, name(runName({ graph_name }))), about], badge(state));
 }

@@ -6,7 +6,7 @@ import { getPages, path } from "../hub.js";
 import { preview } from "../json-view.js";
 import { growing } from "../lists.js";
 import { live } from "../live.js";
-import { badge, counted, describe, disclosure, facts, failure, link, titledJson, whenRead } from "../parts.js";
+import { badge, counted, describe, disclosure, facts, failure, inWords, link, titledJson, whenRead } from "../parts.js";
 import { FAILED, hasFailed } from "./course.js";
 
 /** @import { Call, RunItem, RunNode } from "../api.js" */
@@ -58,7 +58,7 @@ function tally({ items }, count) {
   const states = [...items.values()].map((item) => item.state);
   const parts = [...FAILED, "CANCELLED", "RUNNING", "SUCCEEDED"].flatMap((state) => {
     const found = states.filter((other) => other === state).length;
-    return found > 0 ? `${found.toLocaleString()} ${state.toLowerCase().replace("_", " ")}` : [];
+    return found > 0 ? `${found.toLocaleString()} ${inWords(state)}` : [];
   });
   return [counted(count, "item"), parts.join(", ")].filter(Boolean).join(": ");
 }

@@ -35,8 +35,9 @@ export function nodeView(course, step, close) {
 function details(runId, step, node) {
   const call = node.intent && !node.items ? callOf(runId, node, step) : undefined;
   const note = step.state === "RUNNING" && call?.progress?.note;
+  const work = node.skill || node.intent || node.task?.title;
   const about = facts(
-    node.skill || node.intent || node.task?.title,
+    work && name(work),
     node.agent_id && [node.task ? "by " : "on ", agentLink(node.agent_id)],
     !!node.attempts && counted(node.attempts, "attempt"),
     node.used_fallback && "by its fallback",
