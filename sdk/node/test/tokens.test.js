@@ -16,7 +16,8 @@ function fileWith(t, text) {
   return path;
 }
 
-const tokenWith = (claims) => `head.${Buffer.from(JSON.stringify(claims)).toString("base64url")}.signature`;
+const encoded = (part) => Buffer.from(JSON.stringify(part)).toString("base64url");
+const tokenWith = (alg, claims) => `${encoded({ alg })}.${encoded(claims)}.signature`;
 
 test("an option outranks a variable, and a file outranks the other variable", (t) => {
   t.after(() => {
@@ -26,11 +27,17 @@ test("an option outranks a variable, and a file outranks the other variable", (t
   const chosen = (options) => endpointOf(options).tokens.token;
   process.env.REACH_TOKEN = "variable";
   assert.equal(chosen({}), "variable");
+  assert.equal(chosen({ token: "" }), "variable");
   process.env.REACH_TOKEN_FILE = fileWith(t, "variable's-file\n");
   assert.equal(chosen({}), "variable's-file");
   const tokenFile = pathToFileURL(fileWith(t, "option's-file"));
   assert.equal(chosen({ tokenFile }), "option's-file");
   assert.equal(chosen({ tokenFile, token: "option" }), "option");
+  assert.equal(chosen({ tokenFile, token: "" }), "option's-file");
+});
+
+test("a file may have a byte-order mark and a carriage return", (t) => {
+  assert.equal(endpointOf({ tokenFile: fileWith(t, "\ufefffirst\r\n") }).tokens.token, "first");
 });
 
 test("the last token stands in while its file is empty or gone", (t) => {
@@ -49,10 +56,11 @@ test("the last token stands in while its file is empty or gone", (t) => {
 
 test("only a token of Reach's own gives a name and a team", () => {
   const named = endpointOf({ team: "sales" }, "ana");
-  const own = endpointOf({ token: tokenWith({ sub: "ana", team: "sales", role: "agent" }) });
+  const own = endpointOf({ token: tokenWith("HS256", { sub: "ana", team: "sales", role: "agent" }) });
   assert.equal(own.memberIdentity, named.memberIdentity);
 
-  const foreign = ["ana", "bob"].map((sub) => endpointOf({ team: "sales", token: tokenWith({ sub, team: "other" }) }));
+  const providersToken = (sub) => tokenWith("RS256", { sub, team: "other", role: "agent" });
+  const foreign = ["ana", "bob"].map((sub) => endpointOf({ team: "sales", token: providersToken(sub) }));
   assert.equal(foreign[0].teamIdentity, named.teamIdentity);
   assert.equal(new Set([named, ...foreign].map(({ memberIdentity }) => memberIdentity)).size, 3);
 });

@@ -1,10 +1,12 @@
 """Where the token comes from. tests/conformance shows an agent that goes on under a new one."""
 
 import asyncio
+import codecs
 import os
 
 import jwt
 import pytest
+from cryptography.hazmat.primitives.asymmetric import ec
 from identity.tokens import SECRET, bearer, replace_file, token
 
 from agent_reach import Orchestrator, SyncOrchestrator
@@ -25,6 +27,18 @@ def test_an_argument_outranks_a_variable_and_a_file_outranks_the_other_variable(
     assert chosen == ["variable's-file", "argument's-file", "argument"]
 
 
+def test_an_empty_token_counts_as_none_given(tmp_path, monkeypatch):
+    monkeypatch.setenv("REACH_TOKEN", "variable")
+    assert endpoint("").tokens.current() == "variable"
+    assert endpoint("", replace_file(tmp_path / "token", "file")).tokens.current() == "file"
+
+
+def test_a_file_may_have_a_byte_order_mark_and_a_carriage_return(tmp_path):
+    file = tmp_path / "token"
+    file.write_bytes(codecs.BOM_UTF8 + b"first\r\n")
+    assert endpoint(token_file=file).tokens.current() == "first"
+
+
 def test_the_last_token_stands_in_while_its_file_is_empty_or_gone(tmp_path, monkeypatch, caplog):
     file = replace_file(tmp_path / "token", "first")
     monkeypatch.chdir(tmp_path)
@@ -42,7 +56,9 @@ def test_the_last_token_stands_in_while_its_file_is_empty_or_gone(tmp_path, monk
 def test_only_a_token_of_reachs_own_gives_a_name_and_a_team(monkeypatch):
     monkeypatch.delenv("REACH_TEAM", raising=False)
     assert endpoint(token("ana", "agent", team="sales")).member_key[1:] == ("sales", "ana")
-    ana, bob = (endpoint(jwt.encode({"sub": sub, "team": "sales"}, SECRET)) for sub in ["ana", "bob"])
+    providers_key = ec.generate_private_key(ec.SECP256R1())
+    claims = {"team": "sales", "role": "agent"}
+    ana, bob = (endpoint(jwt.encode(claims | {"sub": sub}, providers_key, "ES256")) for sub in ["ana", "bob"])
     assert ana.team_key == endpoint().team_key
     assert len({ana.member_key, bob.member_key, endpoint(name="ana").member_key}) == 3
 

@@ -6,7 +6,7 @@ import { InvalidArgumentError } from "../errors.js";
 import { createLog, reasonOf } from "../log.js";
 
 export interface TokenOptions {
-  /** Default: what `tokenFile` holds, or else `REACH_TOKEN`. */
+  /** If it is missing or empty: what `tokenFile` holds, or else `REACH_TOKEN`. */
   token?: string;
   /** A file with the token, which is read again as it changes. Default: `REACH_TOKEN_FILE`. */
   tokenFile?: string | URL;
@@ -20,17 +20,19 @@ export interface TokenSource {
 }
 
 const CACHE_MS = 1000;
+/** The hub signs its own tokens with this, and never accepts it from a provider. */
+const REACH_ALGORITHM = "HS256";
 const NOT_VISIBLE_ASCII = /[^!-~]/;
 
 export function tokenSourceOf({ token, tokenFile }: TokenOptions): TokenSource {
   const file = tokenFile || process.env.REACH_TOKEN_FILE;
-  if (token == null && file) {
+  if (!token && file) {
     // Links are not resolved, since Kubernetes replaces a token by pointing a link at another folder.
     const path = file instanceof URL ? fileURLToPath(file) : resolve(file);
     return { token: readToken(path), file: { path, readAtMs: Date.now(), hasWarned: false } };
   }
   // A token that was read from a file ends in a line break.
-  const text = (token ?? process.env.REACH_TOKEN ?? "").trim();
+  const text = (token || process.env.REACH_TOKEN || "").trim();
   if (NOT_VISIBLE_ASCII.test(text)) {
     throw new InvalidArgumentError("the token holds a space, or a character that is not ASCII");
   }
@@ -59,11 +61,20 @@ export function rereadToken(source: TokenSource): string {
   return source.token;
 }
 
-/** What a token says of its bearer. Only the hub checks the signature. */
+/**
+ * What a token says of its bearer. Only the hub checks the signature.
+ * Of a provider's token it gives only the issuer and the subject, since the hub's settings say what the rest means.
+ */
 export function unverifiedClaims(token: string): Record<string, unknown> {
-  const encodedClaims = token.split(".")[1] ?? "";
+  const [encodedHeader = "", encodedClaims = ""] = token.split(".");
+  const claims = decodePart(encodedClaims);
+  if (decodePart(encodedHeader).alg === REACH_ALGORITHM) return claims;
+  return { iss: claims.iss, sub: claims.sub };
+}
+
+function decodePart(encoded: string): Record<string, unknown> {
   try {
-    return JSON.parse(Buffer.from(encodedClaims, "base64url").toString()) ?? {};
+    return JSON.parse(Buffer.from(encoded, "base64url").toString()) ?? {};
   } catch {
     return {};
   }
@@ -72,6 +83,7 @@ export function unverifiedClaims(token: string): Record<string, unknown> {
 function readToken(path: string): string {
   let token: string;
   try {
+    // Trimming also removes a byte-order mark.
     token = readFileSync(path, "utf8").trim();
   } catch (error) {
     throw new InvalidArgumentError(`cannot read the token file ${path}: ${reasonOf(error)}`);

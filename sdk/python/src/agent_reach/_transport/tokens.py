@@ -13,6 +13,8 @@ from ..errors import InvalidArgumentError
 log = logging.getLogger("agent_reach")
 
 _CACHE_S = 1
+# The hub signs its own tokens with this, and never accepts it from a provider.
+_REACH_ALGORITHM = "HS256"
 
 
 class FixedToken:
@@ -59,7 +61,7 @@ class TokenFile:
 
     def _read(self) -> str:
         try:
-            token = self._path.read_text(encoding="utf-8", errors="replace").strip()
+            token = self._path.read_text(encoding="utf-8-sig", errors="replace").strip()
         except OSError as error:
             raise InvalidArgumentError(f"cannot read the token file {self._path}: {error.strerror}") from None
         if not token:
@@ -73,7 +75,7 @@ TokenSource = FixedToken | TokenFile
 
 
 def token_source(token: str | None, token_file: str | os.PathLike[str] | None) -> TokenSource:
-    """The first that is set counts: `token`, `token_file`, `REACH_TOKEN_FILE`, `REACH_TOKEN`."""
+    """The first that is set and not empty counts: `token`, `token_file`, `REACH_TOKEN_FILE`, `REACH_TOKEN`."""
     if token:
         return FixedToken(token)
     path = token_file or os.environ.get("REACH_TOKEN_FILE")
@@ -83,18 +85,27 @@ def token_source(token: str | None, token_file: str | os.PathLike[str] | None) -
 
 
 def unverified_claims(token: str) -> dict[str, Any]:
-    """Reads a token's claims without checking its signature, which only the hub does."""
-    try:
-        encoded_claims = token.split(".")[1]
-        claims = json.loads(base64.urlsafe_b64decode(encoded_claims + "=="))
-    except (LookupError, ValueError):
-        return {}
-    return claims if isinstance(claims, dict) else {}
+    """Reads a token's claims without checking its signature, which only the hub does.
+
+    Of a provider's token it gives only the issuer and the subject, since the hub's settings say what the rest means.
+    """
+    claims = _decode_part(token, 1)
+    if _decode_part(token, 0).get("alg") == _REACH_ALGORITHM:
+        return claims
+    return {name: claims[name] for name in ("iss", "sub") if name in claims}
 
 
 def is_reach_token(claims: dict[str, Any]) -> bool:
-    """In a provider's token, only the hub's settings say which claims are the name and the team."""
+    """Takes what `unverified_claims` gives, which has a role and a team only for one of the hub's own tokens."""
     return "role" in claims and "team" in claims
+
+
+def _decode_part(token: str, index: int) -> dict[str, Any]:
+    try:
+        part = json.loads(base64.urlsafe_b64decode(token.split(".")[index] + "=="))
+    except (LookupError, ValueError):
+        return {}
+    return part if isinstance(part, dict) else {}
 
 
 def _could_be_token(text: str) -> bool:
