@@ -2,7 +2,7 @@
 
 SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
-.PHONY: help run build dist test test-quick test-slow test-k8s chaos lint fmt bench compare tools
+.PHONY: help run build dist images test test-quick test-slow test-k8s chaos lint fmt bench compare tools
 
 # Runs what follows with the installed tools on PATH.
 TOOLS := . scripts/env &&
@@ -12,6 +12,12 @@ NODE_MODULES := $(addsuffix /node_modules/.package-lock.json,sdk/node tests/inte
 QUICK_TESTS := tests/layout tests/http tests/stored/test_earlier_data.py tests/docs/test_reference.py \
 	$(addprefix tests/system/,teams calls/test_nested_calls.py calls/test_schemas.py routing/test_routing.py \
 	agents/test_slots.py graphs/test_conditions.py graphs/test_binding.py graphs/test_fallbacks.py)
+
+IMAGES := $(addprefix reach-,registry protocol-tracker router scheduler gateway daily-report)
+BUILDER ?= docker
+BUILD_OPTIONS ?=
+IMAGE_PREFIX ?=
+IMAGE_TAG ?= dev
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
@@ -25,6 +31,11 @@ build: ## Build every program and test
 
 dist: ## Build an archive of the programs, and the wheels of the command and the Python SDK, into dist/
 	scripts/dist
+
+images: ## Build the six images, with docker or another BUILDER. See docs/operations.md
+	for image in $(IMAGES); do \
+		$(BUILDER) build --file deploy/Dockerfile --target $$image --tag $(IMAGE_PREFIX)$$image:$(IMAGE_TAG) $(BUILD_OPTIONS) .; \
+	done
 
 test: build tools ## Run the tests, with a PostgreSQL and a Redis of their own
 	scripts/with-services cargo test --locked --workspace --no-fail-fast -- --include-ignored

@@ -11,7 +11,8 @@ from k8s.manifests import render
 from harness import ROOT, SERVICES, binary
 
 OVERLAYS = sorted(path.name for path in (ROOT / "k8s/overlays").iterdir())
-TARGETS = re.findall(r"(?m)^FROM \S+ AS (reach-\S+)", (ROOT / "deploy/Dockerfile").read_text())
+DOCKERFILE = (ROOT / "deploy/Dockerfile").read_text()
+TARGETS = re.findall(r"(?m)^FROM \S+ AS (reach-\S+)", DOCKERFILE)
 SERVICE_URLS = {f"REACH_{service}_URL" for service in ["REGISTRY", "TRACKER", "ROUTER", "SCHEDULER"]}
 USERS_SECRETS = {"reach", "agent-tokens"}
 
@@ -80,3 +81,26 @@ def test_the_compose_file_is_valid_and_builds_each_service():
     assert sorted(built) == sorted(f"reach-{service}" for service in SERVICES)
     mounted = [volume["source"] for each in services for volume in each.get("volumes", []) if volume["type"] == "bind"]
     assert (set(built) <= set(TARGETS), [path for path in mounted if not (ROOT / path).exists()]) == (True, [])
+
+
+def test_the_route_leads_to_each_path_of_the_agent_card():
+    served = re.findall(r'"(/\.well-known/.*?)"', (ROOT / "crates/gateway/src/api/a2a/card.rs").read_text())
+    rules = render("overlays/production")["HTTPRoute", "reach"]["spec"]["rules"]
+    routed = [match["path"]["value"] for rule in rules for match in rule["matches"] if "path" in match]
+    assert {path for path in routed if path.startswith("/.well-known/")} == set(served) != set()
+
+
+def test_the_makefile_builds_each_image_of_the_dockerfile():
+    [names] = re.findall(r"(?m)^IMAGES := \$\(addprefix reach-,(.*)\)$", (ROOT / "Makefile").read_text())
+    assert sorted(f"reach-{name}" for name in names.split()) == sorted(TARGETS)
+
+
+def test_the_routers_image_has_the_model_that_a_hub_would_download():
+    source = (ROOT / "crates/embedding/src/files.rs").read_text()
+    constants = dict(re.findall(r'const (\w+): &str = "(.*?)";', source))
+    [url] = re.findall(r"(?m)^ARG MODEL=(\S+)", DOCKERFILE)
+    assert url.endswith(f"/{constants['DEFAULT_MODEL']}/resolve/{constants['DEFAULT_REVISION']}")
+
+    expected = {constants[name]: checksum for name, checksum in re.findall(r'\((\w+), "([0-9a-f]{64})"\)', source)}
+    added = re.findall(r"(?m)^ADD --checksum=sha256:(\w+) \$\{MODEL\}/(\S+)", DOCKERFILE)
+    assert {file: checksum for checksum, file in added} == expected != {}

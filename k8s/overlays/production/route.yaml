@@ -20,5 +20,6 @@ spec:
         - path: {type: Exact, value: /mcp}
         - path: {type: PathPrefix, value: /a2a}
         - path: {type: Exact, value: /.well-known/agent-card.json}
+        - path: {type: Exact, value: /.well-known/agent.json}
       backendRefs: [{name: reach-gateway, port: 8080}]
       timeouts: {request: 0s}
