@@ -12,6 +12,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 import httpx
+import jwt
 from cryptography.hazmat.primitives.asymmetric import ec, rsa
 from jwt.algorithms import ECAlgorithm, RSAAlgorithm
 
@@ -77,6 +78,11 @@ class Provider(contextlib.ExitStack):
             answer = http.post("/token", data=form, headers=headers)
         assert answer.is_success, answer.text
         return answer.json()["access_token"]
+
+    def without_key_id(self, token):
+        """The token as a provider would sign it that does not name its keys. `oidc-provider` always names them."""
+        key = RSAAlgorithm.from_jwk(self._settings["keys"][0])
+        return jwt.encode(jwt.decode(token, options={"verify_signature": False}), key, "RS256")
 
     def service_account_token(self, namespace, account, pod, seconds=3600):
         """A token with the claims that the kubelet projects into a pod."""

@@ -2,10 +2,12 @@
 
 import json
 
+import httpx
 import pytest
 from identity.tokens import SECRET, bearer, new_token
 
-from harness import Cluster, Embedded, RawAgent, Skill, wait_for
+from harness import Cluster, Embedded, Process, RawAgent, Reach, Skill, stays, wait_for
+from harness.postgres import psql
 from system.support import BASICS, approval, asked, at_once, cancel, echo, node, outcome
 
 SETTINGS = {"auth_secret": SECRET, "log_format": "json", "log": "warn"}
@@ -112,3 +114,48 @@ def test_an_answer_through_a_tool_or_mcp_is_logged_and_what_changes_nothing_is_n
     resent(olga.http.post, "/mcp", json=message, headers={"accept": "application/json, text/event-stream"})
     assert ana.call_ended("gated")["state"] == "succeeded"
     has_logged_just(hub, team, [("reject", "olga", by_tool), ("approve", "olga", gate)])
+
+
+def test_the_cancel_of_a_call_inside_a_called_graph_is_logged_for_that_call_alone(hub, team, olga, ana, worker):
+    olga.post("/v1/graphs", graph_name="sub", nodes=[node("a", intent="hold")])
+    ana.start_call("sub", key="outer")
+    inner = worker.started().key
+    cancel(olga, inner)
+    assert ana.call_ended("outer")["error"]["code"] == "CANCELLED"
+    # A later line has been written, and so one for the outer call would have been.
+    ana.start_call("hold", key="marker")
+    cancel(ana, "marker")
+    expected = [("save_graph", "olga", "sub"), ("cancel_call", "olga", inner), ("cancel_call", "ana", "marker")]
+    has_logged_just(hub, team, expected)
+
+
+def test_whoever_revokes_with_the_signing_key_is_not_taken_for_the_lead(hub, team, own, tmp_path):
+    reach = own(Reach(tmp_path, hub.url, team))
+    reach("token", "revoke", "--name", "bob", env={"REACH_AUTH_SECRET": SECRET})
+    reach("token", "revoke", "--name", "eve", "--as", "olga", env={"REACH_AUTH_SECRET": SECRET})
+    has_logged_just(hub, team, [("revoke_name", "signing-key", "bob"), ("revoke_name", "olga", "eve")])
+
+
+@pytest.mark.slow
+def test_an_action_is_logged_although_its_caller_has_hung_up(own, team):
+    hub = own(Cluster(**SETTINGS))
+    olga = bearer(hub, "olga", "operator", team=team)
+
+    def sessions(condition, column="pid"):
+        query = f"SELECT {column} FROM pg_stat_activity WHERE datname = current_database() AND {condition}"
+        return psql(query, hub.database_url)
+
+    # The revocation waits for this lock until its caller has gone.
+    own(
+        Process(
+            "psql", hub.database_url, "-c", "BEGIN; SELECT * FROM revocations_version FOR UPDATE; SELECT pg_sleep(200)"
+        )
+    )
+    wait_for(lambda: sessions("wait_event = 'PgSleep'"))
+    with pytest.raises(httpx.ReadTimeout):
+        olga.http.post("/v1/tokens/revoke", json={"name": "bob"}, timeout=1)
+    wait_for(lambda: sessions("wait_event_type = 'Lock'"))
+    stays(lambda: audit_log(hub, team), [])
+
+    sessions("wait_event = 'PgSleep'", "pg_terminate_backend(pid)")
+    has_logged_just(hub, team, [("revoke_name", "olga", "bob")])

@@ -63,6 +63,23 @@ def test_claims_give_the_name_the_team_the_role_and_the_groups(hub, provider, te
     refused("PERMISSION_DENIED", worker.delete, "/v1/agents/worker")
 
 
+def test_a_group_gets_the_requests_of_a_member_with_its_name_but_never_the_leads(hub, provider, team):
+    ana = hub.client(token=provider.token("ana", reach_team=team, reach_role="agent", groups=["lead", "leader", "bob"]))
+    assert ana.get("/v1/identity")["groups"] == ["bob"]
+    bearer(hub, "bob", "operator", team=team).inbox()
+    coder = bearer(hub, "coder", "agent", team=team)
+    refused("PERMISSION_DENIED", ana.respond, coder.ask("plan", "lead"), "approve")
+    assert ana.respond(coder.ask("review", "bob"), "approve")["decided_by"] == "ana"
+
+
+def test_a_service_account_acts_only_under_its_own_name_or_that_of_a_pod(hub, provider, own):
+    account = hub.client(token=provider.service_account_token("agents", "clerk", "clerk-7d9f"))
+    for name in ["clerk", "clerk-7d9f"]:
+        own(RawAgent(account, name))
+    for name in ["clerkson", "clerk_2"]:
+        refused("PERMISSION_DENIED", RawAgent, account, name)
+
+
 def test_the_first_rule_that_fits_gives_a_role_to_a_token_that_has_none(hub, provider):
     assert identity(hub, provider.token("ana", groups=["staff", "platform"])) == ("ana", "default", "operator")
     assert identity(hub, provider.token("bob", groups=["staff"], reach_team="red")) == ("bob", "red", "viewer")
@@ -182,6 +199,18 @@ def test_keys_are_rotated_and_an_outage_of_the_provider_harms_only_what_needs_it
 
 
 @pytest.mark.slow
+def test_a_provider_that_does_not_name_its_keys_can_rotate_them(own):
+    provider = own(Provider())
+    hub = own(Embedded(auth_secret=SECRET, oidc_issuer=provider.issuer))
+    old = provider.without_key_id(provider.token("ana", reach_role="viewer"))
+    assert identity(hub, old, "name") == ("ana",)
+    provider.rotate_keys(keep_old=False)
+    new = provider.without_key_id(provider.token("bob", reach_role="viewer"))
+    assert resending(identity, hub, new, "name") == ("bob",)
+    wait_for(lambda: outcome(identity, hub, old), lambda answer: getattr(answer, "code", "") == "UNAUTHENTICATED")
+
+
+@pytest.mark.slow
 def test_five_services_take_two_issuers_with_claims_of_their_own_and_a_private_authority(own, provider, tmp_path):
     files = certificate(tmp_path)
     company = own(Provider(tls=files))
@@ -202,6 +231,9 @@ def test_five_services_take_two_issuers_with_claims_of_their_own_and_a_private_a
     assert hub.client(token=ana).run([node("a", payload={})])["state"] == "SUCCEEDED"
     hub.client(token=ana).send("worker", "hello")
     refusal(hub, company.token("1", email="ana@example.com"))
+    address = {"aud": "https://reach.example", "email": "eve@example.com"}
+    assert identity(hub, company.token("2", address, email_verified=True), "name") == ("eve@example.com",)
+    names_all(refusal(hub, company.token("2", address, email_verified=False)), "email", "verified")
     # One issuer cannot speak for the other.
     refusal(hub, provider.token("1", aud="https://reach.example", email="ana@example.com", iss=company.issuer))
 

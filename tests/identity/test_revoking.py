@@ -1,6 +1,7 @@
 """A revoked token is refused by every service, its open streams end, and that lasts."""
 
 import contextlib
+import queue
 import threading
 import time
 
@@ -10,8 +11,8 @@ import pytest
 from identity.tokens import SECRET, bearer, new_token, replace_file
 
 from agent_reach import _proto as pb
-from harness import Cluster, Embedded, HubError, RawAgent, Reach, background, events_path, refused, wait_for
-from system.support import echo, hold, node, outcome
+from harness import Cluster, Embedded, HubError, RawAgent, Reach, background, events_path, refused, stays, wait_for
+from system.support import echo, get_call, hold, names_all, node, outcome
 
 # A route of each service behind the gateway.
 ROUTES = ["/v1/agents", "/v1/requests", "/v1/calls", "/v1/runs"]
@@ -191,7 +192,8 @@ def test_the_command_revokes_with_an_operators_token_or_with_the_key(hub, lead, 
     ana, bob, eve = (hub.client(token=new_token(name, "agent", team=team)) for name in ["ana", "bob", "eve"])
     said = reach("token", "revoke", ana.token, env={"REACH_TOKEN_FILE": replace_file(tmp_path / "token", lead.token)})
     assert ana.token not in said.stdout + said.stderr
-    reach("token", "revoke", "--name", "bob", env={"REACH_AUTH_SECRET": SECRET})
+    assert team in said.stdout
+    assert team in reach("token", "revoke", "--name", "bob", env={"REACH_AUTH_SECRET": SECRET}).stdout
     # With no team given, it is the token's.
     del reach.env["REACH_TEAM"]
     reach("token", "revoke", eve.token, env={"REACH_AUTH_SECRET": SECRET})
@@ -199,6 +201,50 @@ def test_the_command_revokes_with_an_operators_token_or_with_the_key(hub, lead, 
         becomes_refused(client)
     assert "revoked" in reach("agents", env={"REACH_TOKEN": ana.token}, code=1).stderr
     reach("token", "revoke", env={"REACH_TOKEN": lead.token}, code=2)
+
+
+def test_the_command_refuses_a_team_that_is_not_its_tokens(hub, lead, team, tmp_path, own):
+    reach = own(Reach(tmp_path, hub.url, team))
+    ana, marker = (hub.client(token=new_token(name, "agent", team=team)) for name in ["ana", "marker"])
+    said = reach("token", "revoke", "--name", "ana", "--team", "elsewhere", env={"REACH_TOKEN": lead.token}, code=2)
+    names_all(said.stderr, "elsewhere", team)
+    # A later revocation has arrived, and so that one would have.
+    revoke(lead, token=marker.token)
+    becomes_refused(marker)
+    is_served(ana)
+
+
+def test_an_agent_that_has_stopped_reading_its_stream_cannot_write_to_it_once_revoked(hub, lead, team, own):
+    token = new_token("ana", "agent", team=team)
+    outgoing = queue.SimpleQueue()
+    card = {"agent_id": "ana", "max_task_concurrency": 16, "skills": [{"name": "work"}]}
+    outgoing.put(pb.ConnectRequest(hello={"card": card, "process_id": "p"}))
+    # Without its probe, gRPC keeps the window small, so the hub soon cannot send more.
+    options = [("grpc.enable_http_proxy", 0), ("grpc.http2.bdp_probe", 0)]
+    channel = own(grpc.insecure_channel(hub.url.removeprefix("http://"), options))
+    connect = channel.stream_stream(pb.CONNECT.path, pb.ConnectRequest.SerializeToString, pb.ConnectResponse.FromString)
+    frames = connect(iter(outgoing.get, None), metadata=[("authorization", f"Bearer {token}")], timeout=60)
+    try:
+        next(frames)
+        attempt_ids = {}
+        for key in ["before", "after"]:
+            lead.start_call("work", key=key)
+            attempt_ids[key] = next(attempt.attempt_id for frame in frames for attempt in frame.deliveries)
+
+        def finish(key):
+            outgoing.put(pb.ConnectRequest(results=[{"attempt_id": attempt_ids[key], "result": {"text": "1"}}]))
+
+        for number in range(4):
+            lead.start_call("work", "x" * 500_000, key=f"unread-{number}")
+        finish("before")
+        assert lead.call_ended("before")["state"] == "succeeded"
+
+        revoke(lead, token=token)
+        becomes_refused(hub.client(token=token))
+        finish("after")
+        stays(lambda: get_call(lead, "after")["state"] == "succeeded", False)
+    finally:
+        outgoing.put(None)
 
 
 @pytest.mark.slow
@@ -232,3 +278,4 @@ def test_every_replica_refuses_it_even_while_redis_is_down(own):
     hub.kill(*hub.replicas("registry"))
     assert {grpc_code(hub.urls["scheduler"], token, pb.LIST_RUNS) for token in [first, second]} == {"UNAUTHENTICATED"}
     assert grpc_code(hub.urls["scheduler"], lead.token, pb.LIST_RUNS) == "OK"
+    hub.processes["scheduler"].wait_for_output("tokens that are revoked meanwhile are still accepted")
