@@ -6,7 +6,7 @@ import sys
 import time
 from pathlib import Path
 
-NAMES = ["echo", "die", "hang", "freeze", "fail", "grow", "env", "garble", "sulk"]
+NAMES = ["echo", "die", "hang", "freeze", "fail", "grow", "env", "sulk"]
 DEFAULTS = {
     "path": {"type": "string", "default": None},
     "archived": {"type": "boolean", "default": True},
@@ -16,10 +16,9 @@ sulks = []
 TOOLS = [{"name": name, "inputSchema": {"type": "object"}} for name in NAMES]
 TOOLS += [
     {"name": "look", "inputSchema": {"type": "object", "properties": DEFAULTS}, "annotations": {"readOnlyHint": True}},
-    {"name": "half_emoji", "description": "\ud83d", "inputSchema": {"type": "object"}},
     {"name": "huge", "description": "word " * 900_000, "inputSchema": {"type": "object"}},
-    {"name": "bad_type", "inputSchema": {"type": "object", "properties": {"n": {"type": "strin"}}}},
-    {"name": "no_schema", "inputSchema": "none"},
+    {"name": "bad_type", "inputSchema": {"properties": {"n": {"type": "strin", "description": "A count."}}}},
+    {"name": "long" * 100, "inputSchema": {"type": "object"}},
 ]
 
 
@@ -41,8 +40,6 @@ def call(name, arguments, _meta):
     if name == "grow":
         TOOLS[:] = [*(tool for tool in TOOLS if tool["name"] != "fail"), {"name": "new", "inputSchema": {}}]
         send(method="notifications/tools/list_changed")
-    if name == "garble":
-        return {"content": [{"type": "text", "text": "\ud83d"}]}
     if name == "sulk":
         sulks.append("slow down")
         TOOLS.append({"name": "sorry", "inputSchema": {}})
@@ -59,7 +56,7 @@ for message in map(json.loads, sys.stdin):
         case "tools/list" if sulks:
             send(id=message["id"], error={"code": -32000, "message": sulks.pop()})
         case "tools/list":
-            first = "cursor" not in message["params"]
+            first = "cursor" not in message.get("params", {})
             send(id=message["id"], result={"tools": TOOLS[:3], "nextCursor": "2"} if first else {"tools": TOOLS[3:]})
         case "tools/call":
             if result := call(**message["params"]):

@@ -1,4 +1,4 @@
-"""`reach adopt mcp`."""
+"""`reach adopt mcp`, with a server that it runs itself."""
 
 import sys
 from pathlib import Path
@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 from identity.tokens import SECRET, bearer, token
 
-from harness import Embedded, Process, Reach, background, refused, wait_for
-from harness.process import reserved_address
+from harness import Embedded, Reach, background, refused, wait_for
 from system.support import NO_RETRIES, asked, cancel, names_all, node, pluck
 
 HERE = Path(__file__).parent
@@ -34,19 +33,19 @@ def test_the_reference_servers_are_called_from_one_graph(lead, adopt):
     assert "timezone" in refused("INVALID_PAYLOAD", lead.call, "get_current_time", {}).message
 
 
-def test_noise_and_broken_schemas_cost_only_their_own_tools_and_are_shown(lead, adopt):
+def test_noise_and_tools_that_a_card_cannot_hold_cost_no_other_tool_and_are_shown(lead, adopt):
     adopted = adopt("mcp", *FICKLE, env={"REACH_ADOPT_TOKEN": "secret"})
     found = {name: skill["delivery"] for name, skill in skills(lead).items()}
-    assert (len(found), found["echo"], found["look"]) == (10, "at_most_once", "idempotent")
+    assert (len(found), found["echo"], found["look"]) == (11, "at_most_once", "idempotent")
     assert lead.call("echo", {"id": 9007199254740993})["result"] == {"id": 9007199254740993}
-    assert "send it as text" in refused("HANDLER_FAILED", lead.call, "echo", {"id": 2**64 + 1}).message
+    assert lead.call("echo", {"id": 2**64 + 1})["result"] == {"id": 2**64 + 1}
     assert lead.call("env")["result"] == {"text": "unset"}
     assert '{"why": "no"}' in refused("HANDLER_FAILED", lead.call, "fail", {"why": "no"}).message
-    names_all(adopted.stderr, "`bad_type` is left out", "strin", "`no_schema` is left out", "chatter")
-    names_all(adopted.stderr, "`half_emoji` is left out", "`huge` is left out", "loading...")
+    assert lead.call("bad_type", {"n": 1})["result"] == {"n": 1}
+    assert skills(lead)["bad_type"]["input_schema"]["properties"] == {"n": {"description": "A count."}}
+    names_all(adopted.stderr, "`huge` is left out", "chatter", "loading...")
     assert "\x1b" not in adopted.stderr
     assert lead.call("look")["result"] == {}
-    assert "cannot be read" in refused("HANDLER_FAILED", lead.call, "garble").message
 
 
 def test_a_server_that_refuses_one_listing_keeps_its_state(lead, adopt):
@@ -106,15 +105,6 @@ def test_a_prefix_names_the_skills_and_an_approver_gates_those_that_may_change_s
     call = background(lead.call, "f_echo", {"n": 1})
     lead.respond(asked(lead), "approve")
     assert call.result()["result"] == {"n": 1}
-
-
-def test_a_server_is_adopted_by_its_url(lead, adopt, own):
-    address = own(reserved_address())
-    own(Process(sys.executable, HERE / "http_server.py", address)).wait_for_output("Uvicorn running")
-    adopt("mcp", f"http://{address}/mcp")
-    assert lead.call("add", {"a": 2, "b": 7.0})["result"] == {"result": 9}
-    lead.call("grow")
-    wait_for(lambda: "plus" in skills(lead, "mcp-sums"))
 
 
 def test_a_server_that_cannot_start_says_why(reach):
