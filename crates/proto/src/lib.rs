@@ -2,6 +2,7 @@
 
 mod batching;
 pub mod context;
+pub mod derived_keys;
 pub mod error;
 mod generated;
 pub mod headers;

@@ -3,6 +3,8 @@
 import itertools
 from datetime import datetime, timezone
 
+import pytest
+
 from harness import Skill, refused, wait_for
 from system.durable.support import HOUR_MS, begin, finish, suspend
 from system.support import (
@@ -155,3 +157,17 @@ def test_a_call_that_was_refused_or_left_by_its_caller_is_not_listed(lead, join)
         next(events)
         assert listed(lead) == ["left", "k"]
     wait_for(lambda: listed(lead) == ["k"])
+
+
+@pytest.mark.slow
+@on_shared_hubs
+def test_a_search_that_finds_little_gives_short_pages_and_misses_nothing(lead, join):
+    join("w", BASICS, concurrency=64)
+    rare = {"customer": "acme", "size": "large"}
+    lead.call("echo", key="oldest", labels=rare)
+    # One page looks at 5,000 calls of a label.
+    common = node("a", for_each="input.items")
+    lead.run([common], input={"items": [{}] * 5100}, labels={"customer": "acme"})
+    lead.call("echo", key="newest", labels=rare)
+    found = pages(lead, "/v1/calls", "calls", label=["customer=acme", "size=large"])
+    assert [pluck(page, "idempotency_key") for page in found] == [["newest"], ["oldest"]]

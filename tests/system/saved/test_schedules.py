@@ -107,3 +107,11 @@ def test_many_schedules_keep_their_times_through_new_versions_and_stop_when_they
         return [run for run in lead.get("/v1/runs")["runs"] if seconds(run["scheduled_for"]) > removed_at]
 
     stays(later_runs, [], seconds=2.5)
+
+
+def test_a_question_to_the_caller_of_a_scheduled_run_goes_to_the_lead(lead, join):
+    worker = join("w", BASICS)
+    save(lead, "tick", [node("a", intent="hold")], schedule=EVERY_SECOND)
+    attempt = worker.started()
+    attempt.enter("ask:input#0", ask={"type": "input", "to": attempt.frame["from"]})
+    assert asked(lead)["to"] == "lead"

@@ -8,7 +8,7 @@ use reach_gateway::a2a::{
     reading::{field, items, text},
     wire::Version,
 };
-use reach_json::Tree;
+use reach_json::{Kind, Tree};
 use reach_sdk::v1;
 use reqwest::{Method, Url, header::HeaderMap};
 
@@ -77,7 +77,8 @@ fn parse(card: &Tree<'_>, card_url: &Url) -> anyhow::Result<Card> {
     usable.sort_by_key(|interface| (interface.version != Version::V1_0, interface.binding != Binding::JsonRpc));
     let interface = usable.into_iter().next().context("it names no address for JSONRPC or HTTP+JSON")?;
     let name = text(card, "name");
-    let mut offers: Vec<_> = items(card, "skills").iter().map(offer).collect();
+    let skills = items(card, "skills").iter().filter(|skill| matches!(skill.kind(), Kind::Object | Kind::String));
+    let mut offers: Vec<_> = skills.map(offer).collect();
     if offers.is_empty() {
         offers.push(offer(card));
     }
@@ -112,11 +113,11 @@ fn version(entry: &Tree<'_>) -> Option<Version> {
     Some(if written.starts_with('0') { Version::V0_3 } else { Version::V1_0 }).filter(|_| !written.is_empty())
 }
 
-/// A card that lists no skills is given as one itself.
+/// A card that lists no skills is given as one itself. A skill may also be nothing but its id.
 fn offer(declared: &Tree<'_>) -> Offer {
     let first_text = |names: [&str; 2]| names.iter().map(|name| text(declared, name)).find(|text| !text.is_empty());
     let skill = v1::Skill {
-        name: first_text(["id", "name"]).unwrap_or_else(|| "ask".to_owned()),
+        name: declared.as_str().map(String::from).or(first_text(["id", "name"])).unwrap_or_else(|| "ask".to_owned()),
         description: first_text(["description", "name"]).unwrap_or_default(),
         examples: items(declared, "examples").iter().filter_map(Tree::as_str).map(String::from).collect(),
         // A2A allows an agent to ignore a repeated message id, but does not require it. A retry could work twice.

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use reach_gateway::a2a::wire::{Event, Message, Part, State, Status, Task, USER, text_of};
-use reach_json::{Fingerprinter, Tree, object};
+use reach_json::{Tree, object};
+use reach_proto::derived_keys::is_derived;
 use reach_sdk::{Failure, Json, v1};
 use serde_json::{Value, json};
 
@@ -21,7 +22,7 @@ const MAX_POLL_DELAY: Duration = Duration::from_secs(1);
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(10);
 /// How many polls in a row the agent may refuse. One that cannot be reached is waited for until the call times out.
 const MAX_REFUSED_POLLS: u32 = 10;
-/// A question that is still there this long after its answer is being asked again.
+/// A question with no timestamp that is still there this long after its answer is being asked again.
 const STALE_QUESTION_TIME: Duration = Duration::from_secs(10);
 
 pub struct RemoteTask<'a> {
@@ -35,8 +36,10 @@ pub struct RemoteTask<'a> {
 impl RemoteTask<'_> {
     pub async fn run(&mut self, first_part: Part) -> Result<Answer, Failure> {
         let key = self.call.context.idempotency_key();
+        // The agent may be another hub, which would refuse a key of a form that it derives itself.
+        let first_id = if is_derived(key) { format!("call-{key}") } else { key.to_owned() };
         let mut message = Message {
-            message_id: key.to_owned(),
+            message_id: first_id.clone(),
             role: USER.into(),
             parts: vec![first_part],
             metadata: [("skill".to_owned(), self.skill.into())].into_iter().collect(),
@@ -47,23 +50,23 @@ impl RemoteTask<'_> {
         loop {
             let task = match self.client.send(&message).await.map_err(agent_failure)? {
                 Event::Message(answer) => return Ok(one_group_each(answer.parts)),
-                Event::Task(task) => self.poll(task, answered).await?,
+                Event::Task(task) => self.poll(task, answered.take()).await?,
                 _ => unreachable!("an answer is read as a task or a message"),
             };
             if task.status.state != State::InputRequired {
                 return final_result(&task);
             }
-            answered = Some(fingerprint(&task.status));
+            answered = Some(task.status.clone());
             let parts = self.ask(&task).await?;
             answers_sent += 1;
-            let message_id = format!("{key}-{answers_sent}");
+            let message_id = format!("{first_id}-{answers_sent}");
             message = Message { message_id, task_id: task.id, context_id: task.context_id, parts, ..message };
         }
     }
 
     /// Polls a task until it has ended or has a question, and reports its status as progress. For a while after an
-    /// answer, a task may still show the question, whose status has the fingerprint `answered`.
-    async fn poll(&mut self, mut task: Task, mut answered: Option<[u8; 16]>) -> Result<Task, Failure> {
+    /// answer, a task may still show the question, whose status was `answered`.
+    async fn poll(&mut self, mut task: Task, mut answered: Option<Status>) -> Result<Task, Failure> {
         let id = task.id.clone();
         let began_at = Instant::now();
         let mut delay = FIRST_POLL_DELAY;
@@ -74,8 +77,7 @@ impl RemoteTask<'_> {
         loop {
             let state = task.status.state;
             self.open_id = (!state.has_ended()).then(|| id.clone());
-            answered
-                .take_if(|answered| *answered != fingerprint(&task.status) || began_at.elapsed() > STALE_QUESTION_TIME);
+            answered.take_if(|answered| !is_same_question(answered, &task.status, began_at.elapsed()));
             if state.has_ended() || (state == State::InputRequired && answered.is_none()) {
                 return Ok(Task { id, ..task });
             }
@@ -145,8 +147,13 @@ fn answer_parts(request: &v1::Request) -> Vec<Part> {
     parts
 }
 
-fn fingerprint(status: &Status) -> [u8; 16] {
-    Fingerprinter::default().text(serde_json::to_string(status).unwrap_or_default()).finish()
+/// Whether `latest` only shows the question that was answered this long ago.
+fn is_same_question(answered: &Status, latest: &Status, since_answer: Duration) -> bool {
+    let as_text = |status: &Status| serde_json::to_string(&status.message).unwrap_or_default();
+    // The Python SDK of 0.3 moves the question to the history, and leaves the rest of the status as it was.
+    let has_same_message = latest.message.is_none() || as_text(latest) == as_text(answered);
+    let may_be_repeated = answered.timestamp.is_none() && since_answer > STALE_QUESTION_TIME;
+    latest.state == answered.state && latest.timestamp == answered.timestamp && has_same_message && !may_be_repeated
 }
 
 fn agent_failure(cause: anyhow::Error) -> Failure {

@@ -14,7 +14,10 @@ pub async fn elicit(call: &AdoptedCall, to: &str, params: &Value) -> Result<Valu
     if is_link {
         question["url"] = params["url"].clone();
     }
-    let answer_schema = (!is_link && schema.is_object()).then(|| without_required_defaults(with_dialect(schema)));
+    // With no fields to fill in, the answer is a yes or a no, and not free text.
+    let no_fields = json!({"type": "object"});
+    let fields = if is_link || !schema.is_object() { &no_fields } else { schema };
+    let answer_schema = Some(without_required_defaults(with_dialect(fields)));
     let request = call.ask(to, &question, answer_schema).await?;
     Ok(match request.status() {
         RequestStatus::Approved if is_link => json!({"action": "accept"}),

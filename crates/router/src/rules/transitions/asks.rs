@@ -5,7 +5,7 @@ use reach_json::Fingerprinter;
 use reach_proto::{
     Error, Json,
     internal::AskRequest,
-    names::ASKING_CALL_PREFIX,
+    names::{ASKING_CALL_PREFIX, GRAPH_PREFIX, LEAD},
     v1::{CreateRequestRequest, Request, RequestStatus},
 };
 
@@ -14,7 +14,7 @@ use super::{
     entry_answers,
 };
 use crate::rules::{
-    EntryEffect, EntryKind, EntryNumber, EntryOutcome, EntryRecord, EntryState,
+    CallRecord, EntryEffect, EntryKind, EntryNumber, EntryOutcome, EntryRecord, EntryState,
     call::Call,
     context::Context,
     derived_keys::call_owner,
@@ -108,8 +108,7 @@ fn make_request(context: &mut Context, call: &mut Call, number: EntryNumber, ask
         from: format!("{ASKING_CALL_PREFIX}{}", record.skill),
         idempotency_key: call_owner(&call.key.text, record.round) + &entry.hex(),
         trace_id: record.trace_id.clone(),
-        // A node's caller is its run, for which whoever submitted that answers.
-        to: if asked.to == record.from { record.member().to_owned() } else { asked.to },
+        to: if asked.to == record.from { answerer_for_caller(record).to_owned() } else { asked.to },
         ..asked
     };
     let ask = Box::new(AskRequest {
@@ -121,6 +120,11 @@ fn make_request(context: &mut Context, call: &mut Call, number: EntryNumber, ask
     let member = record.member().to_owned();
     let follower = entries::follow(context, call, number);
     call.journal_mut().after_commit.push(EntryEffect::Ask { follower, member, ask });
+}
+
+/// A node's caller is its run, for which whoever submitted that answers. The lead answers for a schedule.
+fn answerer_for_caller(record: &CallRecord) -> &str {
+    if record.member().starts_with(GRAPH_PREFIX) { LEAD } else { record.member() }
 }
 
 fn follow_request(context: &mut Context, call: &mut Call, number: EntryNumber) {

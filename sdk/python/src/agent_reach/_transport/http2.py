@@ -114,6 +114,9 @@ class Connection(asyncio.Protocol):
             received = self.h2.receive_data(data)
         except ProtocolError:
             message = "the answer is not HTTP/2; behind a proxy without it, use the transport http+ws"
+            if self.has_had_answer:
+                # h2 also refuses what a stopping hub sends after its GOAWAY.
+                message = "the connection is ending"
             self.close(ConnectionLostError(message))
             return
 
