@@ -150,7 +150,7 @@ def test_the_daily_report_runs_and_free_text_is_routed_by_the_model_in_the_image
 
 
 def test_the_route_leads_to_the_public_paths_alone_and_the_api_needs_a_token(lead):
-    for path in ["/", "/openapi.json", "/.well-known/agent-card.json", "/dashboard/sign-in"]:
+    for path in ["/", "/openapi.json", "/.well-known/agent-card.json", "/.well-known/agent.json", "/dashboard/sign-in"]:
         assert lead.http.get(path).status_code == 200, path
     assert lead.http.get("/metrics").status_code == 404
     del lead.http.headers["authorization"]
