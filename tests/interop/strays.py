@@ -79,6 +79,7 @@ GREETS = do.gives({"protocolVersion": "2025-11-25", **ABOUT})
 RESULT = '"result": {"content": [{"type": "text", "text": "done"}]}'
 NO_ID = '{"jsonrpc": "2.0", "id": null, "error": {"code": -32000, "message": "out of order"}}'
 NO_SESSION = '{"jsonrpc": "2.0", "id": @id, "error": {"code": -32000, "message": "No valid session ID provided"}}'
+BAD_INPUT = '{"jsonrpc": "2.0", "id": @id, "error": {"code": -32602, "message": "n is too small"}}'
 LOG = '{"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "info", "data": "hello"}}'
 ODD_PROGRESS = '{"jsonrpc": "2.0", "method": "notifications/progress", "params": {"progressToken": @token}}'
 SAMPLING = {"messages": [], "maxTokens": 1}
@@ -136,6 +137,7 @@ ROWS = {
     # Standard input and output.
     "prints-noise": Row(BOTH, "stdio", call=do.prints('ready\n\n42\n{"level": "info"}\n[1]\n@done\r\n')),
     "logs-the-id-of-the-call": Row(BOTH, "stdio", call=do.prints('{"id": @id, "level": "info"}\n@done\n')),
+    "logs-an-id-and-an-error": Row(BOTH, "stdio", call=do.prints('{"id": "req-9", "error": "cache miss"}\n@done\n')),
     "prints-no-line-break-first": Row(NEITHER, "stdio", call=do.prints("\ufeffloading...@done\n")),
     "prints-a-batch": Row(NEITHER, "stdio", call=do.prints(f"[{LOG}, @done]\n")),
     "prints-latin-1": Row(
@@ -165,6 +167,7 @@ ROWS = {
     "answers-with-another-id": Row(PY, call=do.sends(f'{{"jsonrpc": "2.0", "id": "other", {RESULT}}}')),
     "refuses-with-no-id": Row(PY, call=do.answers(NO_ID), error="out of order"),
     "refuses-with-500": Row(BOTH, call=web.responds(500, NO_ID, JSON), error="out of order"),
+    "refuses-the-input-with-400": Row(BOTH, call=web.responds(400, BAD_INPUT, JSON), error="n is too small"),
     "ends-the-stream-early": Row(
         BOTH,
         call=do.prints("id: a\nretry: 10\ndata:\n\n"),
@@ -204,6 +207,9 @@ ROWS = {
     "has-a-null-error": Row(PY, call=do.answers(f'{{"jsonrpc": "2.0", "id": @id, "error": null, {RESULT}}}')),
     "has-a-null-result": Row(
         PY, call=do.answers(NO_ID.replace('"id": null', '"id": @id, "result": null')), error="out of order"
+    ),
+    "has-no-result-and-no-error": Row(
+        NEITHER, "stdio", call=do.answers('{"jsonrpc": "2.0", "id": @id}'), error="neither"
     ),
     "has-no-jsonrpc-field": Row(NEITHER, "stdio", call=do.answers(f'{{"id": @id, {RESULT}}}')),
     "has-text-as-its-error": Row(

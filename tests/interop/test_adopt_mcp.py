@@ -48,6 +48,7 @@ def test_noise_and_tools_that_a_card_cannot_hold_cost_no_other_tool_and_are_show
     assert lead.call("look")["result"] == {}
 
 
+@pytest.mark.slow
 def test_a_server_that_refuses_one_listing_keeps_its_state(lead, adopt):
     adopted = adopt("mcp", *FICKLE)
     lead.call("sulk")

@@ -18,6 +18,7 @@ from system.support import cancel, names_all, outcome, pluck
 HERE = Path(__file__).parent
 QUARTER = '{"progressToken": "@token", "progress": 1, "total": 4, "message": "a quarter"}'
 REPORTS_A_QUARTER = do.sends(f'{{"jsonrpc": "2.0", "method": "notifications/progress", "params": {QUARTER}}}')
+ANNOUNCES_A_CHANGE = do.sends('{"jsonrpc": "2.0", "method": "notifications/tools/list_changed"}')
 
 
 def skills(lead, agent_id):
@@ -80,6 +81,33 @@ def test_a_change_is_heard_of_on_the_get_stream_and_after_a_new_session(lead, ad
     names.append("upgraded")
     lead.call("work", {})
     wait_for(lambda: "upgraded" in skills(lead, "a"))
+
+
+def test_a_page_that_fails_keeps_the_tools_that_it_had(lead, adopt, own):
+    def listing(exchange):
+        has_changed = bool(exchange.server.sent("tools/call"))
+        first = do.lists(tool(), tool("new" if has_changed else "old"), nextCursor="2")
+        second = do.fails(-32603) if has_changed else do.lists(tool("later"))
+        do.pages(first, {"2": second})(exchange)
+
+    site = own(Site({"a": Script(listing=listing, call=do.in_order(ANNOUNCES_A_CHANGE, do.gives(DONE)))}))
+    adopt("mcp", "--as", "a", site.url("a"))
+    lead.call("work", {})
+    assert "later" in wait_for(lambda: skills(lead, "a"), lambda names: "new" in names)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("hindrance", [web.responds(429), web.responds(503), do.hangs], ids=["429", "503", "blocked"])
+def test_a_busy_server_keeps_its_session(lead, adopt, own, hindrance):
+    def works_until_listed_again(exchange):
+        wait_for(lambda: len(exchange.server.sent("tools/list")) >= 3, timeout=60)
+
+    listing = do.by_turn(do.lists(tool()), hindrance, do.lists(tool()))
+    call = do.in_order(ANNOUNCES_A_CHANGE, works_until_listed_again, do.gives(DONE))
+    site = own(Site({"a": Script(listing=listing, call=call)}))
+    adopt("mcp", site.url("a"))
+    assert lead.call("work", {}, timeout_ms=60_000)["result"] == {"text": "done"}
+    assert len(site.servers["a"].sent("initialize")) == 1
 
 
 def test_a_call_that_may_have_run_fails_and_is_not_sent_again(lead, adopt, own):

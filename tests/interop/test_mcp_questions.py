@@ -141,12 +141,13 @@ def test_a_question_that_could_be_of_either_call_is_never_put_to_the_wrong_calle
     call = background(ana.call, "work", form())
     wait_for(lambda: server.sent("tools/call"))
     own(lead.named(other_caller)).start_call("work", {}, key="other")
-    first = asked(own(lead.named(addressee)))
+    answerer = own(lead.named(addressee))
+    first = asked(answerer)
 
     # The question outlives the call that has not asked it.
     cancel(lead, "other")
     wait_for(lambda: get_request(lead, first)["status"] == "cancelled")
-    ana.respond(asked(ana), "approve", colour="red")
+    answerer.respond(asked(answerer), "approve", colour="red")
     assert call.result()["result"] == {"action": "accept", "content": {"colour": "red"}}
 
 
