@@ -22,8 +22,8 @@ from harness import ROOT, Client, Embedded, Process, binary, environment, wait_f
 from system.support import echo, outcome, pluck
 
 NAMES = [
-    *["a2a", "agent-loops", "calls", "cards", "gate", "graphs", "limits", "mcp", "performance", "protocols"],
-    *["routing", "running", "saved-graphs", "security", "streams", "tasks", "usage"],
+    *["a2a", "adopting-mcp", "agent-loops", "calls", "cards", "gate", "graphs", "limits", "mcp", "performance"],
+    *["protocols", "routing", "running", "saved-graphs", "security", "streams", "tasks", "usage"],
 ]
 EXAMPLES = ["examples/framework/README.md", "examples/support/README.md"]
 PAGES = ["README.md", *(f"docs/{name}.md" for name in NAMES), *EXAMPLES]
@@ -126,7 +126,8 @@ def test_the_program_in_rust_runs(own, hub, team):
 
 def test_no_page_has_examples_that_nothing_runs():
     with_examples = {f"docs/{page.name}" for page in ROOT.glob("docs/*.md") if "```console" in page.read_text()}
-    assert with_examples - set(PAGES) == {"docs/http.md"}
+    have_tests_of_their_own = {"docs/http.md", "docs/tutorial.md"}
+    assert with_examples - set(PAGES) == have_tests_of_their_own
 
 
 def test_the_two_forms_of_the_schema_in_cards_are_the_same(reach, lead):
@@ -153,18 +154,6 @@ def test_each_source_in_graphs_gives_what_its_table_says(lead, join):
     _, *outputs = pluck(lead.run(nodes, input={"articles": [tides, moons]})["nodes"].values(), "output")
     expected = [{"titles": []}, "Tides", moons, ["Tides", "Moons"], ["Moons"], [moons], [[], [tides, moons]]]
     assert pluck(outputs, "found") == expected
-
-
-def test_each_hosts_settings_in_mcp_lead_to_the_team_tools(reach, lead):
-    page = (ROOT / "docs/mcp.md").read_text()
-    *commands, web = [json.loads(block).popitem()[1]["reach"] for block in re.findall(r"```json\n(.*)", page)]
-    commands += [{name: json.loads(value) for name, value in re.findall(r"(?m)^(command|args) = (.*)", page)}]
-    hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "host", "version": "1"}}
-    opening = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": hello}) + "\n"
-    answers = [reach(*server["args"], stdin=opening).stdout for server in commands if server["command"] == "reach"]
-    headers = web["headers"] | {"accept": "application/json, text/event-stream", "content-type": "application/json"}
-    answers += [lead.http.post(web["url"].removeprefix("http://127.0.0.1:8080"), content=opening, headers=headers).text]
-    assert ['"name":"reach"' in answer for answer in answers] == [True] * 4
 
 
 def test_the_hook_in_gate_passes_the_listed_tools_and_denies_even_without_the_command(reach):

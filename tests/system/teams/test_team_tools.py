@@ -6,7 +6,7 @@ from harness import background, stays
 from system.support import BASICS, asked, names_all, node, pluck
 
 TOOLS = """list_teammates spawn_teammate send_message broadcast read_inbox submit_plan request_shutdown
-respond_to_request wait_for_response find_skills delegate run_graph get_run
+respond_to_request wait_for_response find_skills delegate wait_for_result cancel_call run_graph get_run
 add_tasks list_tasks claim_task finish_task"""
 
 
