@@ -122,9 +122,11 @@ def unresent_load(overlay):
 
 def run_as_documented(script, overlay):
     script = script.replace("-n reach ", f"-n {NAMESPACE} ").replace("k8s/overlays/production", overlay)
-    # The database can be reached only from inside the cluster.
-    dump = f"kubectl -n {NAMESPACE} exec postgres-0 -- pg_dump --username=reach --format=custom >reach.dump"
-    script = script.replace('pg_dump --format=custom --file=reach.dump "$DATABASE_URL"', dump)
+    # The database and the hub have names only inside the cluster, so their clients run in pods.
+    script = script.replace("pg_dump ", f"kubectl -n {NAMESPACE} exec postgres-0 -- pg_dump ")
+    script = script.replace("--file=reach.dump", ">reach.dump")
+    script = script.replace('"$DATABASE_URL"', '"$DATABASE_URL&hostaddr=127.0.0.1&sslrootcert=/tls/ca.crt"')
+    script = script.replace("reach agents", f"kubectl -n {NAMESPACE} exec deployment/collector -- reach agents")
     subprocess.run(["bash", "-euc", script], cwd=overlay, check=True)
 
 
