@@ -18,6 +18,8 @@ const USER_AUDIENCE: &str = "reach";
 const SERVICE_AUDIENCE: &str = "reach.internal";
 /// A service makes a token for each request. It lasts this long so that replicas' clocks may differ.
 const SERVICE_TOKEN_LIFETIME: Duration = Duration::from_secs(3600);
+/// How often the token of an open stream is checked against its provider's keys.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
 /// RFC 7518 asks for a key as long as the hash.
 const MIN_KEY_BYTES: usize = 32;
 
@@ -142,6 +144,28 @@ impl Keys {
         }
         let claims = self.decode::<Grant>(USER_AUDIENCE, token)?;
         Pass::new(token, claims.rest, &Lifetime { iat: claims.iat, exp: claims.exp as f64 }, leeway)
+    }
+
+    /// Reads a token that is to be revoked. A provider's need not be valid now: it may become so, or still have a stream open.
+    pub async fn read_to_revoke(&self, token: &str) -> Result<Pass, Error> {
+        match self.0.oidc.as_ref().and_then(|oidc| oidc.claimed_by(token)) {
+            Some((grant, lifetime)) => Pass::new(token, grant, &lifetime, self.0.leeway),
+            None => self.verify(token).await,
+        }
+    }
+
+    /// Completes once a token is no longer accepted, as when its provider has withdrawn its key.
+    pub async fn when_refused(self, pass: Pass) -> Error {
+        if self.0.oidc.is_none() {
+            return std::future::pending().await;
+        }
+        loop {
+            tokio::time::sleep(RECHECK_INTERVAL).await;
+            match self.verify(pass.token()).await {
+                Err(error) if error.kind() == Code::Unauthenticated => return error,
+                _ => {}
+            }
+        }
     }
 
     /// This process's copy of the revocations. No user's token is accepted until that has been filled.

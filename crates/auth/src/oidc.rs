@@ -84,11 +84,7 @@ impl Oidc {
     ) -> Result<Option<(Grant, Lifetime)>, Error> {
         for key in keys {
             let error = match jsonwebtoken::decode::<Value>(token, &key, validation) {
-                Ok(decoded) => {
-                    let seconds = |claim| decoded.claims.get(claim).and_then(Value::as_f64).unwrap_or_default();
-                    let lifetime = Lifetime { iat: seconds("iat"), exp: seconds("exp") };
-                    return Ok(Some((self.mapping.grant(&decoded.claims)?, lifetime)));
-                }
+                Ok(decoded) => return self.read_claims(&decoded.claims, validation.leeway).map(Some),
                 Err(error) => error,
             };
             let reason = match error.kind() {
@@ -102,6 +98,19 @@ impl Oidc {
             return Err(Code::Unauthenticated.error(reason));
         }
         Ok(None)
+    }
+
+    /// What a token of one of the providers claims, with no check of its signature or its times.
+    pub fn claimed_by(&self, token: &str) -> Option<(Grant, Lifetime)> {
+        self.provider_of(token).ok()?;
+        self.read_claims(&jsonwebtoken::dangerous::insecure_decode_claims(token).ok()?, 0).ok()
+    }
+
+    fn read_claims(&self, claims: &Value, leeway_s: u64) -> Result<(Grant, Lifetime), Error> {
+        let seconds = |claim| claims.get(claim).and_then(Value::as_f64).unwrap_or_default();
+        // The provider's clock may be ahead, and the revocation of a name must still cover what it has just issued.
+        let lifetime = Lifetime { iat: seconds("iat") - leeway_s as f64, exp: seconds("exp") };
+        Ok((self.mapping.grant(claims)?, lifetime))
     }
 
     /// The claim is not checked yet, so it only picks among the providers that are trusted.

@@ -54,6 +54,10 @@ impl Pass {
         })
     }
 
+    pub(crate) fn token(&self) -> &str {
+        self.header.to_str().unwrap_or_default().trim_start_matches("Bearer ")
+    }
+
     /// A name for the token, from which it cannot be made again.
     pub fn token_id(&self) -> String {
         format!("{:032x}", u128::from_be_bytes(self.fingerprint))

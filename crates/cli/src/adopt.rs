@@ -164,6 +164,9 @@ async fn adopt<S: AdoptedServer>(
     config.role = S::ROLE.to_owned();
 
     let mut skills = options.apply(offers, &mut warned);
+    if skills.is_empty() {
+        tracing::warn!("`{}` has no skills: its server lists none, or none that is turned on", config.name);
+    }
     let agent = build_agent(&server, &skills, options, &config)?;
     let Some(connected) = stop.run_until_cancelled(agent.connect()).await else { return Ok(()) };
     let connected = connected?;

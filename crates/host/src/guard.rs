@@ -70,10 +70,12 @@ async fn guard(State(keys): State<Keys>, request: Request, next: Next) -> Respon
 }
 
 fn token_ending(keys: &Keys, pass: Pass, expires_at: Instant) -> impl Future<Output = Error> + use<> {
-    let revoked = keys.revocations().when_revoked(pass);
+    let revoked = keys.revocations().when_revoked(pass.clone());
+    let refused = keys.clone().when_refused(pass);
     async move {
         tokio::select! {
             error = revoked => error,
+            error = refused => error,
             () = tokio::time::sleep_until(expires_at) => Pass::expired(),
         }
     }

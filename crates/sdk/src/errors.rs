@@ -27,6 +27,12 @@ impl Failure {
         Self::with_message(message, v1::Failure { permanent: true, ..Default::default() })
     }
 
+    /// The work may have been done, as when a server has gone in the middle of a request. The call of an `at_most_once`
+    /// skill ends with `OUTCOME_UNKNOWN`, and any other may be tried again.
+    pub fn outcome_unknown(message: impl Display) -> Self {
+        Self::with_message(message, v1::Failure { outcome_unknown: true, ..Default::default() })
+    }
+
     /// Asks to be tried again after `wait`, as when a provider is overloaded. It spends no retry, and holds back the
     /// skill's rate for as long.
     pub fn retry_after(wait: Duration, message: impl Display) -> Self {

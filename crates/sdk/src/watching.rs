@@ -24,7 +24,8 @@ impl Client {
         key: &str,
         nested: bool,
     ) -> impl Stream<Item = Result<v1::WatchCallResponse, Error>> + use<> {
-        let request = v1::WatchCallRequest { idempotency_key: key.to_owned(), after_id: 0, nested, progress: true };
+        let request =
+            v1::WatchCallRequest { idempotency_key: key.to_owned(), nested, progress: true, ..Default::default() };
         self.watch(request).try_filter(|response| ready(!matches!(response.event, Some(Event::Keepalive(_)))))
     }
 

@@ -131,9 +131,33 @@ fn launch(command: &str, entry: &Value, variables: &Variables) -> anyhow::Result
 
 fn read_env_file(path: &Path) -> anyhow::Result<Vec<(String, String)>> {
     let text = files::text(path).map_err(|error| anyhow::anyhow!("its `envFile`: {}", error.message()))?;
-    // The parser's own message quotes the line, which may hold a key.
-    let pairs = dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>();
-    pairs.ok().with_context(|| format!("{} must have lines of the form NAME=VALUE", path.display()))
+    let mut variables = Vec::new();
+    for (index, line) in text.lines().map(str::trim).enumerate() {
+        if line.is_empty() || line.starts_with('#') {
+            continue;
+        }
+        // The error does not quote the line, which may hold a key.
+        let bad_line = || format!("line {} of {} must have the form NAME=VALUE", index + 1, path.display());
+        variables.push(variable_in(line).with_context(bad_line)?);
+    }
+    Ok(variables)
+}
+
+/// As in the hosts, nothing in a value is expanded. The libraries for such files would cut `pa$sword` short.
+fn variable_in(line: &str) -> Option<(String, String)> {
+    let (name, value) = line.strip_prefix("export ").unwrap_or(line).split_once('=')?;
+    let value = value.trim();
+    let value = match value.chars().next().filter(|first| ['"', '\''].contains(first)) {
+        Some(quote) => {
+            let is_last = |(end, _): &(usize, &str)| {
+                let rest = value[end + 1..].trim_start();
+                *end > 0 && (rest.is_empty() || rest.starts_with('#'))
+            };
+            &value[1..value.match_indices(quote).find(is_last)?.0]
+        }
+        None => value.split_once(" #").map_or(value, |(value, _comment)| value.trim_end()),
+    };
+    Some((name.trim().to_owned(), value.to_owned()))
 }
 
 fn headers(entry: &Value, variables: &Variables) -> anyhow::Result<Vec<(String, String)>> {
@@ -166,4 +190,26 @@ fn texts(list: &Value) -> Option<Vec<String>> {
 
 fn pairs(object: &Value) -> impl Iterator<Item = (String, String)> {
     object.as_object().into_iter().flatten().filter_map(|(name, value)| Some((name.clone(), text(value)?)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_in_an_environment_file_stays_as_it_is_written() {
+        let cases = [
+            ("A=pa$sword", Some("pa$sword")),
+            (r#"A={"a":1}"#, Some(r#"{"a":1}"#)),
+            (r#"export A = "C:\Users\me" # a "path""#, Some(r"C:\Users\me")),
+            ("A=it's two words # a note", Some("it's two words")),
+            ("A='x # y'", Some("x # y")),
+            ("A=", Some("")),
+            ("A=\"not closed", None),
+            ("A", None),
+        ];
+        for (line, value) in cases {
+            assert_eq!(variable_in(line), value.map(|value| ("A".to_owned(), value.to_owned())), "{line}");
+        }
+    }
 }

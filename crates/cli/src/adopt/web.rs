@@ -100,7 +100,7 @@ impl Web {
             let stays = next.origin() == url.origin() || self.is_own(&next);
             if method != Method::GET && !(keeps_body && stays) {
                 let place = short(&format!("{}{}", next.origin().ascii_serialization(), next.path()), 300);
-                bail!("it redirects to {place}; give that address, if you trust it");
+                bail!(NotSent(format!("it redirects to {place}; give that address, if you trust it")));
             }
             url = next;
         }
@@ -157,9 +157,23 @@ pub async fn read_body(mut answer: Response) -> anyhow::Result<String> {
 
 /// The root cause alone. The library's own words name the address, whose query may hold a key.
 pub fn in_plain_words(error: reqwest::Error) -> anyhow::Error {
+    let is_unsent = error.is_connect();
     let error = anyhow::Error::from(error.without_url());
-    anyhow::anyhow!("the connection failed: {}", error.root_cause())
+    let message = format!("the connection failed: {}", error.root_cause());
+    if is_unsent { NotSent(message).into() } else { anyhow::anyhow!(message) }
 }
+
+/// A request has not reached its server, which has therefore done nothing.
+#[derive(Debug)]
+pub struct NotSent(String);
+
+impl std::fmt::Display for NotSent {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for NotSent {}
 
 pub fn is_denial(status: StatusCode) -> bool {
     matches!(status, StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN)
@@ -170,8 +184,8 @@ pub fn describe_status(status: StatusCode, body: &str) -> String {
     match body.trim() {
         _ if is_denial(status) => {
             format!(
-                "it answered {status}; give it a token with --server-token, or a key with --header or in its entry \
-                of --config. They go only to the origin that you gave"
+                "it answered {status}; its token or key is missing or wrong. Give it with --server-token or \
+                --header, or in a host's file. It goes only to the origin that you gave"
             )
         }
         "" => format!("it answered {status}"),

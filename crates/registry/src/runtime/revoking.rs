@@ -85,14 +85,15 @@ async fn new_revocation<'a>(
             request_key,
         });
     }
-    let pass = keys.verify(token.trim()).await.map_err(|error| match error.kind() {
+    let pass = keys.read_to_revoke(token.trim()).await.map_err(|error| match error.kind() {
         Code::Unauthenticated => {
             Code::InvalidArgument.error(format!("the token to revoke is not accepted anyway: {}", error.message))
         }
         _ => error,
     })?;
     if pass.grant.team != **team {
-        return Err(Code::PermissionDenied.error("the token to revoke is another team's"));
+        let message = format!("the token to revoke is another team's; revoke it in `{}`", pass.grant.team);
+        return Err(Code::PermissionDenied.error(message));
     }
     let expires_at = Some(pass.expires_at + KEPT_AFTER_EXPIRY);
     Ok(NewRevocation { team, token_id: pass.token_id(), name: pass.grant.name.clone(), expires_at, request_key })

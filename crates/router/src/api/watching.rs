@@ -13,7 +13,7 @@ use tonic::Status;
 use super::watch_links;
 use crate::{
     rules::{CallKey, Interest, ShownEvent},
-    runtime::{ClientCalls, Prepared, Router, WantedChunks, Watched, Watching},
+    runtime::{ClientCalls, Prepared, Router, StreamReader, WantedChunks, Watched, Watching},
 };
 
 const KEEPALIVE: WatchCallResponse = WatchCallResponse { id: 0, event: Some(Event::Keepalive(true)) };
@@ -75,6 +75,16 @@ impl Router {
         let WatchCallRequest { after_id, nested, progress, .. } = *request;
         if self.is_after_end(&key, call, after_id).await? {
             return Ok(stream::empty().boxed());
+        }
+        if request.stored_only {
+            let mut reader = StreamReader::new(&self.ledger, self.record(&key).await?.tally_id(), after_id, nested);
+            let stored = async_stream::try_stream! {
+                while let Some((id, event)) = reader.next_stored().await? {
+                    yield Watched::Stored(id, event);
+                }
+            };
+            let events = stored.try_filter_map(|watched| ready(watchers_event(watched, false)));
+            return Ok(events.map_err(|error: Error| Status::from(error)).boxed());
         }
         let mut calls = ClientCalls::new(self);
         calls.open(0, Interest::Watch, ready(Ok(Prepared::Ask(key.clone()))));

@@ -70,8 +70,12 @@ impl Scheduler {
         self.require_operator(caller, &by, if is_paused { "pause a graph" } else { "resume a graph" }).await?;
         loop {
             let mut record = self.existing_graph(&caller.team, name).await?;
+            let is_change = record.is_paused != is_paused;
             record.set_paused(is_paused, self.now());
             if self.store.replace_graph(&caller.team, name, &mut record, None).await? {
+                if is_change {
+                    audit::record(if is_paused { "pause_graph" } else { "resume_graph" }, &caller.team, &by, name);
+                }
                 return Ok(record.shown(name, SHOWN_TIMES));
             }
         }

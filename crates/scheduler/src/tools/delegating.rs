@@ -1,11 +1,11 @@
 //! The tools that make a call, wait for it, and cancel it.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use reach_json::{Fingerprinter, object, quote};
 use reach_proto::{
     Error, Json, json,
-    v1::{self, CallResponse, CallState},
+    v1::{self, CallResponse, CallState, RequestStatus},
 };
 use tokio::time::Instant;
 
@@ -30,15 +30,37 @@ impl ToolUse<'_> {
     }
 
     pub(super) async fn wait_for_result(&self, key: String, deadline: Instant) -> Outcome {
+        let mut call = self.call_within(&key, Duration::ZERO).await?;
+        let mut asked = pin!(self.until_caller_is_asked(call.trace_id.clone()));
         // The router answers each question sooner than the deadline.
-        loop {
-            let left = deadline.saturating_duration_since(Instant::now());
-            let get = v1::GetCallRequest { idempotency_key: key.clone(), wait_ms: left.as_millis() as i64 };
-            let call = self.router().get_call(self.caller.request(get)).await?.into_inner();
-            if call.state().has_ended() || left < Duration::from_millis(1) {
-                return self.outcome_of(call);
+        while !call.state().has_ended() && Instant::now() + Duration::from_millis(1) < deadline {
+            tokio::select! {
+                latest = self.call_within(&key, deadline.saturating_duration_since(Instant::now())) => call = latest?,
+                // If the tracker cannot be watched, the answer only comes sooner than it had to.
+                _ = &mut asked, if self.request.brief => break,
             }
         }
+        self.outcome_of(call)
+    }
+
+    async fn call_within(&self, key: &str, wait: Duration) -> Result<CallResponse, Error> {
+        let get = v1::GetCallRequest { idempotency_key: key.to_owned(), wait_ms: wait.as_millis() as i64 };
+        Ok(self.router().get_call(self.caller.request(get)).await?.into_inner())
+    }
+
+    /// A model cannot answer a question of its own call while it waits for that call.
+    async fn until_caller_is_asked(&self, trace_id: String) -> Result<(), Error> {
+        let to = self.caller.name("")?.to_string();
+        let watch = v1::WatchRequestsRequest { to, status: RequestStatus::Pending.into(), ..Default::default() };
+        let mut changes = self.tracker().watch_requests(self.caller.request(watch)).await?.into_inner();
+        let is_question =
+            |request: &v1::Request| request.trace_id == trace_id && request.status() == RequestStatus::Pending;
+        while let Some(change) = changes.message().await? {
+            if change.requests.iter().any(is_question) {
+                break;
+            }
+        }
+        Ok(())
     }
 
     pub(super) async fn cancel_call(&self, key: String) -> Outcome {

@@ -84,7 +84,7 @@ impl ToolUse<'_> {
         self.request.idempotency_key.clone()
     }
 
-    fn tracker(&self) -> ProtocolTrackerServiceClient<Channel> {
+    pub(super) fn tracker(&self) -> ProtocolTrackerServiceClient<Channel> {
         with_message_limits!(client ProtocolTrackerServiceClient::new(self.scheduler.upstreams.tracker.clone()))
     }
 

@@ -569,7 +569,8 @@ class WatchCallRequest(_Message):
     after_id: int
     nested: bool
     progress: bool
-    def __init__(self, *, idempotency_key: str | bytes | None = ..., after_id: int | None = ..., nested: bool | None = ..., progress: bool | None = ...) -> None: ...
+    stored_only: bool
+    def __init__(self, *, idempotency_key: str | bytes | None = ..., after_id: int | None = ..., nested: bool | None = ..., progress: bool | None = ..., stored_only: bool | None = ...) -> None: ...
 
 class WatchCallResponse(_Message):
     id: int
@@ -787,7 +788,8 @@ class Failure(_Message):
     cause_code: str
     oversized_bytes: int
     retry_after_ms: int
-    def __init__(self, *, message: str | bytes | None = ..., permanent: bool | None = ..., cause_code: str | bytes | None = ..., oversized_bytes: int | None = ..., retry_after_ms: int | None = ...) -> None: ...
+    outcome_unknown: bool
+    def __init__(self, *, message: str | bytes | None = ..., permanent: bool | None = ..., cause_code: str | bytes | None = ..., oversized_bytes: int | None = ..., retry_after_ms: int | None = ..., outcome_unknown: bool | None = ...) -> None: ...
 
 class Bid(_Message):
     offer_id: str

@@ -10,6 +10,7 @@ use reach_gateway::a2a::{
     wire::{Event, Message, Task, Version},
 };
 use reach_json::{Tree, array, object, quote};
+use reach_sdk::Failure;
 use reqwest::{
     Method, StatusCode, Url,
     header::{HeaderMap, HeaderValue},
@@ -66,7 +67,7 @@ struct Refusal {
 enum RefusalKind {
     /// The agent does not know the request, and so has done nothing.
     WrongVersion,
-    /// Nothing has come from the agent itself.
+    /// No answer of A2A has come.
     Outage,
     Other,
 }
@@ -77,13 +78,21 @@ impl From<anyhow::Error> for Refusal {
     }
 }
 
+impl Refusal {
+    fn into_failure(self) -> Failure {
+        let message = format!("the A2A agent failed: {:#}", self.cause);
+        let may_have_worked = self.kind == RefusalKind::Outage && !self.cause.is::<web::NotSent>();
+        if may_have_worked { Failure::outcome_unknown(message) } else { Failure::new(message) }
+    }
+}
+
 impl Client {
     pub fn new(web: Web, interface: Interface) -> Self {
         Self { web, version: Arc::new(Mutex::new(interface.version)), interface }
     }
 
     /// An agent may hold its answer until the task has ended, whatever it is asked.
-    pub async fn send(&self, message: &Message) -> anyhow::Result<Event> {
+    pub async fn send(&self, message: &Message) -> Result<Event, Failure> {
         let mut version = *self.version.lock();
         let result = match self.request(Operation::Send(message), version).await {
             Err(refusal) if refusal.kind == RefusalKind::WrongVersion => {
@@ -93,9 +102,10 @@ impl Client {
             }
             outcome => outcome,
         };
-        let result = result.map_err(|refusal| refusal.cause)?;
+        let result = result.map_err(Refusal::into_failure)?;
         *self.version.lock() = version;
-        self.reader(version).answer(&Tree::new(&result)).context("it answered with neither a task nor a message")
+        let answer = self.reader(version).answer(&Tree::new(&result));
+        answer.ok_or_else(|| Refusal::from(anyhow!("it answered with neither a task nor a message")).into_failure())
     }
 
     /// It gives `None` while the agent cannot be reached.

@@ -48,7 +48,7 @@ impl RemoteTask<'_> {
         let mut answered = None;
         let mut answers_sent = 0;
         loop {
-            let task = match self.client.send(&message).await.map_err(agent_failure)? {
+            let task = match self.client.send(&message).await? {
                 Event::Message(answer) => return Ok(one_group_each(answer.parts)),
                 Event::Task(task) => self.poll(task, answered.take()).await?,
                 _ => unreachable!("an answer is read as a task or a message"),
@@ -101,8 +101,9 @@ impl RemoteTask<'_> {
                 }
                 Ok(None) => {}
                 Err(cause) if refused_polls == MAX_REFUSED_POLLS => {
-                    let context = format!("its task {} was started, and cannot be polled", short(&id, 200));
-                    return Err(agent_failure(cause.context(context)));
+                    let id = short(&id, 200);
+                    let message = format!("the A2A agent has started the task {id}, which cannot be polled: {cause:#}");
+                    return Err(Failure::outcome_unknown(message));
                 }
                 Err(_) => refused_polls += 1,
             }
@@ -154,10 +155,6 @@ fn is_same_question(answered: &Status, latest: &Status, since_answer: Duration) 
     let has_same_message = latest.message.is_none() || as_text(latest) == as_text(answered);
     let may_be_repeated = answered.timestamp.is_none() && since_answer > STALE_QUESTION_TIME;
     latest.state == answered.state && latest.timestamp == answered.timestamp && has_same_message && !may_be_repeated
-}
-
-fn agent_failure(cause: anyhow::Error) -> Failure {
-    Failure::new(format_args!("the A2A agent failed: {cause:#}"))
 }
 
 fn status_parts(task: &Task) -> Vec<Part> {

@@ -46,7 +46,10 @@ impl CallError {
             Self::Server(fault) if fault.is_answer => {
                 Failure::permanent(format_args!("the MCP server refused: {}", fault.message))
             }
-            Self::Server(fault) => Failure::new(format_args!("the MCP server did not answer: {}", fault.message)),
+            Self::Server(fault) => {
+                let message = format!("the MCP server did not answer: {}", fault.message);
+                if fault.may_have_been_served() { Failure::outcome_unknown(message) } else { Failure::new(message) }
+            }
             Self::Own(failure) => failure,
         }
     }

@@ -4,7 +4,10 @@ use reach_json::{Kind, Tree, object, quote};
 use reqwest::{StatusCode, header::HeaderMap};
 use serde_json::Value;
 
-use crate::{adopt::lenient_json, terminal::short};
+use crate::{
+    adopt::{lenient_json, web::NotSent},
+    terminal::short,
+};
 
 pub const METHOD_NOT_FOUND: i64 = -32601;
 const INVALID_PARAMS: i64 = -32602;
@@ -47,6 +50,8 @@ pub struct Fault {
     pub code: Option<i64>,
     pub data: Value,
     pub status: Option<StatusCode>,
+    /// The request has not reached the server.
+    pub is_unsent: bool,
     /// The server does not know the session, and so has done nothing.
     pub has_lost_session: bool,
     /// The server has answered as one of the older transport does.
@@ -63,6 +68,11 @@ impl Fault {
         let is_about_request = matches!(self.code, Some(METHOD_NOT_FOUND | INVALID_PARAMS | INTERNAL_ERROR));
         let has_fitting_status = matches!(self.status, Some(StatusCode::BAD_REQUEST | StatusCode::NOT_FOUND));
         Self { has_lost_session: has_fitting_status && !is_about_request, ..self }
+    }
+
+    /// For a request that has had no answer.
+    pub fn may_have_been_served(&self) -> bool {
+        !self.is_unsent && !self.status.is_some_and(|status| status.is_client_error())
     }
 
     pub fn is_overload(&self) -> bool {
@@ -83,7 +93,7 @@ impl Fault {
 
 impl From<anyhow::Error> for Fault {
     fn from(cause: anyhow::Error) -> Self {
-        Self::new(format_args!("{cause:#}"))
+        Self { is_unsent: cause.is::<NotSent>(), ..Self::new(format_args!("{cause:#}")) }
     }
 }
 

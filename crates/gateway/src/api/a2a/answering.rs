@@ -93,7 +93,7 @@ fn answer_in_words(question: &v1::Request, text: &str) -> Result<Answer, A2aErro
         return Ok(Answer { decision: Decision::Approve, payload: object(fields) });
     }
     let Some(decision) = plain_decision(text) else {
-        let message = r#"answer "yes" or "no", or add a data part such as {"approved": true} with the fields"#;
+        let message = r#"answer "yes" or "no"; to give the question's fields, send them in a data part"#;
         return Err(ErrorKind::InvalidParams.error(message));
     };
     Ok(Answer { decision, payload: object([("reason", words.as_str())]) })

@@ -1,14 +1,11 @@
 //! A task's events: its changes of state, its handler's reports and chunks, and its result.
 
-use futures::{Stream, StreamExt, TryStreamExt, future::ready, stream::SelectAll};
-use reach_proto::{
-    Code, Error,
-    topics::Part,
-    v1::{self, RunState},
-};
+use futures::{Stream, StreamExt, TryStreamExt, future::ready};
+use reach_proto::{Code, Error, topics::Part, v1};
 
 use super::{
-    chunks, task,
+    chunks::Output,
+    task,
     wire::{Event, State, Status, Task},
 };
 use crate::runtime::HubClient;
@@ -23,7 +20,7 @@ enum Change {
     Run(Box<v1::RunEvent>),
     /// Some request of the team has been made, or has ended.
     Requests,
-    Chunk(Box<Event>),
+    Output(Option<Box<v1::WatchCallResponse>>),
     RunEventsEnded,
 }
 
@@ -31,18 +28,20 @@ enum Change {
 pub fn changes(hub: HubClient, mut last: Task, chunks: Chunks) -> impl Stream<Item = Result<Event, Error>> {
     async_stream::try_stream! {
         let mut run_changes = changes_of_run(&hub, &last.id).await?;
-        let mut chunk_updates = SelectAll::new();
-        let mut awaits_first_attempt = chunks == Chunks::Sent;
+        let mut output: Option<Output> = None;
         loop {
             let next = tokio::select! {
                 biased;
-                Some(update) = chunk_updates.next() => Result::map(update, |update| Change::Chunk(Box::new(update))),
+                response = next_output(&mut output) => response.map(|response| Change::Output(response.map(Box::new))),
                 next = run_changes.next() => next.unwrap_or(Ok(Change::RunEventsEnded)),
             };
             let next = next?;
             match next {
-                Change::Chunk(update) => {
-                    yield *update;
+                Change::Output(response) => {
+                    let Some((output, response)) = output.as_mut().zip(response) else { continue };
+                    if let Some(update) = output.update(*response).await? {
+                        yield update;
+                    }
                     continue;
                 }
                 Change::Run(ref event) if event.keepalive => continue,
@@ -58,18 +57,19 @@ pub fn changes(hub: HubClient, mut last: Task, chunks: Chunks) -> impl Stream<It
             if matches!(next, Change::RunEventsEnded) && !run.state().has_ended() {
                 Err(Code::Unavailable.error("the task's events were cut"))?;
             }
-            if let Some(node) = run.nodes.first().filter(|node| awaits_first_attempt && node.attempts > 0) {
-                awaits_first_attempt = false;
-                let key = node.idempotency_key.clone();
-                chunk_updates.push(chunks::updates(hub.clone(), last.id.clone(), last.context_id.clone(), key).boxed());
+            let current = task::read(&hub, &run).await?;
+            // A question or the end can be heard of sooner than the chunks that were emitted before it.
+            let is_pause = current.status.state.is_interrupted() || run.state().has_ended();
+            let has_begun = |node: &&v1::RunNode| node.attempts > 0 || current.status.state == State::InputRequired;
+            let is_output_due = chunks == Chunks::Sent && output.is_none();
+            if let Some(node) = run.nodes.first().filter(|node| is_output_due && has_begun(node)) {
+                output = Some(Output::follow(&hub, &last, &node.idempotency_key).await?);
             }
-            // The call of a cancelled run may go on for others, so only that of any other is sure to have ended.
-            if matches!(run.state(), RunState::Succeeded | RunState::Failed) {
-                while let Some(update) = chunk_updates.try_next().await? {
-                    yield update;
+            if let Some(output) = output.as_mut().filter(|_| is_pause) {
+                for await update in output.catch_up() {
+                    yield update?;
                 }
             }
-            let current = task::read(&hub, &run).await?;
             for event in differences(&last, &current) {
                 yield event;
             }
@@ -78,6 +78,14 @@ pub fn changes(hub: HubClient, mut last: Task, chunks: Chunks) -> impl Stream<It
             }
             last = current;
         }
+    }
+}
+
+/// It never completes while there is no call to follow.
+async fn next_output(output: &mut Option<Output>) -> Result<Option<v1::WatchCallResponse>, Error> {
+    match output {
+        Some(output) if output.is_live() => output.next_live().await,
+        _ => std::future::pending().await,
     }
 }
 

@@ -13,7 +13,7 @@ use reach_proto::{Error, v1};
 use serde_json::Value;
 
 use super::{
-    card,
+    card, chunks,
     error::{A2aError, ErrorKind},
     following::{self, Chunks},
     history::task_with_history,
@@ -60,7 +60,11 @@ async fn dispatch(hub: &HubClient, request: &Parts, call: &Call, id: &Value) -> 
         "SendStreamingMessage" | "message/stream" => {
             let params = call.send_request()?;
             let run = submit(hub, &params).await?;
-            let task = task_with_history(hub, &run, params.configuration.history_length).await?;
+            let mut task = task_with_history(hub, &run, params.configuration.history_length).await?;
+            // This stream ends with its first event, which must then hold the words that lead up to the question.
+            if task.status.state == TaskState::InputRequired {
+                task.artifacts.extend(chunks::so_far(hub, &run).await?);
+            }
             return Ok(stream_events(hub, id.clone(), events(hub.clone(), task, version, StreamEnd::AtQuestion)));
         }
         "GetTask" | "tasks/get" => {

@@ -147,6 +147,11 @@ fn handler_returned(context: &mut Context, call: &mut Call, agent: &AgentId, out
             call.declined.push(Declined { skill: skill.clone(), agent: agent.name.to_string(), reason });
             retries::undo_attempt(context, call);
         }
+        Outcome::Failed(failure) if failure.outcome_unknown && call.record.delivery == Delivery::AtMostOnce => {
+            let cause = clip(&failure.message, MAX_MESSAGE_BYTES);
+            let message = format!("`{skill}` runs at most once; find out whether the work was done: {cause}");
+            ending::fail(context, call, Code::OutcomeUnknown.error(message));
+        }
         Outcome::Failed(failure) => {
             let error = match failure.cause_code.as_str() {
                 // This one is passed on unwrapped, so that every caller above knows not to fall back.
