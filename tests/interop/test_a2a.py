@@ -444,6 +444,22 @@ def test_chunks_are_streamed_as_an_artifact_and_those_of_a_failed_attempt_are_re
                 assert (words({"parts": chunks}), {"data": {"page": 1}} in chunks) == ("Once upon a time", True)
 
 
+def test_a_stream_has_the_chunks_that_lead_up_to_a_question(lead, join):
+    def propose(attempt):
+        attempt.emit("I would ", "refund 5.")
+        return ask_caller(attempt, "shall I?")["status"]
+
+    join("worker", {"propose": propose})
+    sent = message("propose")
+    # When the message is sent again, the question is there from the first event on.
+    for _ in range(2):
+        artifacts = {}
+        with stream(lead, "SendStreamingMessage", message=sent) as events:
+            for event in events:
+                add_artifacts(artifacts, event)
+        assert (state(event), words({"parts": artifacts["output"]})) == ("INPUT_REQUIRED", "I would refund 5.")
+
+
 def test_many_clients_wait_for_their_tasks_at_once(own):
     # There are more of them than the store has readers. The hub is the test's own, since a deadlock would stop it.
     lead = own(Embedded()).client()

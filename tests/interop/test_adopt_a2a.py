@@ -9,7 +9,7 @@ import pytest
 from interop.a2a_scripted import DIALECTS, NEW_REST, NEW_RPC, OLD_REST, OLD_RPC, Dialect, Raw, ScriptedAgent, refusal
 from interop.a2a_support import CARD, forecast, message, send, state, words
 
-from harness import Client, Embedded, RawAgent, Reach, background, refused, stays, wait_for
+from harness import Client, Embedded, Fail, RawAgent, Reach, background, refused, stays, wait_for
 from system.support import asked, cancel, get_request, names_all, node, pluck
 
 DONE = {"text": "done"}
@@ -278,9 +278,9 @@ FAILURES = {
     "an error": (OLD_RPC, [refusal(-32603, "out of ink")], "out of ink"),
     "an error with a status": (NEW_RPC, [refusal(-32603, "out of ink", 500)], "out of ink"),
     "an error of 1.0 over HTTP+JSON": (NEW_REST, [Raw({"error": {"message": "out of ink"}}, 400)], "out of ink"),
-    "an error of 0.3 over HTTP+JSON": (OLD_REST, [Raw({"message": "out of ink"}, 500)], "out of ink"),
+    "an error of 0.3 over HTTP+JSON": (OLD_REST, [Raw({"message": "out of ink"}, 400)], "out of ink"),
+    "too many requests": (OLD_RPC, [Raw("", 429)], "429"),
     "no token": (OLD_RPC, [Raw("", 401)], "401"),
-    "a web page": (OLD_RPC, [Raw("<html>")], "A2A"),
 }
 
 
@@ -290,6 +290,37 @@ def test_a_failure_gives_its_cause_and_the_message_is_not_sent_again(adopted, di
     agent.play(replies)
     assert said in refused("HANDLER_FAILED", lead.call, "act").message
     assert len(agent.messages) == 1
+
+
+# After these replies to a message, the agent may have done the work. Each comes with what the error must say.
+UNCLEAR_REPLIES = {
+    "a proxy's error": (Raw("out of ink", 502), "out of ink"),
+    "a web page": (Raw("<html>"), "A2A"),
+    "a reply that breaks off": (Raw("{", headers={"content-length": 100}), "connection"),
+}
+
+
+@pytest.mark.parametrize(("reply", "said"), UNCLEAR_REPLIES.values(), ids=UNCLEAR_REPLIES)
+def test_an_unclear_reply_leaves_the_outcome_unknown(adopted, reply, said):
+    agent, lead = adopted[OLD_RPC]
+    agent.play([reply])
+    assert said in refused("OUTCOME_UNKNOWN", lead.call, "act").message
+    assert len(agent.messages) == 1
+
+
+def test_a_parents_retry_does_not_repeat_a_message_whose_outcome_is_unknown(lead, join, adopt, own):
+    def plan(attempt):
+        code = refused("OUTCOME_UNKNOWN", attempt.call, "act").code
+        if attempt.number == 1:
+            raise Fail("try again")
+        return code
+
+    agent = own(ScriptedAgent(OLD_RPC))
+    agent.play([Raw("", 502)])
+    adopt("a2a", agent.url)
+    join("planner", {"plan": plan})
+    outcome = lead.call("plan")
+    assert (outcome["result"], outcome["attempts"], len(agent.messages)) == ("OUTCOME_UNKNOWN", 2, 1)
 
 
 def parts_of(sent):
@@ -452,7 +483,7 @@ def test_an_outage_is_waited_out_but_a_task_that_the_agent_has_lost_fails(adopte
     agent.play([OLD_RPC.task("working"), *[Raw("", 503)] * 12, completed("done")])
     assert lead.call("act")["result"] == DONE
     agent.play([OLD_RPC.task("working"), refusal(-32001, "Task not found")])
-    names_all(refused("HANDLER_FAILED", lead.call, "act").message, "task-1", "Task not found")
+    names_all(refused("OUTCOME_UNKNOWN", lead.call, "act").message, "task-1", "Task not found")
 
 
 @pytest.mark.slow
