@@ -16,8 +16,8 @@ NEITHER = ()
 
 class Row:
     """The agent must have skills that match the patterns `tools`. A call of the first with `payload` must give
-    `result`, or else fail with `error` in its message. The server must get that call `sent` times. Other keywords
-    make the `Script`."""
+    `result`, or else fail with `code`, and with `error` in its message. The server must get that call `sent` times.
+    Other keywords make the `Script`."""
 
     def __init__(self, clients, over="http", **options):
         self.clients = clients
@@ -25,6 +25,7 @@ class Row:
         self.payload = options.pop("payload", {"n": 1})
         self.result = options.pop("result", {"text": "done"})
         self.error = options.pop("error", None)
+        self.code = options.pop("code", "HANDLER_FAILED")
         self.sent = options.pop("sent", 1)
         self.is_slow = options.pop("slow", False)
         self.script = Script(over, **options)
@@ -209,7 +210,7 @@ ROWS = {
         PY, call=do.answers(NO_ID.replace('"id": null', '"id": @id, "result": null')), error="out of order"
     ),
     "has-no-result-and-no-error": Row(
-        NEITHER, "stdio", call=do.answers('{"jsonrpc": "2.0", "id": @id}'), error="neither"
+        NEITHER, "stdio", call=do.answers('{"jsonrpc": "2.0", "id": @id}'), error="neither", code="OUTCOME_UNKNOWN"
     ),
     "has-no-jsonrpc-field": Row(NEITHER, "stdio", call=do.answers(f'{{"id": @id, {RESULT}}}')),
     "has-text-as-its-error": Row(

@@ -68,7 +68,7 @@ def test_with_a_token_for_a_prefix_the_agent_is_still_named_after_its_server(own
 
 def test_a_server_that_dies_loses_its_open_calls_and_is_started_again(lead, adopt):
     adopt("mcp", *FICKLE)
-    names_all(refused("HANDLER_FAILED", lead.call, "die").message, "exit status: 1", "out of memory")
+    names_all(refused("OUTCOME_UNKNOWN", lead.call, "die").message, "exit status: 1", "out of memory")
     assert lead.call("echo", {"n": 1})["result"] == {"n": 1}
 
 

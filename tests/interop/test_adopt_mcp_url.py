@@ -11,9 +11,9 @@ from interop import scripted_steps as web
 from interop.scripted_http import Site
 from interop.scripted_server import DONE, MODERN, Script, tool
 
-from harness import Process, wait_for
+from harness import Fail, Process, refused, wait_for
 from harness.process import reserved_address
-from system.support import cancel, names_all, outcome, pluck
+from system.support import cancel, names_all, outcome, pluck, retries
 
 HERE = Path(__file__).parent
 QUARTER = '{"progressToken": "@token", "progress": 1, "total": 4, "message": "a quarter"}'
@@ -124,11 +124,45 @@ def test_a_call_that_may_have_run_fails_and_is_not_sent_again(lead, adopt, own):
     site = own(Site({"a": script}))
     adopt("mcp", site.url("a"))
     errors = {name: outcome(lead.call, name, {}, timeout_ms=30_000) for name in endings}
-    assert {name: error.code for name, error in errors.items()} == dict.fromkeys(endings, "HANDLER_FAILED")
+    codes = dict.fromkeys(endings, "OUTCOME_UNKNOWN") | {"refuses_every_session": "HANDLER_FAILED"}
+    assert {name: error.code for name, error in errors.items()} == codes
     assert "502" in errors["has_a_bad_gateway"].message
     assert "not today" in errors["refuses_every_session"].message
     sent = [message["params"]["name"] for message in site.servers["a"].sent("tools/call")]
     assert sent == [*endings, "refuses_every_session"]
+
+
+def test_a_parents_retry_does_not_repeat_a_tool_that_may_have_run(lead, join, adopt, own):
+    def plan(attempt):
+        code = outcome(attempt.call, "work", {}).code
+        if attempt.number == 1:
+            raise Fail("try again")
+        return code
+
+    site = own(Site({"a": Script(call=web.hangs_up)}))
+    adopt("mcp", site.url("a"))
+    join("planner", {"plan": plan})
+    ended = lead.call("plan", retry_policy=retries(1))
+    assert (ended["result"], ended["attempts"], len(site.servers["a"].sent("tools/call"))) == ("OUTCOME_UNKNOWN", 2, 1)
+
+
+def test_a_read_only_tool_that_is_cut_off_is_tried_again(lead, adopt, own):
+    listing = do.lists(tool(annotations={"readOnlyHint": True}))
+    site = own(Site({"a": Script(listing=listing, call=do.by_turn(web.hangs_up, do.gives(DONE)))}))
+    adopt("mcp", site.url("a"))
+    ended = lead.call("work", {}, retry_policy=retries(1))
+    assert (ended["result"], ended["attempts"]) == ({"text": "done"}, 2)
+
+
+def test_a_call_that_cannot_reach_its_server_has_plainly_failed(lead, adopt):
+    with Site({"a": Script()}) as site:
+        adopt("mcp", site.url("a"))
+    assert "refused" in refused("HANDLER_FAILED", lead.call, "work", {}).message
+
+
+def test_a_server_with_no_tools_is_warned_of(adopt, own):
+    site = own(Site({"a": Script(listing=do.lists())}))
+    assert "has no skills" in adopt("mcp", site.url("a")).stderr
 
 
 @pytest.mark.parametrize(("over", "version"), [("http", "2025-11-25"), ("http", MODERN), ("sse", "2024-11-05")])

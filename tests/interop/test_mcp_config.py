@@ -81,13 +81,14 @@ def test_claude_codes_file(lead, adopt_file, site):
 
 
 def test_cursors_file(lead, reach, adopt_file, tmp_path):
-    reach.write("shop/.env", "# Keys\nexport FIRST=1\nSECOND=\"two words\"\r\nTHIRD='from the file'\n")
+    reach.write("shop/.env", '# Keys\nexport FIRST=1\nSECOND="two words"\r\nTHIRD=0\nFOURTH=pa$sword # A note\n')
     args = ["${env:KEY}", "${userHome}${/}bin", "${workspaceFolder}${pathSeparator}src", "${workspaceFolderBasename}"]
     entry = local(*args, envFile="${workspaceFolder}/.env", env={"THIRD": "3"})
     adopt_file("shop/.cursor/mcp.json", {"mcpServers": {"a": entry}}, ["mcp-a"], env={"HOME": tmp_path / "home"})
     started = report(lead, "mcp-a")
     assert started["args"] == ["s3cret", f"{tmp_path}/home/bin", f"{tmp_path}/shop/src", "shop"]
-    assert [started["env"][name] for name in ["FIRST", "SECOND", "THIRD"]] == ["1", "two words", "3"]
+    values = [started["env"][name] for name in ["FIRST", "SECOND", "THIRD", "FOURTH"]]
+    assert values == ["1", "two words", "3", "pa$sword"]
 
 
 def test_vs_codes_file_with_comments(lead, adopt_file, tmp_path):
@@ -173,7 +174,8 @@ def test_codexs_file(lead, adopt_file, site, tmp_path):
     assert "mcp-off" not in agents(lead)
 
 
-def test_servers_that_fail_are_named_and_do_not_cost_the_rest(lead, adopt_file, site):
+def test_servers_that_fail_are_named_and_do_not_cost_the_rest(lead, reach, adopt_file, site):
+    reach.write("broken.env", "FIRST=1\ns3cret\n")
     failing = {
         "absent": ({"command": "no-such-server", "env": {"GIVEN": "${KEY}"}}, "no-such-server"),
         "exits": ({"command": "sh", "args": ["-c", "echo no licence >&2; exit 3"]}, "no licence"),
@@ -183,6 +185,7 @@ def test_servers_that_fail_are_named_and_do_not_cost_the_rest(lead, adopt_file, 
         "mistyped": ({"command": "sh", "args": "${KEY}"}, ""),
         "multiline": ({"url": site.url("new"), "headers": {"X-Api-Key": "${KEY}\nmore"}}, ""),
         "numeric": (7, ""),
+        "garbled": (local(envFile="broken.env"), "line 2"),
         "confined": (local(sandboxEnabled=True), "sandbox"),
     }
     servers = {name: entry for name, (entry, _) in failing.items()}

@@ -10,7 +10,9 @@ from interop.scripted_http import Site
 from interop.scripted_server import DONE, MODERN, Script
 
 from harness import Process, background, refused, stays, wait_for
+from harness.client import messages
 from harness.process import reserved_address
+from harness.waiting import DEADLINE
 from system.support import asked, cancel, get_request, names_all, node
 
 HERE = Path(__file__).parent
@@ -168,6 +170,25 @@ def test_in_a_graph_the_member_who_submitted_it_is_asked(lead, serve, own):
     run_id = ana.submit([node("paint", intent="work", payload=form())])
     ana.respond(asked(ana), "approve", colour="red")
     assert ana.ended(run_id)["nodes"]["paint"]["output"]["content"] == {"colour": "red"}
+
+
+def test_a_model_that_delegates_is_told_of_the_question_at_once_and_answers_it(lead, serve, own):
+    serve()
+    coder = own(lead.named("coder"))
+
+    def use(name, **arguments):
+        message = do.encode(id=1, method="tools/call", params={"name": name, "arguments": arguments})
+        headers = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+        with coder.http.stream("POST", "/mcp", content=message, headers=headers) as response:
+            return next(messages(response))["result"]["content"][0]["text"]
+
+    # With no question, the tool would wait for longer than this deadline.
+    answer, pending = background(use, "delegate", intent="work", payload=form()).result(DEADLINE).split("\n\n")
+    request = asked(coder)
+    assert request["req_id"] in pending
+    use("respond_to_request", req_id=request["req_id"], decision="approve", fields={"colour": "red"})
+    result = use("wait_for_result", call_id=json.loads(answer)["call_id"])
+    assert json.loads(result) == {"action": "accept", "content": {"colour": "red"}}
 
 
 def test_questions_may_come_several_at_once_and_in_rounds(lead, serve):

@@ -42,7 +42,7 @@ def check_row(lead, site, name):
         return lead.call(skills[0], row.payload, to=agent_id, timeout_ms=30_000)
 
     if row.error:
-        names_all(refused("HANDLER_FAILED", call).message, row.error)
+        names_all(refused(row.code, call).message, row.error)
     else:
         assert call()["result"] == row.result
     if row.script.over != "stdio":
