@@ -69,6 +69,12 @@ class Provider(contextlib.ExitStack):
         self.stop()
         self.start()
 
+    def withdraw_key_of(self, token):
+        """Restarts with new keys, and with all the old ones but that which signed the token."""
+        key_id = jwt.get_unverified_header(token)["kid"]
+        self.configure(keys=[key for key in self._settings["keys"] if key["kid"] != key_id])
+        self.rotate_keys(keep_old=True)
+
     def token(self, sub, claims=None, /, *, algorithm="RS256", **more):
         """An access token for the audience `reach`, with these claims. One that is `None` is left out."""
         headers = {"test-claims": json.dumps({"sub": sub} | (claims or {}) | more), "test-algorithm": algorithm}

@@ -83,6 +83,8 @@ def test_each_action_is_logged_once_with_who_did_it(hub, team, olga, ana, worker
 
     for payload in [1, 2]:
         does(olga, "save_graph", "g", "post", "/v1/graphs", graph_name="g", nodes=[node("a", payload=payload)])
+    for verb in ["pause", "resume", "pause"]:
+        does(olga, f"{verb}_graph", "g", "post", f"/v1/graphs/g/{verb}")
     does(olga, "remove_graph", "g", "delete", "/v1/graphs/g")
     does(olga, "remove_agent", "worker", "delete", "/v1/agents/worker")
     lost = new_token("bob", "agent", team=team)

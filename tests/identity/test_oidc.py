@@ -14,7 +14,7 @@ from harness import Cluster, Embedded, HubError, RawAgent, Reach, refused, wait_
 from harness.certificates import certificate
 from system.support import echo, names_all, node, outcome, pluck, resending
 
-ROLES = "group:platform=operator,sub:system:serviceaccount:agents:*=agent@sales,group:staff=viewer"
+ROLES = "group:platform=operator,sub:system:serviceaccount:agents:*=agent@sales,group:staff=viewer,group:/ops=agent@ops"
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +44,10 @@ def refusal(hub, token):
 
 def becomes_accepted(hub, token):
     wait_for(lambda: outcome(identity, hub, token), lambda answer: not isinstance(answer, HubError), every=0.1)
+
+
+def becomes_revoked(hub, token):
+    wait_for(lambda: outcome(identity, hub, token), lambda answer: "revoked" in str(answer), every=0.1)
 
 
 def test_claims_give_the_name_the_team_the_role_and_the_groups(hub, provider, team, own):
@@ -88,6 +92,14 @@ def test_the_first_rule_that_fits_gives_a_role_to_a_token_that_has_none(hub, pro
         names_all(refusal(hub, provider.token("mallory", claims)), "role")
 
 
+def test_a_known_role_skips_the_rules_with_their_team_and_an_unknown_one_does_not(hub, provider):
+    def given(role):
+        return identity(hub, provider.token("ana", groups=["/ops"], reach_role=role), "team", "role", "groups")
+
+    assert given("viewer") == ("default", "viewer", [])
+    assert given("admin") == ("ops", "agent", [])
+
+
 def test_a_token_that_is_not_for_this_hub_is_refused(hub, provider):
     def token(sub="ana", **claims):
         return provider.token(sub, reach_role="operator", **claims)
@@ -122,8 +134,45 @@ def test_a_providers_token_is_revoked_like_any_other(hub, provider, team):
     olga.post("/v1/tokens/revoke", token=lost)
     olga.post("/v1/tokens/revoke", name="bob")
     for each in [lost, bob]:
-        wait_for(lambda each=each: "revoked" in str(outcome(identity, hub, each)))
+        becomes_revoked(hub, each)
     identity(hub, kept)
+
+
+def test_a_token_is_revoked_before_it_is_valid(hub, provider, team):
+    olga = bearer(hub, "olga", "operator", team=team)
+    now = int(time.time())
+    distant, near = (
+        provider.token("ana", reach_team=team, reach_role="viewer", nbf=now + ahead) for ahead in [600, 62]
+    )
+    names_all(refusal(hub, distant), "not valid yet")
+    for token in [distant, near]:
+        olga.post("/v1/tokens/revoke", token=token)
+    # The leeway of a minute makes this one valid almost at once.
+    becomes_revoked(hub, near)
+
+
+@pytest.mark.parametrize(("exp", "wrapping"), [(2**63, ""), (2**32, "\n")], ids=["endless", "wrapped"])
+def test_an_odd_token_to_revoke_is_revoked_or_refused_as_bad_input(hub, provider, team, exp, wrapping):
+    olga = bearer(hub, "olga", "operator", team=team)
+    token = provider.token("ana", reach_team=team, reach_role="viewer", exp=exp)
+    answer = outcome(olga.post, "/v1/tokens/revoke", token=token[:-20] + wrapping + token[-20:])
+    if isinstance(answer, HubError):
+        assert answer.code == "INVALID_ARGUMENT", answer
+    else:
+        becomes_revoked(hub, token)
+
+
+def test_a_name_loses_a_providers_tokens_that_are_dated_within_the_leeway_but_not_the_hubs_own(hub, provider, team):
+    now = int(time.time())
+    within, beyond = (
+        provider.token("ana", reach_team=team, reach_role="viewer", iat=now + ahead) for ahead in [59, 600]
+    )
+    claims = {"aud": "reach", "sub": "ana", "team": team, "role": "viewer", "iat": now + 59, "exp": now + 3600}
+    hubs_own = jwt.encode(claims, SECRET)
+    bearer(hub, "olga", "operator", team=team).post("/v1/tokens/revoke", name="ana")
+    becomes_revoked(hub, within)
+    for token in [beyond, hubs_own]:
+        assert identity(hub, token) == ("ana", team, "viewer")
 
 
 @pytest.mark.parametrize("sdk", ["python", *(pytest.param(sdk, marks=pytest.mark.slow) for sdk in ["node", "rust"])])
@@ -196,6 +245,32 @@ def test_keys_are_rotated_and_an_outage_of_the_provider_harms_only_what_needs_it
     newest = provider.token("ana", reach_role="viewer")
     resending(identity, hub, newest)
     wait_for(lambda: outcome(identity, hub, old), lambda answer: getattr(answer, "code", "") == "UNAUTHENTICATED")
+
+
+@pytest.mark.slow
+def test_the_streams_of_a_withdrawn_key_end_and_its_tokens_can_still_be_revoked(own):
+    provider = own(Provider())
+    hub = own(Embedded(auth_secret=SECRET, oidc_issuer=provider.issuer))
+    lead = bearer(hub, "lead", "operator")
+    # These two connect first, so they have been checked again by the time that the others end.
+    other_key = hub.client(token=provider.token("kept", reach_role="agent", algorithm="ES256"))
+    bystanders = [own(RawAgent(other_key, "kept", {"echo": echo})), own(RawAgent(bearer(hub, "own", "agent"), "own"))]
+    ana, bob = (hub.client(token=provider.token(name, reach_role="agent")) for name in ["ana", "bob"])
+    anas_agent, bobs_agent = own(RawAgent(ana, "ana")), own(RawAgent(bob, "bob"))
+    events = own(bob.events("/v1/agents"))
+
+    provider.withdraw_key_of(ana.token)
+    # A token under a new key makes the hub fetch the keys.
+    resending(identity, hub, provider.token("eve", reach_role="viewer"))
+    names_all(refusal(hub, ana.token), "current key")
+    lead.post("/v1/tokens/revoke", token=ana.token)
+    names_all(wait_for(lambda: anas_agent.error).message, "revoked")
+
+    error = wait_for(lambda: bobs_agent.error, timeout=90, every=0.5)
+    assert (error.code, "current key" in error.message) == ("UNAUTHENTICATED", True)
+    names_all(refused("UNAUTHENTICATED", list, events).message, "current key")
+    assert lead.call("echo", 1)["result"] == 1
+    assert [(agent.error, len(agent.welcomes)) for agent in bystanders] == [(None, 1)] * 2
 
 
 @pytest.mark.slow

@@ -173,7 +173,9 @@ def test_only_an_operator_of_the_tokens_team_may_revoke_it(hub, lead, team):
         for which in [{"token": ana.token}, {"name": "ana"}]:
             refused("PERMISSION_DENIED", revoke, bearer(hub, "lead", role, team=team), **which)
     stranger = bearer(hub, "lead", "operator", team=f"not-{team}")
-    assert ana.token not in refused("PERMISSION_DENIED", revoke, stranger, token=ana.token).message
+    message = refused("PERMISSION_DENIED", revoke, stranger, token=ana.token).message
+    assert f"`{team}`" in message
+    assert ana.token not in message
     revoke(stranger, name="ana")
 
     other_hubs = jwt.encode(jwt.decode(ana.token, options={"verify_signature": False}), "another hub's key" * 2)
