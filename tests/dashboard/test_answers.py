@@ -63,7 +63,7 @@ def test_an_answer_that_never_arrives_is_said_not_to_have_counted(page, lead):
     page.route("**/respond", lambda route: route.abort())
     page.goto("/")
     button(page, "Approve").click()
-    expect(card(page, request).get_by_role("alert")).to_contain_text("may or may not")
+    expect(card(page, request).get_by_role("alert")).to_contain_text("still pending")
     lead.respond(request, "reject", reason="no backup")
     expect(card(page, request).get_by_role("alert")).to_contain_text("Your answer did not count")
 
@@ -123,6 +123,11 @@ def test_a_gated_calls_amount_is_changed_with_the_keyboard_alone(page, lead, joi
         page.keyboard.press("Tab")
         return page.evaluate("document.activeElement.textContent") == "Edit…"
 
+    expect(button(page, "Edit…")).to_be_enabled()
+    expect(page.locator("dt").first).to_have_text("payload")
+    wait_for(tab_to_edit)
+    page.keyboard.press("Enter")
+    page.keyboard.press("Escape")
     expect(button(page, "Edit…")).to_be_enabled()
     wait_for(tab_to_edit)
     for key in ["Enter", "Control+a", "1", "2", "0", "Enter"]:

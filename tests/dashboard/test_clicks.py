@@ -148,28 +148,34 @@ def test_scrolling_and_a_lost_hub_move_no_button(page, lead, clock, posts):
     assert posts() == responses(requests[-1])
 
 
-@pytest.mark.parametrize(("first", "second"), [("Cancel run", "Retry"), ("Retry", "Cancel run")])
-def test_a_double_click_does_not_undo_itself_on_a_run(page, lead, join, clock, posts, first, second):
+def test_a_cancel_asks_first_and_a_double_click_does_not_answer_or_undo_it(page, lead, join, clock, posts):
     worker = join("worker", {"hold": hold})
     run_id = lead.submit([node("a", intent="hold")])
     worker.started()
-    if first == "Retry":
-        lead.post(f"/v1/runs/{run_id}/cancel")
-        lead.ended(run_id)
     page.goto(f"/#/runs/{run_id}")
-    clock.settle(button(page, first))
-    button(page, first).click()
-    expect(button(page, second)).to_be_visible()
-    page.mouse.click(*centre(button(page, second)))
-    assert len(posts()) == 1
+    question = page.get_by_role("alertdialog")
+    clock.settle(button(page, "Cancel run"))
+    button(page, "Cancel run").dblclick()
+    expect(question).to_contain_text("1 unfinished node")
+    button(question, "Keep it").click()
+    button(page, "Cancel run").press("Enter")
+    expect(question).to_be_focused()
+    page.keyboard.press("Enter")
+    page.keyboard.press("Escape")
+    expect(button(page, "Cancel run")).to_be_focused()
+    assert (question.count(), posts()) == (0, [])
 
-    # The system may allow more time for a double click than a button takes to settle.
-    clock.settle(button(page, second))
-    page.mouse.down(click_count=2)
-    page.mouse.up(click_count=2)
-    assert len(posts()) == 1
-    button(page, second).click()
-    assert len(posts()) == 2
+    button(page, "Cancel run").click()
+    for label, sent in [("Yes, cancel it", []), ("Retry", [f"{run_id}/cancel"])]:
+        expect(button(page, label)).to_be_visible()
+        page.mouse.click(*centre(button(page, label)))
+        # The system may allow more time for a double click than a button takes to settle.
+        clock.settle(button(page, label))
+        page.mouse.down(click_count=2)
+        page.mouse.up(click_count=2)
+        assert posts() == sent
+        button(page, label).click()
+    assert posts() == [f"{run_id}/cancel", f"{run_id}/retry"]
 
 
 def test_a_board_that_stands_still_does_not_release_a_task_from_its_next_holder(page, lead, clock, posts):

@@ -31,6 +31,7 @@ def test_a_call_is_found_followed_sent_a_message_and_cancelled(page, lead, join)
     page.get_by_label("Labels").fill("customer=acme")
     page.keyboard.press("Enter")
     expect(page.locator("a.row")).to_have_count(1)
+    expect(page.locator("a.row")).to_contain_text("chat/1")
     page.locator("a.row").click()
     page.get_by_label("Message", exact=True).fill("two\nlines")
     attempt.emit("Once ", "upon", step="model").usage(usd=Decimal("0.10000000000000000001"), step="model").stored()
@@ -39,6 +40,7 @@ def test_a_call_is_found_followed_sent_a_message_and_cancelled(page, lead, join)
     attempt.emit({"done": True}).stored()
     expect(region(page, "Output")).to_contain_text('Once upon{ "done": true }')
     expect(region(page, "Details")).to_contain_text("0.10000000000000000001 usd")
+    assert region(page, "Output").bounding_box()["y"] < region(page, "Journal").bounding_box()["y"]
     entries = region(page, "Journal").locator("details")
     expect(entries).to_contain_text(["model", "echo"])
     entries.first.click()
@@ -48,11 +50,26 @@ def test_a_call_is_found_followed_sent_a_message_and_cancelled(page, lead, join)
     page.get_by_label("Message", exact=True).press("Control+Enter")
     assert attempt.receive().ended()["result"] == "two\nlines"
     button(page, "Cancel call").click()
+    button(page, "Yes, cancel it").click()
     expect(page.locator(".titled")).to_contain_text("cancelled")
     expect(button(page, "Send")).to_have_count(0)
     entries.nth(1).click()
     link(page, "nested call").click()
     expect(region(page, "Result")).to_contain_text('"n": 1')
+
+
+@pytest.mark.slow
+def test_a_handlers_question_leads_to_its_call_which_says_that_it_waits(page, lead, join):
+    worker = join("worker", {"support": hold})
+    lead.start_call("support", key="chat", timeout_ms=300_000)
+    worker.started().usage(input_tokens=1200, output_tokens=30, usd=2).stored()
+    worker.started().ask("refund", "lead")
+    visit(page, "requests", "refund")
+    link(page, "call:support").click()
+    expect(page.locator(".callout")).to_contain_text("waits for an answer")
+    assert page.url.endswith("#/calls/chat")
+    visit(page, "calls", "2 usd")
+    expect(page.locator("a.row")).to_contain_text("+1 more")
 
 
 def test_a_message_that_is_being_typed_stays_when_its_call_ends(page, lead, join):
@@ -145,6 +162,7 @@ def test_a_graph_shows_its_versions_is_paused_and_is_run_with_an_input(page, lea
     expect(region(page, "Result")).to_contain_text('{ "count": 9007199254740993, "loud": false }')
     region(page, "Child runs").get_by_role("link", name="inner").click()
     expect(link(page, "parent call")).to_be_visible()
+    visit(page, "graphs", "last run succeeded")
 
 
 @pytest.mark.slow
@@ -177,18 +195,36 @@ def test_a_board_shows_who_has_what_and_its_run_shows_added_tasks(page, lead):
     task_when(lead, "a", "READY")
     link(page, "its run").click()
     expect(node_row(page, "a")).to_contain_text("ready")
+    expect(node_row(page, "a").locator(".bar:not(.waited)")).to_have_count(0)
     add(lead, task("c", "a"))
     expect(node_row(page, "c")).to_contain_text("pending")
 
 
 @pytest.mark.slow
 def test_a_failed_task_is_reopened(page, lead):
-    add(lead, task("a"))
+    add(lead, task("a"), task("b", "a"))
     do(lead.named("ana"), "a", outcome="failed", result="the export is empty")
     visit(page, "tasks", "the export is empty")
+    expect(region(page, "Not done")).to_contain_text("skipped")
+    for repeated in ["Waits for", "By ana"]:
+        expect(region(page, "Not done")).not_to_contain_text(repeated)
     button(page, "Reopen").click()
     task_when(lead, "a", "READY")
     expect(region(page, "Ready").get_by_role("listitem")).to_have_count(1)
+
+
+@pytest.mark.slow
+def test_a_cancelled_board_says_so_and_leads_to_its_tasks(page, lead):
+    add(lead, task("a"), task("b"))
+    visit(page, "tasks", "2 tasks")
+    link(page, "its run").click()
+    button(page, "Cancel run").click()
+    expect(page.get_by_role("alertdialog", name="Cancel the whole board?")).to_contain_text("2 unfinished tasks")
+    button(page, "Yes, cancel it").click()
+    expect(page.locator(".titled")).to_contain_text("cancelled")
+    visit(page, "tasks", "The last board of this name was cancelled")
+    link(page, "its 2 tasks").click()
+    expect(region(page, "Not done").get_by_role("listitem")).to_have_count(2)
 
 
 def test_usage_is_charted_by_skill_agent_and_label(page, lead, join):

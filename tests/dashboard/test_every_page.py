@@ -74,6 +74,9 @@ def test_axe_finds_nothing_on_any_page(page, places, scheme, size):
     button(page, "Edit…").click()
     button(page, "Reject…").click()
     assert violations(page) == []
+    visit(page, "calls/chat-41", places["calls/chat-41"])
+    button(page, "Cancel call").click()
+    assert violations(page) == []
 
 
 @pytest.mark.slow

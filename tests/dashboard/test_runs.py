@@ -30,6 +30,7 @@ def test_a_fan_outs_failed_items_come_first_with_their_own_inputs(page, lead, jo
     join("worker", {"picky": picky})
     run = lead.run([fan_out("picky")], input={"list": [f"v{number}" for number in range(1, 31)]})
     visit(page, f"runs/{run['run_id']}", "each failed for 3 of 30 items")
+    expect(page.locator(".failed-items")).to_have_text(["3 failed"] * 2)
     panel = region(page, "Node")
     expect(panel).to_contain_text("30 items: 3 failed")
     items = panel.locator(".items > details")
@@ -54,7 +55,7 @@ def test_a_retry_by_keyboard_shows_the_new_error_keeps_the_focus_and_counts_no_i
     outcomes = iter([give_up, echo])
     join("worker", {"flaky": lambda attempt: next(outcomes)(attempt), "give_up": give_up})
     run_id = lead.run([node("first", intent="flaky"), node("second", "first", intent="give_up")])["run_id"]
-    visit(page, f"runs/{run_id}", "first failed")
+    visit(page, f"runs/{run_id}", "1 node failed, 1 was skipped.")
     expect(button(page, "Retry")).to_be_enabled()
     page.keyboard.press("Tab")
     while page.evaluate("document.activeElement.tagName") == "A":
@@ -73,6 +74,30 @@ def test_a_retry_by_keyboard_shows_the_new_error_keeps_the_focus_and_counts_no_i
     number, unit = re.search(r"ran for ([\d.]+) (m?s)", page.locator(".heading").inner_text()).groups()
     shown = float(number) / {"ms": 1000, "s": 1}[unit]
     assert shown == pytest.approx(worked, rel=0.06, abs=0.05)
+
+
+@pytest.mark.slow
+def test_the_old_call_of_a_retried_node_leads_to_the_later_one_and_its_bars_fit(page, lead, join):
+    def first(attempt):
+        attempt.step("plan")
+        give_up(attempt)
+
+    def second(attempt):
+        attempt.step("plan")
+        attempt.step("write")
+
+    handlers = iter([first, second])
+    join("worker", {"flaky": lambda attempt: next(handlers)(attempt)})
+    run_id = lead.run([node("a", intent="flaky")])["run_id"]
+    lead.post(f"/v1/runs/{run_id}/retry")
+    lead.ended(run_id)
+    visit(page, f"calls/{run_id}.a", "The run was retried")
+    entry = region(page, "Journal").locator("summary").filter(has_text="write")
+    bar, track = entry.locator(".bar").bounding_box(), entry.locator(".track").bounding_box()
+    assert bar["x"] + bar["width"] <= track["x"] + track["width"] + 3
+    link(page, "a later call").click()
+    expect(page.locator(".titled")).to_contain_text("succeeded")
+    visit(page, "calls", "retry 1")
 
 
 def test_a_running_run_keeps_its_elements_and_follows_the_hubs_clock(context, page, lead, join):
@@ -168,6 +193,7 @@ def test_a_run_that_has_spent_its_budget_is_retried_with_more(page, lead, join):
     join("worker", {"spend": spend})
     run = lead.run([node("a", intent="spend"), node("b", "a", intent="spend")], budget={"usd": 1})
     visit(page, f"runs/{run['run_id']}", "1 of 1 usd")
+    expect(page.locator("button.primary")).to_have_text(["Retry with this budget"])
     page.get_by_label("usd").fill("2.5")
     button(page, "Retry with this budget").click()
     expect(page.locator(".heading")).to_contain_text("2 of 2.5 usd")
@@ -200,6 +226,7 @@ def test_a_cancel_whose_reply_is_lost_leaves_no_error_once_the_run_has_ended(pag
     slow = SlowLink(page, f"**/runs/{run_id}?page_size=1")
     lose_reply(page, "**/cancel")
     button(page, "Cancel run").click()
+    button(page, "Yes, cancel it").click()
     expect(page.get_by_text("may or may not")).to_be_visible()
     slow.deliver()
     expect(page.locator(".titled")).to_contain_text("cancelled")
@@ -219,6 +246,7 @@ def test_a_run_is_watched_approved_and_seen_to_finish(page, lead, join):
     page.mouse.move(0, 0)
     worker.started(skill="hold").release()
     expect(page.get_by_role("article")).to_contain_text("9007199254740993")
+    expect(link(page.get_by_role("article"), "release, node sign")).to_be_visible()
     button(page, "Approve").click()
     expect(page.locator(".titled")).to_contain_text("succeeded")
     expect(page.locator("[role=option].critical [title]")).to_have_text(["draft", "sign", "send"])

@@ -130,11 +130,11 @@ export function labelChips(labels) {
  * @param {JsonText} number
  */
 export function amount(number) {
-  return number.replace(/^\d{5,}/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, "\u202f"));
+  return number.replace(/^\d{4,}/, (whole) => whole.replace(/\B(?=(\d{3})+$)/g, "\u202f"));
 }
 
 /**
- * What was used, each beside its budget.
+ * What was used, each beside its budget. Amounts with a budget come first, and then `usd`.
  * @param {{usage?: JsonText | null, budget?: JsonText | null}} work
  * @returns {string[]}
  */
@@ -144,7 +144,9 @@ export function usageInWords({ usage, budget }) {
     ...limits.map(([key]) => /** @type {const} */ ([key, "0"])),
     ...(fieldsOf(usage ?? "{}") ?? []),
   ]);
-  return [...sums].map(([key, sum]) => {
+  const rank = (/** @type {string} */ key) => (limits.some(([limited]) => limited === key) ? 0 : key === "usd" ? 1 : 2);
+  const ranked = [...sums].sort(([a], [b]) => rank(a) - rank(b));
+  return ranked.map(([key, sum]) => {
     const limit = limits.find(([limited]) => limited === key)?.[1];
     return `${amount(sum)}${limit ? ` of ${amount(limit)}` : ""} ${escapeInvisible(key)}`;
   });

@@ -11,7 +11,10 @@ import { duration, endOf, time } from "./time.js";
 /** @import { Child } from "./dom.js" */
 
 /** What follows the run's id in the key of a node's call: an item, other suffixes, and the node. */
-const NODE_KEY = /^(?::item-(\d+))?(?::[a-z]+(?:-\d+)?)*\.(.+)$/s;
+const NODE_KEY = /^(?::item-(\d+))?((?::[a-z]+(?:-\d+)?)*)\.(.+)$/s;
+const SHOWN_AMOUNTS = 2;
+/** Of a longer key, a row shows only the end. */
+const WHOLE_KEY_CHARS = 24;
 
 /**
  * Rows that stand still while the pointer aims at them.
@@ -46,7 +49,25 @@ export function runName({ graph_name, board }) {
  * @param {string} runId
  */
 export function shortId(runId) {
-  return h("code", { title: runId }, `…${runId.slice(-8)}`);
+  return h("code", { title: runId }, name(`…${runId.slice(-8)}`));
+}
+
+/** @param {string} key */
+function shortKey(key) {
+  return key.length > WHOLE_KEY_CHARS ? shortId(key) : h("code", {}, name(key));
+}
+
+/**
+ * The first amounts, and how many more there are.
+ * @param {Run | Call} work
+ */
+function briefUsage(work) {
+  const all = usageInWords(work);
+  const rest = all.slice(SHOWN_AMOUNTS);
+  return [
+    ...all.slice(0, SHOWN_AMOUNTS),
+    rest.length > 0 && h("span", { title: rest.join(", ") }, `+${rest.length} more`),
+  ];
 }
 
 /** @param {Run} run */
@@ -57,7 +78,7 @@ export function runRow(run) {
     run.scheduled_for ? "scheduled" : madeBy(run),
     run.parent_call && "child run",
     time(run.created_at),
-    ...usageInWords(run).slice(0, 2),
+    ...briefUsage(run),
   );
   const main = [
     h("p", "named", h("strong", {}, name(runName(run))), labelChips(run.labels)),
@@ -71,13 +92,15 @@ export function runRow(run) {
 export function callRow(call) {
   const job = nodeOfCall(call.idempotency_key, call.from);
   const about = facts(
+    job ? shortId(job.runId) : shortKey(call.idempotency_key),
     call.agent_id && ["on ", name(call.agent_id)],
     job ? ["node ", name(job.node)] : madeBy(call),
     job?.item,
+    job?.retry,
     call.attempts > 1 && counted(call.attempts, "attempt"),
     call.created_at && time(call.created_at),
     callDuration(call),
-    ...usageInWords(call).slice(0, 2),
+    ...briefUsage(call),
   );
   const note = call.finished_at ? "" : call.reason || call.progress?.note;
   const main = [
@@ -106,8 +129,10 @@ function madeBy({ from }) {
  */
 export function nodeOfCall(key, from) {
   const runId = from.startsWith("run:") ? from.slice("run:".length) : "";
-  const [, index, node] = (runId && key.startsWith(runId) && NODE_KEY.exec(key.slice(runId.length))) || [];
-  return node ? { runId, node, item: index && `item ${Number(index) + 1}` } : undefined;
+  const [, index, suffixes = "", node] =
+    (runId && key.startsWith(runId) && NODE_KEY.exec(key.slice(runId.length))) || [];
+  const retry = /retry-\d+/.exec(suffixes)?.[0].replace("-", " ");
+  return node ? { runId, node, retry, item: index && `item ${Number(index) + 1}` } : undefined;
 }
 
 /**

@@ -7,6 +7,13 @@ const CLOCK = new Intl.DateTimeFormat([], { timeStyle: "short" });
 const CLOCK_WITH_SECONDS = new Intl.DateTimeFormat([], { timeStyle: "medium" });
 const DAY = new Intl.DateTimeFormat([], { month: "short", day: "numeric" });
 const DAY_WITH_YEAR = new Intl.DateTimeFormat([], { dateStyle: "medium" });
+const UNITS = [
+  { name: "days", ms: 86_400_000 },
+  { name: "h", ms: 3_600_000 },
+  { name: "min", ms: 60_000 },
+  { name: "s", ms: 1000 },
+];
+const MAX_TICK_GAPS = 5;
 
 let hubIsAheadMs = 0;
 
@@ -40,6 +47,23 @@ export function duration(ms) {
   if (ms < 120_000) return `${Math.round(ms / 1000)} s`;
   if (ms < 7_200_000) return `${Math.round(ms / 60_000)} min`;
   return ms < 172_800_000 ? `${(ms / 3_600_000).toFixed(1)} h` : `${(ms / 86_400_000).toFixed(1)} days`;
+}
+
+/**
+ * Round marks for an axis from 0 to `lengthMs`, all in one unit.
+ * @param {number} lengthMs
+ */
+export function ticks(lengthMs) {
+  const unit = UNITS.find(({ ms }) => lengthMs >= 2 * ms) ?? { name: "ms", ms: 1 };
+  const length = lengthMs / unit.ms;
+  const leastGap = Math.max(1, length / MAX_TICK_GAPS);
+  const power = 10 ** Math.floor(Math.log10(leastGap));
+  const gap = power * ([1, 2, 5].find((factor) => factor * power >= leastGap) ?? 10);
+  return Array.from({ length: Math.floor(length / gap) + 1 }, (_, place) => {
+    const count = place * gap;
+    const name = count === 1 && unit.name === "days" ? "day" : unit.name;
+    return { ms: count * unit.ms, label: count > 0 ? `${count} ${name}` : "0" };
+  });
 }
 
 /**

@@ -23,6 +23,8 @@ import { answerView } from "../request/views.js";
 import { duration, endOf, time } from "../time.js";
 
 /** @import { Call, JournalEntry } from "../api.js" */
+/** @import { Reading } from "../live.js" */
+/** @typedef {{entries: JournalEntry[], next_page_token: string}} Page */
 
 const ENTRIES_AT_FIRST = 100;
 
@@ -30,21 +32,32 @@ const ENTRIES_AT_FIRST = 100;
  * @param {Call} call
  * @param {boolean} isOpen
  */
-export function journalView(call, isOpen) {
+export function readJournal(call, isOpen) {
   const route = path`calls/${call.idempotency_key}/journal`;
   const { limit, moreButton } = growing(route, ENTRIES_AT_FIRST);
+  /** @type {Reading<Page>} */
   const reading = live(route, isOpen ? ["calls"] : [], {
     read: (signal) => getPages(route, "entries", signal, limit),
     version: `${isOpen} ${limit}`,
   });
-  const timeline = (/** @type {{entries: JournalEntry[], next_page_token: string}} */ page) => {
+  return { route, reading, moreButton };
+}
+
+/**
+ * @param {Call} call
+ * @param {boolean} isOpen
+ */
+export function journalView(call, isOpen) {
+  const { route, reading, moreButton } = readJournal(call, isOpen);
+  const timeline = (/** @type {Page} */ page) => {
     if (page.entries.length === 0) {
       return empty("Nothing is recorded", "A handler's steps, questions, sleeps and nested calls appear here.");
     }
-    const end = endOf(call.finished_at);
-    // The call of a retried node goes on with the journal of its earlier calls.
-    const starts = [call.created_at, ...page.entries.map((entry) => entry.started_at)];
-    const began = starts.reduce((first, at) => (at ? Math.min(first, Date.parse(at)) : first), end);
+    // The calls of a retried node share one journal, so an entry may lie before or after this call.
+    const stamps = [call.created_at, ...page.entries.flatMap((entry) => [entry.started_at, entry.finished_at])];
+    const times = stamps.flatMap((at) => (at ? Date.parse(at) : []));
+    const end = times.reduce((last, at) => Math.max(last, at), endOf(call.finished_at));
+    const began = times.reduce((first, at) => Math.min(first, at), end);
     const rows = page.entries.map((entry) => entryRow(route, entry, began, end));
     return h("div", "list journal", rows, page.next_page_token && moreButton);
   };

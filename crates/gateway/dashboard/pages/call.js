@@ -1,10 +1,11 @@
 // One call, live: why it waits, its output, its journal and its outcome.
 
 import { action } from "../action.js";
-import { journalView } from "../call/journal.js";
+import { journalView, readJournal } from "../call/journal.js";
 import { messageForm } from "../call/message.js";
 import { outputView } from "../call/output.js";
-import { actionButton } from "../clicks.js";
+import { retriedNote } from "../call/retried.js";
+import { cancelControls } from "../cancel.js";
 import { h } from "../dom.js";
 import { hasCode, path, post } from "../hub.js";
 import { mayChange } from "../identity.js";
@@ -38,6 +39,17 @@ import { time } from "../time.js";
 /** @import { Reading } from "../live.js" */
 
 const OPEN = ["waiting", "running", "suspended"];
+const CANCEL_WORDS = {
+  label: "Cancel call",
+  title: "Cancel this call?",
+  loss: "Its handler and its nested calls are stopped, and its requests are withdrawn. What it has done is not undone.",
+};
+const WAITS = new Map([
+  ["ask", "Its handler waits for an answer"],
+  ["receive", "Its handler waits for a message"],
+  ["call", "Its handler waits for a nested call"],
+  ["sleep", "Its handler sleeps"],
+]);
 
 /** @param {Place} place */
 export function callPage({ id }) {
@@ -58,21 +70,23 @@ export function callPage({ id }) {
         await post(path`calls/${id}/cancel`, {});
         reading.refresh();
       });
-    const cancelButton = mayAct && isOpen && actionButton("Cancel call", "", cancel);
-    const controls = h("div", { class: "buttons", ...cancelling.props }, cancelButton);
+    const cancellation = mayAct && isOpen ? cancelControls(id, CANCEL_WORDS, cancel) : undefined;
+    const controls = h("div", { class: "buttons", ...cancelling.props }, cancellation?.button);
     const isGraph = call.agent_id.startsWith("graph:");
     const work = [
       call.state === "succeeded" && section("Result", null, h("div", "panel", json(call.result))),
-      isGraph ? childRuns(call.trace_id, id) : journalView(call, isOpen),
       outputView(call, isOpen),
+      isGraph ? childRuns(call.trace_id, id) : journalView(call, isOpen),
       unreceived(call),
     ];
     const side = [section("Details", null, details(call)), mayAct && !isGraph && messageForm(id, isOpen)];
     const about = facts(h("code", {}, name(id)), call.trace_id && link(path`#/traces/${call.trace_id}`, "trace"));
     return [
       heading({ title: name(call.skill || "Call"), beside: badge(call.state), about, controls }),
+      cancellation?.question,
       cancelling.errorView(),
       isOpen ? status(call) : failure(call.error),
+      retriedNote(call),
       seen.wasOpen && call.trace_id && requestsOfTrace(call.trace_id),
       h("div", "columns steady", h("div", {}, work), h("div", {}, side)),
     ];
@@ -83,10 +97,22 @@ export function callPage({ id }) {
  * Why it waits, or how far it has come. It is always there, so that nothing moves when a report arrives.
  * @param {Call} call
  */
-function status({ state, reason, progress }) {
+function status(call) {
+  const { state, reason, progress } = call;
   const isRunning = state === "running";
-  const text = isRunning ? progress?.note || reason || "Its handler is at work" : reason || "It waits";
+  const text = isRunning ? progress?.note || reason || activity(call) : reason || "It waits";
   return h("p", { key: "status", class: `callout ${isRunning ? "busy" : "waiting"}` }, describe(text));
+}
+
+/**
+ * A call still counts as running for a while after its handler has begun to wait. Its journal tells.
+ * @param {Call} call
+ */
+function activity(call) {
+  const journal = call.agent_id.startsWith("graph:") ? undefined : readJournal(call, true).reading.value;
+  if (!journal || journal.next_page_token) return "It is running";
+  const waiting = journal.entries.findLast((entry) => entry.state === "waiting");
+  return WAITS.get(waiting?.kind ?? "") ?? "Its handler is at work";
 }
 
 /** @param {Call} call */

@@ -2,6 +2,7 @@
 
 import { action } from "../action.js";
 import { addressWith, replaceAddress } from "../address.js";
+import { cancelControls } from "../cancel.js";
 import { actionButton, actionForm } from "../clicks.js";
 import { h } from "../dom.js";
 import { path, post } from "../hub.js";
@@ -28,7 +29,7 @@ import {
 import { requestsOfTrace } from "../request/list.js";
 import { runName } from "../rows.js";
 import { childRuns } from "../run/children.js";
-import { hasFailed, readCourse } from "../run/course.js";
+import { countFailedItems, hasFailed, readCourse } from "../run/course.js";
 import { ganttView, LEGEND } from "../run/gantt.js";
 import { graphView } from "../run/graph.js";
 import { nodeView } from "../run/node.js";
@@ -60,7 +61,11 @@ export function runPage({ id, query }) {
         await post(path`runs/${id}/${verb}`, readBody(), { silenceMs: 15_000 });
         reading.refresh();
       });
-    const controls = h("div", { class: "buttons", ...sending.props }, mayChange(run) && buttons(course, send));
+    const mayCancel = mayChange(run) && course.state === "RUNNING";
+    const cancel = () => send("cancel", () => ({}));
+    const cancellation = mayCancel ? cancelControls(id, cancelWords(course), cancel) : undefined;
+    const button = cancellation?.button ?? (mayChange(run) && retryButton(course, send));
+    const controls = h("div", { class: "buttons", ...sending.props }, button);
     const views = [
       steps.length > 0 && section("Graph", null, graphView(course, chosen, choose)),
       steps.length > 0 && section("Timeline", LEGEND, ganttView(course, chosen, choose)),
@@ -73,6 +78,7 @@ export function runPage({ id, query }) {
       : empty("No node chosen", "Choose one in the graph or the timeline to see its input and output.");
     return [
       heading({ title: name(runName(run)), beside: badge(course.state), about: about(course), controls }),
+      cancellation?.question,
       sending.errorView(),
       banner(course, choose),
       mayChange(run) && needsBudget(course) && h("div", sending.props, budgetForm(course, send)),
@@ -142,27 +148,50 @@ function banner({ error, steps, places }, choose) {
   return h(
     "div",
     "failure",
-    h("p", {}, h("code", "code", error.code), ` ${counted(failed.length, "node")} did not succeed.`),
+    h("p", {}, h("code", "code", error.code), ` ${counted(failed.length, "node")} failed${knockOn(steps)}.`),
     h("ul", "causes", failed.slice(0, NAMED_FAILURES).map(line)),
     failed.length > NAMED_FAILURES && h("p", {}, `The timeline has ${failed.length - NAMED_FAILURES} more.`),
   );
 }
 
+/**
+ * What became of the other nodes that did not succeed, as in ", 2 were skipped".
+ * @param {Step[]} steps
+ */
+function knockOn(steps) {
+  const parts = ["SKIPPED", "CANCELLED"].map((state) => {
+    const count = steps.filter((step) => step.state === state).length;
+    return count > 0 ? `, ${count.toLocaleString()} ${count === 1 ? "was" : "were"} ${inWords(state)}` : "";
+  });
+  return parts.join("");
+}
+
 /** @param {Step} step */
-function cause({ state, error, items, itemCount }) {
-  const failed = [...items.values()].filter(hasFailed).length;
+function cause(step) {
+  const { state, error, itemCount } = step;
+  const failed = countFailedItems(step);
   if (failed > 0) return `failed for ${failed.toLocaleString()} of ${counted(itemCount, "item")}`;
   const [firstLine = ""] = (error?.message ?? "").split("\n");
   return [`${inWords(state)}: `, withCode(firstLine)];
+}
+
+/** @param {Course} course */
+function cancelWords({ run, steps }) {
+  const unended = steps.filter((step) => step.ended === undefined).length;
+  const left = counted(unended, run.board ? "unfinished task" : "unfinished node");
+  const loss = run.board
+    ? `This cancels its ${left}, even those that somebody holds. The next use of its name makes an empty board.`
+    : `This stops its ${left}, and withdraws its requests. What has succeeded is kept for a retry.`;
+  return { label: "Cancel run", title: run.board ? "Cancel the whole board?" : "Cancel this run?", loss };
 }
 
 /**
  * @param {Course} course
  * @param {Send} send
  */
-function buttons(course, send) {
-  if (course.state === "RUNNING") return actionButton("Cancel run", "", () => send("cancel", () => ({})));
-  return course.state !== "SUCCEEDED" && actionButton("Retry", "primary", () => retry(course, send));
+function retryButton(course, send) {
+  if (course.state === "RUNNING" || course.state === "SUCCEEDED") return null;
+  return actionButton("Retry", needsBudget(course) ? "" : "primary", () => retry(course, send));
 }
 
 /**
@@ -196,6 +225,6 @@ function budgetForm(course, send) {
     (form) => retry(course, send, () => fields.read(form)),
     h("h2", {}, "Its budget is spent"),
     fields.view("Budget, as JSON"),
-    h("div", "buttons", actionButton("Retry with this budget", "")),
+    h("div", "buttons", actionButton("Retry with this budget", "primary")),
   );
 }

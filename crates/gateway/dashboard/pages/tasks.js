@@ -5,9 +5,11 @@ import { actionButton, steady } from "../clicks.js";
 import { h } from "../dom.js";
 import { getPages, path, post } from "../hub.js";
 import { isOperator } from "../identity.js";
+import { fieldOf } from "../json.js";
 import { growing, searchForm } from "../lists.js";
 import { live } from "../live.js";
-import { badge, counted, describe, empty, facts, heading, link, name, section, whenRead } from "../parts.js";
+import { badge, counted, describe, empty, facts, heading, inWords, link, name, section, whenRead } from "../parts.js";
+import { time } from "../time.js";
 
 /** @import { Place, Run, Task } from "../api.js" */
 /** @typedef {{tasks: Task[], run_id: string, closed_run_ids: string[], next_page_token: string}} Board */
@@ -65,7 +67,11 @@ function boardView(boardName, { tasks, run_id, closed_run_ids, next_page_token }
   );
   if (tasks.length === 0) {
     const advice = "A board holds tasks that teammates take for themselves.";
-    return [about, empty("No tasks on this board", advice, 'reach tasks add ID "What to do"')];
+    return [
+      about,
+      !run_id && lastBoardNote(boardName),
+      empty("No tasks on this board", advice, 'reach tasks add ID "What to do"'),
+    ];
   }
   const columns = COLUMNS.map(({ title, states }) => {
     const own = tasks.filter((task) => states.includes(task.state));
@@ -78,21 +84,44 @@ function boardView(boardName, { tasks, run_id, closed_run_ids, next_page_token }
 }
 
 /**
+ * What became of the last board of a name that has no open one.
+ * @param {string} boardName
+ */
+function lastBoardNote(boardName) {
+  /** @type {Run | undefined} */
+  const run = live(path`runs?graph_name=${boardName}&page_size=1`, ["runs"]).value?.runs[0];
+  if (!run?.finished_at || run.board !== boardName) return null;
+  const ending = run.state === "CANCELLED" ? "was cancelled" : inWords(run.state);
+  return h(
+    "p",
+    "callout plain",
+    [`The last board of this name ${ending} (`, time(run.finished_at), "). See "],
+    link(path`#/tasks?board=${run.run_id}`, `its ${counted(run.node_count, "task")}`),
+    " or ",
+    link(path`#/runs/${run.run_id}`, "its run"),
+    ".",
+  );
+}
+
+/**
  * @param {Task} task
  * @param {Task[]} latest
  */
 function taskCard(task, latest) {
   const { id, title, description, role, state, holder, blocked_by, reason, error, run_id } = task;
+  const errorNamesHolder = Boolean(fieldOf(error?.details, "holder"));
   return h(
     "li",
     { key: id, class: "task" },
     h("a", { class: "title", href: path`#/runs/${run_id}?node=${id}` }, name(title)),
     facts(h("code", {}, name(id)), role && ["for ", name(role)]),
     description && h("p", "description muted", description.slice(0, 300)),
-    blocked_by.length > 0 && h("p", "facts", "Waits for ", name(blocked_by.join(", "))),
+    state === "PENDING" && blocked_by.length > 0 && h("p", "facts", "Waits for ", name(blocked_by.join(", "))),
     reason && state !== "PENDING" && h("p", "facts", describe(reason)),
     error && h("p", "description error", describe(error.message.slice(0, 300))),
-    holder && h("p", "holder", h("span", "muted", state === "RUNNING" ? "Held by " : "By "), name(holder)),
+    holder &&
+      !errorNamesHolder &&
+      h("p", "holder", h("span", "muted", state === "RUNNING" ? "Held by " : "By "), name(holder)),
     (state === "SKIPPED" || state === "CANCELLED") && h("p", {}, badge(state)),
     isOperator() && (state === "RUNNING" || state === "FAILED") && releaseButton(task, latest),
   );

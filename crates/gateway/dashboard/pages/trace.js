@@ -1,6 +1,6 @@
 // The runs, calls and requests of a trace, as a tree.
 
-import { addressWith } from "../address.js";
+import { addressWith, replaceAddress } from "../address.js";
 import { steady } from "../clicks.js";
 import { h } from "../dom.js";
 import { path, withQuery } from "../hub.js";
@@ -30,6 +30,7 @@ export function tracePage({ id, query }) {
   /** @type {Trace | undefined} */
   const trace = reading.value && steady(route, reading.value);
   const all = trace?.spans.flatMap(withDescendants) ?? [];
+  openAsker(all, query.get("asker_of"));
   const extent = extentOf(all);
   const about = facts(
     h("code", {}, id),
@@ -50,6 +51,17 @@ export function tracePage({ id, query }) {
     heading({ title: "Trace", about, controls }),
     whenRead(reading, () => (trace?.spans.length ? tree(route, trace.spans, extent, checked) : none)),
   ];
+}
+
+/**
+ * Goes on to the call that has made a request. If the hub no longer has that call, the trace stays.
+ * @param {Span[]} spans
+ * @param {string | null} requestId
+ */
+function openAsker(spans, requestId) {
+  if (!requestId) return;
+  const asker = spans.find((span) => span.kind === "call" && span.children.some((child) => child.id === requestId));
+  if (asker) replaceAddress(path`#/calls/${asker.id}`);
 }
 
 /** @param {Span[]} spans */
@@ -120,6 +132,7 @@ function aboutSpan({ kind, id, from, to, attempts }) {
     kind,
     job && link(path`#/runs/${job.runId}?node=${job.node}`, "node ", name(job.node)),
     job?.item,
+    job?.retry,
     to && (kind === "call" ? ["on ", agentLink(to)] : ["to ", name(to)]),
     !to && !job && from && ["by ", maker(from)],
     attempts > 1 && counted(attempts, "attempt"),

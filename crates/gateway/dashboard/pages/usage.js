@@ -134,14 +134,29 @@ function groupName(group) {
  */
 function table(ranked, names, by) {
   const { limit, moreButton } = growing(`usage ${by}`, GROUPS_AT_FIRST);
-  const rows = ranked.slice(0, limit).map((group) => {
+  const shown = ranked.slice(0, limit);
+  const columns = names.map((key) => withSameDecimals(shown.map((group) => fieldOf(group.usage, key) ?? "–")));
+  const rows = shown.map((group, place) => {
     const title = group.name ? link(callsOf(by, group.name), name(group.name)) : groupName(group);
-    const cells = names.map((key) => h("td", {}, amount(fieldOf(group.usage, key) ?? "–")));
+    const cells = columns.map((column) => h("td", {}, amount(column[place] ?? "")));
     return h("tr", { key: group.name }, h("th", { scope: "row" }, title), cells);
   });
   const titles = [by, ...names].map((title) => h("th", { scope: "col" }, name(title)));
   const sums = h("table", "sums", h("thead", {}, h("tr", {}, titles)), h("tbody", {}, rows));
   return h("div", { class: "list", tabindex: 0 }, sums, ranked.length > limit && moreButton);
+}
+
+/**
+ * Adds zeros, so that the decimal points of a column line up. Nothing is rounded.
+ * @param {JsonText[]} sums
+ */
+function withSameDecimals(sums) {
+  const parts = sums.map((sum) => /^(\d+)(?:\.(\d+))?$/.exec(sum));
+  const decimals = parts.reduce((most, part) => Math.max(most, part?.[2]?.length ?? 0), 0);
+  return sums.map((sum, place) => {
+    const [, whole, fraction = ""] = parts[place] ?? [];
+    return whole && decimals > 0 ? `${whole}.${fraction.padEnd(decimals, "0")}` : sum;
+  });
 }
 
 /**

@@ -3,14 +3,15 @@
 import { Action } from "../action.js";
 import { actionButton, actionForm, valueOf } from "../clicks.js";
 import { h } from "../dom.js";
-import { get, hasCode, path, post, randomKey } from "../hub.js";
+import { get, hasCode, path, post, randomKey, withQuery } from "../hub.js";
 import { whyNotAnswer } from "../identity.js";
 import { fieldOf } from "../json.js";
 import { isOutage, live } from "../live.js";
-import { badge, facts, focusFirstField, link, maker, name } from "../parts.js";
+import { badge, facts, focusFirstField, link, name } from "../parts.js";
 import { SchemaForm } from "../schema-form.js";
 import { redraw } from "../state.js";
 import { time } from "../time.js";
+import { Asker } from "./asker.js";
 import { answerView, payloadView } from "./views.js";
 
 /** @import { JsonText, Request } from "../api.js" */
@@ -20,6 +21,7 @@ const CALLER_PAUSE_MS = 3000;
 
 export class RequestCard {
   #request;
+  #asker = new Asker();
   #sending = new Action();
   /** @type {"choices" | "rejection" | "fields"} */
   #step = "choices";
@@ -97,9 +99,9 @@ export class RequestCard {
   }
 
   #heading() {
-    const { req_id, type, from, to, created_at, expires_at, revises, trace_id } = this.#request;
+    const { req_id, type, to, created_at, expires_at, revises, trace_id } = this.#request;
     const about = facts(
-      ["from ", maker(from), " to ", name(to)],
+      ["from ", this.#asker.view(this.#request), " to ", name(to)],
       time(created_at),
       expires_at && ["deadline ", time(expires_at)],
       revises && link(path`#/requests/${revises}`, "revises an earlier one"),
@@ -137,8 +139,25 @@ export class RequestCard {
     const note = this.#callerHasGone() && h("p", "warning", "Its caller has gone. Approving starts nothing now.");
     if (why) return h("div", { key: "barred", class: "choices" }, h("p", "muted", name(why)), note);
     const controls = { choices: this.#choices, rejection: this.#rejectionForm, fields: this.#fieldsForm }[this.#step];
-    const props = { key: "controls", class: "choices", "aria-busy": this.#sending.isBusy && "true" };
-    return h("div", props, controls.call(this), note, this.#sending.errorView());
+    const keydown = (/** @type {KeyboardEvent} */ event) => {
+      const closesForm = event.key === "Escape" && !event.isComposing && this.isBeingAnswered;
+      if (closesForm && !this.#sending.isBusy) this.#go("choices");
+    };
+    const props = { key: "controls", class: "choices", "aria-busy": this.#sending.isBusy && "true", keydown };
+    return h("div", props, controls.call(this), note, this.#errorView());
+  }
+
+  /** After a lost reply, the card asks the hub whether the request is still pending. */
+  #errorView() {
+    if (!hasCode(this.#sending.error, "UNAVAILABLE")) return this.#sending.errorView();
+    const { to, trace_id } = this.#request;
+    const route = withQuery("requests", { status: "pending", to, trace_id, omit_payloads: true });
+    const read = (/** @type {AbortSignal} */ signal) => get(route, signal);
+    /** @type {Request[]} */
+    const pending = live(`lost answer to ${this.id}`, [], { read }).value?.requests ?? [];
+    if (!pending.some((request) => request.req_id === this.id)) return this.#sending.errorView();
+    const text = "The hub has not got your answer, and the request is still pending. Send it again.";
+    return h("p", { class: "failure", role: "alert" }, text);
   }
 
   /** The hub forgets a gated call whose caller hangs up, and keeps its request for a resend. */

@@ -34,9 +34,11 @@ function fieldViewsOf(request) {
 }
 
 /** @param {Request} request */
-function payloadFields({ payload, type }) {
+function payloadFields({ payload, type, edits }) {
   const fields = fieldsOf(payload ?? "null");
   if (!fields?.length || fields.length > LISTED_FIELDS) return json(payload);
+  // What a gated call would do comes before who has made it.
+  if (edits) fields.sort(([a], [b]) => Number(b === edits) - Number(a === edits));
   return fieldList(
     fields.map(([key, value]) => {
       const label = type === "plan" && PLAN_LABELS.get(key);

@@ -17,6 +17,7 @@ import { tickingNow } from "../time.js";
  * @typedef {object} Timing
  * @property {string} id
  * @property {number[]} parents
+ * @property {boolean} isTask
  * @property {number} seq Of its latest event.
  * @property {number} itemCount
  * @property {Map<number, Job>} items Those that have had an event.
@@ -55,6 +56,11 @@ export function hasFailed({ state }) {
   return FAILED.includes(state);
 }
 
+/** @param {Step} step */
+export function countFailedItems({ items }) {
+  return [...items.values()].filter(hasFailed).length;
+}
+
 export class Course {
   seq = 0;
   state = "RUNNING";
@@ -77,9 +83,9 @@ export class Course {
     this.#began = Date.parse(run.created_at);
     this.places = new Map(nodes.map((node, at) => [node.id, at]));
     /** @type {Step[]} */
-    this.steps = nodes.map(({ id, depends_on }) => {
+    this.steps = nodes.map(({ id, depends_on, task }) => {
       const parents = depends_on.flatMap((parent) => this.places.get(parent) ?? []);
-      return { id, parents, state: "PENDING", seq: 0, itemCount: 0, items: new Map() };
+      return { id, parents, isTask: Boolean(task), state: "PENDING", seq: 0, itemCount: 0, items: new Map() };
     });
   }
 
@@ -125,6 +131,8 @@ export class Course {
       Object.assign(step, { ready: undefined, started: undefined, items });
     }
     if (event.state === "READY") step.ready ??= at;
+    // Nobody works on a task that has been released.
+    if (event.state === "READY" && step.isTask) step.started = undefined;
     step.itemCount = event.items || step.itemCount;
     step.ended = UNENDED.includes(event.state) ? undefined : at;
     Object.assign(step, job);

@@ -3,7 +3,8 @@
 import { h } from "../dom.js";
 import { bar, clipped, inWords, tone } from "../parts.js";
 import { keep } from "../state.js";
-import { duration } from "../time.js";
+import { duration, ticks } from "../time.js";
+import { countFailedItems } from "./course.js";
 
 /** @import { Course, Step } from "./course.js" */
 
@@ -80,7 +81,7 @@ export function ganttView(course, chosen, choose) {
 
 /** @param {number} length */
 function axis(length) {
-  const marks = [0, 1, 2, 3, 4].map((quarter) => h("span", {}, quarter ? duration((length * quarter) / 4) : "0"));
+  const marks = ticks(length).map(({ ms, label }) => h("span", { style: { left: `${(100 * ms) / length}%` } }, label));
   return h("div", "axis", h("span"), h("div", "track", marks));
 }
 
@@ -93,5 +94,7 @@ function cells(step, length) {
   const waited = ready !== undefined && bar("waited", ready, started ?? ended, length);
   const worked = started !== undefined && bar(tone(state), started, ended, length);
   const took = state === "SUCCEEDED" ? duration(ended - (started ?? ready ?? ended)) : inWords(state);
-  return [clipped(id), h("span", "track", waited, worked), h("span", "took", took)];
+  const failedItems = countFailedItems(step);
+  const failures = failedItems > 0 && h("span", "failed-items", `${failedItems.toLocaleString()} failed`);
+  return [h("span", "node-name", clipped(id), failures), h("span", "track", waited, worked), h("span", "took", took)];
 }

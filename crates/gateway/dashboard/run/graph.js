@@ -3,6 +3,7 @@
 import { h, memo } from "../dom.js";
 import { empty, inWords, tone } from "../parts.js";
 import { keep } from "../state.js";
+import { countFailedItems } from "./course.js";
 import { layOut } from "./layout.js";
 
 /** @import { Course, Step } from "./course.js" */
@@ -99,7 +100,10 @@ class Drawing {
    * @param {boolean} isChosen
    * @param {(at: number) => void} choose
    */
-  #shape({ id, state }, at, isChosen, choose) {
+  #shape(step, at, isChosen, choose) {
+    const { id, state } = step;
+    const failedItems = countFailedItems(step);
+    const failures = failedItems > 0 && `${failedItems.toLocaleString()} failed`;
     const { width, height } = this.#size;
     const { x, y } = /** @type {Spot} */ (this.#layout.spots[at]);
     const isDot = this.#size === DOT;
@@ -107,9 +111,10 @@ class Drawing {
     return h(
       "g",
       { class: classes, transform: `translate(${x} ${y - height / 2})`, click: () => choose(at) },
-      h("title", {}, `${id}: ${inWords(state)}`),
+      h("title", {}, `${id}: ${inWords(state)}`, failures && `, ${failures}`),
       h("rect", { width, height, rx: isDot ? 2 : 8 }),
-      !isDot && h("text", { x: width / 2, y: 21 }, shortened(id)),
+      !isDot && h("text", { x: width / 2, y: failures ? 15 : 21 }, shortened(id)),
+      !isDot && failures && h("text", { class: "failed-items", x: width / 2, y: 28 }, failures),
     );
   }
 

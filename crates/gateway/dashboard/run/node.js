@@ -38,8 +38,8 @@ function details(runId, step, node) {
   const work = node.skill || node.intent || node.task?.title;
   const about = facts(
     work && name(work),
-    node.agent_id && [node.task ? "by " : "on ", agentLink(node.agent_id)],
-    !!node.attempts && counted(node.attempts, "attempt"),
+    node.agent_id && worker(node.agent_id, step),
+    !!node.attempts && counted(node.attempts, node.task ? "claim" : "attempt"),
     node.used_fallback && "by its fallback",
     call && link(path`#/calls/${call.idempotency_key}`, "call"),
     node.req_id && link(path`#/requests/${node.req_id}`, "request"),
@@ -53,6 +53,16 @@ function details(runId, step, node) {
     !isAboutItems && failure(node.error),
     node.items ? itemsView(runId, step, node) : [input(node), output(node)],
   ];
+}
+
+/**
+ * A task's holder need not be an agent, so it gets no link. A released task still has the name of its last one.
+ * @param {string} member
+ * @param {Step} step
+ */
+function worker(member, { isTask, started }) {
+  if (!isTask) return ["on ", agentLink(member)];
+  return started !== undefined && ["by ", name(member)];
 }
 
 /** @param {RunNode} node */
