@@ -148,10 +148,12 @@ impl Keys {
 
     /// Reads a token that is to be revoked. A provider's need not be valid now: it may become so, or still have a stream open.
     pub async fn read_to_revoke(&self, token: &str) -> Result<Pass, Error> {
-        match self.0.oidc.as_ref().and_then(|oidc| oidc.claimed_by(token)) {
-            Some((grant, lifetime)) => Pass::new(token, grant, &lifetime, self.0.leeway),
-            None => self.verify(token).await,
+        if let Some(oidc) = &self.0.oidc
+            && let Some((grant, lifetime)) = oidc.claimed_by(token).await
+        {
+            return Pass::new(token, grant, &lifetime, self.0.leeway);
         }
+        self.verify(token).await
     }
 
     /// Completes once a token is no longer accepted, as when its provider has withdrawn its key.

@@ -100,9 +100,16 @@ impl Oidc {
         Ok(None)
     }
 
-    /// What a token of one of the providers claims, with no check of its signature or its times.
-    pub fn claimed_by(&self, token: &str) -> Option<(Grant, Lifetime)> {
-        self.provider_of(token).ok()?;
+    /// What a token of one of the providers claims, even if it is not valid yet or its key has been withdrawn. It gives
+    /// `None` if it names a current key that has not signed it, since it has then been mistyped.
+    pub async fn claimed_by(&self, token: &str) -> Option<(Grant, Lifetime)> {
+        let header = jsonwebtoken::decode_header(token).ok()?;
+        let keys = self.provider_of(token).ok()?.keys_for(&header).await.unwrap_or_default();
+        let (signed_part, signature) = token.rsplit_once('.')?;
+        let has_signed = |key| jsonwebtoken::crypto::verify(signature, signed_part.as_bytes(), key, header.alg);
+        if header.kid.is_some() && !keys.is_empty() && !keys.iter().any(|key| has_signed(key).unwrap_or(false)) {
+            return None;
+        }
         self.read_claims(&jsonwebtoken::dangerous::insecure_decode_claims(token).ok()?, 0).ok()
     }
 

@@ -42,7 +42,8 @@ impl Pass {
         }
         // Some algorithms allow more than one signature of the same claims, so only what is signed names the token.
         let signed_part = token.rsplit_once('.').map_or(token, |(signed_part, _)| signed_part);
-        let mut header = HeaderValue::try_from(format!("Bearer {token}")).expect("a signed token is visible ASCII");
+        let mut header = HeaderValue::try_from(format!("Bearer {token}"))
+            .map_err(|_| Code::Unauthenticated.error("the token holds a line break, or another control character"))?;
         header.set_sensitive(true);
         Ok(Self {
             grant: Arc::new(grant),

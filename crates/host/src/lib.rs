@@ -8,6 +8,7 @@ mod errors;
 mod frames;
 mod guard;
 mod heavy;
+mod in_process;
 mod limits;
 mod long_errors;
 mod observer;

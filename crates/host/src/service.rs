@@ -18,10 +18,9 @@ use tokio::sync::watch;
 use tonic::{Status, body::Body, server::NamedService, service::Routes};
 use tonic_health::ServingStatus;
 use tower::ServiceExt;
-
 use tracing::Instrument;
 
-use crate::{Rpc, Tasks, error_response, guard::guarded};
+use crate::{Rpc, Tasks, error_response, guard::guarded, in_process::drive_watches};
 
 /// Whether a service has finished starting. Until then, its requests wait briefly and then get `UNAVAILABLE`.
 #[derive(Clone, Default)]
@@ -124,7 +123,7 @@ impl Service {
 
     /// A channel to this service within the process.
     pub fn into_channel(self, tasks: &Tasks, keys: Option<&Keys>) -> Channel {
-        let router = guarded(self.with_health(tasks), keys);
+        let router = guarded(self.with_health(tasks), keys).layer(from_fn(drive_watches));
         let router = ServiceExt::<http::Request<Body>>::map_response(router, |answer| answer.map(Body::new));
         with_service_token(
             ServiceExt::<http::Request<Body>>::map_err(router, |never: Infallible| -> Status { match never {} }),

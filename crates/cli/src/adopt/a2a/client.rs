@@ -69,6 +69,7 @@ enum RefusalKind {
     WrongVersion,
     /// No answer of A2A has come.
     Outage,
+    Overload,
     Other,
 }
 
@@ -113,7 +114,7 @@ impl Client {
         let version = *self.version.lock();
         let result = match self.request(Operation::Get(id), version).await {
             Ok(result) => result,
-            Err(refusal) if refusal.kind == RefusalKind::Outage => return Ok(None),
+            Err(refusal) if matches!(refusal.kind, RefusalKind::Outage | RefusalKind::Overload) => return Ok(None),
             Err(refusal) => return Err(refusal.cause),
         };
         match self.reader(version).answer(&Tree::new(&result)) {
@@ -163,7 +164,8 @@ impl Client {
         if !status.is_success() {
             let kind = match status {
                 StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED => RefusalKind::WrongVersion,
-                _ if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => RefusalKind::Outage,
+                StatusCode::TOO_MANY_REQUESTS => RefusalKind::Overload,
+                _ if status.is_server_error() => RefusalKind::Outage,
                 _ => RefusalKind::Other,
             };
             return Err(Refusal { cause: anyhow!(web::describe_status(status, body)), kind });
