@@ -9,21 +9,10 @@ use reach_proto::WHOLE_ERRORS;
 use tonic::{Status, body::Body};
 use tower::{Service, ServiceExt, util::BoxCloneSyncService};
 
-use crate::{Authority, balancer::Balancer};
+use crate::{Credentials, balancer::Balancer};
 
 /// A way to one service.
 pub type Channel = BoxCloneSyncService<Request<Body>, Response<Body>, Status>;
-
-/// What a service needs to call another.
-#[derive(Clone)]
-pub struct Credentials {
-    /// What its tokens are made with.
-    pub keys: Option<Keys>,
-    /// Whose certificates it trusts, for URLs with `https`.
-    pub authority: Option<Authority>,
-    /// The name that a certificate must have, in place of the URL's host.
-    pub certificate_name: Option<String>,
-}
 
 /// A service's addresses: one URL, or several with commas.
 #[derive(Clone, Debug)]

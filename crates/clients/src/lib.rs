@@ -3,6 +3,7 @@
 mod approvals;
 mod balancer;
 mod channel;
+mod credentials;
 mod members;
 mod revocations;
 mod tls;
@@ -11,7 +12,8 @@ mod withdrawals;
 
 pub use approvals::{Approvals, CALLS_FOLLOWER, RUNS_FOLLOWER};
 pub use balancer::WINDOW_BYTES;
-pub use channel::{Channel, Credentials, RegistryUrl, RouterUrl, SchedulerUrl, TrackerUrl, Urls, with_service_token};
+pub use channel::{Channel, RegistryUrl, RouterUrl, SchedulerUrl, TrackerUrl, Urls, with_service_token};
+pub use credentials::Credentials;
 pub use members::Members;
 pub use revocations::follow_revocations;
 pub use tls::Authority;

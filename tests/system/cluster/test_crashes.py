@@ -68,7 +68,7 @@ def check_ran_once(lead, run_id, worker, nodes):
 
 @each_victim
 def test_a_run_finishes_after_a_kill_and_no_node_runs_twice(hub, lead, join, victim):
-    worker, nodes = join("w", {"work": Skill(brief, delivery="at_most_once")}), chains(8, 25)
+    worker, nodes = join("w", {"work": Skill(brief, delivery="at_most_once")}, numbered=True), chains(8, 25)
     run_id = lead.submit(nodes)
     worker.started(40)
     hub.restart(victim)
@@ -88,7 +88,7 @@ def test_a_run_finishes_through_many_kills(hub, lead, join, victim):
 
 @own_hub(Cluster)
 def test_a_run_finishes_when_the_database_drops_every_connection(hub, lead, join):
-    worker, nodes = join("w", {"work": Skill(brief, delivery="at_most_once")}), chains(8, 25)
+    worker, nodes = join("w", {"work": Skill(brief, delivery="at_most_once")}, numbered=True), chains(8, 25)
     run_id = lead.submit(nodes)
     for count in [20, 70, 120]:
         worker.started(count)
