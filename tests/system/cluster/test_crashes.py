@@ -78,7 +78,10 @@ def test_a_run_finishes_after_a_kill_and_no_node_runs_twice(hub, lead, join, vic
 @pytest.mark.slow
 @each_victim
 def test_a_run_finishes_through_many_kills(hub, lead, join, victim):
-    worker, nodes = join("w", {"work": Skill(brief, delivery="at_most_once")}, concurrency=16), chains(16, 100)
+    worker, nodes = (
+        join("w", {"work": Skill(brief, delivery="at_most_once")}, concurrency=16, numbered=True),
+        chains(16, 100),
+    )
     run_id = lead.submit(nodes)
     for count in range(50, 1200, 200):
         worker.started(count)
