@@ -469,9 +469,15 @@ def test_many_clients_wait_for_their_tasks_at_once(own):
         assert set(states) == {"COMPLETED"}
 
 
+def ask_and_wait_without_end(attempt):
+    attempt.enter("ask:input#0", ask={"type": "input", "to": attempt.frame["from"]})
+    attempt.lend()
+    return hold(attempt)
+
+
 @pytest.mark.slow
 def test_every_task_is_listed_however_many_runs_came_later(lead, join):
-    join("worker", {"echo": echo, "forecast": forecast}, concurrency=16)
+    join("worker", {"echo": echo, "forecast": ask_and_wait_without_end}, concurrency=16)
     oldest = send(lead, message("forecast", contextId="old"))["id"]
     with ThreadPoolExecutor(8) as pool:
         ids = list(pool.map(lambda _: send(lead, message("echo"))["id"], range(1100)))

@@ -213,13 +213,15 @@ def test_what_a_router_suspended_wakes_once_after_that_router_has_died_for_good(
     here, there = hub.leads(team)
     doomed = own(RawAgent(there, "doomed", {"loop": hold}))
     waits = {
-        "sleep": lambda attempt: attempt.sleep(1000),
         "ask": lambda attempt: attempt.ask("refund"),
         "receive": lambda attempt: attempt.receive(),
+        "sleep": lambda attempt: attempt.sleep(1000),
     }
+    attempts = {key: begin(there, doomed, key, retry_policy=NO_RETRIES) for key in waits}
+    # On a slow machine the sleep may end before this agent has left, and must not come back to it.
+    doomed.drain()
     for key, wait in waits.items():
-        attempt = begin(there, doomed, key, retry_policy=NO_RETRIES)
-        suspend(there, attempt, wait(attempt))
+        suspend(there, attempts[key], wait(attempts[key]))
     doomed.leave()
     hub.kill("router-2")
 
