@@ -19,6 +19,7 @@ def json_lines(rows):
     return "".join(json.dumps(row) + "\n" for row in rows)
 
 
+@pytest.mark.slow
 def test_most_requests_are_served_few_go_wrong_and_the_rest_are_offered(reach):
     reports = [evaluate(reach, team / "skills.jsonl", team / "queries.jsonl") for team in TEAMS]
 

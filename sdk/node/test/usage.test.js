@@ -31,8 +31,8 @@ onEachTransport((team) => {
 
     assert.deepEqual(await lead.getUsage({ by: "customer", since: new Date(0) }), {
       groups: [
-        { name: "", usage: { usd: 1 } },
-        { name: labels.customer, usage: { tokens: 2n ** 53n + 1n, usd: 0.3 } },
+        { name: "", usage: { usd: 1 }, steps: [] },
+        { name: labels.customer, usage: { tokens: 2n ** 53n + 1n, usd: 0.3 }, steps: [] },
       ],
       total: { tokens: 2n ** 53n + 1n, usd: 1.3 },
     });
