@@ -441,6 +441,7 @@ def test_a_question_of_a_gated_agent_goes_to_the_approver(lead, adopt, own):
     agent = own(ScriptedAgent(NEW_RPC))
     agent.play([asking(NEW_RPC)], [NEW_RPC.task("completed", "done")])
     adopt("a2a", agent.url, "--requires-approval", "boss")
+    lead.post("/v1/members", name="boss")
     boss = lead.named("boss")
     call = background(lead.call, "act")
     boss.respond(asked(boss), "approve")

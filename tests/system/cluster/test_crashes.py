@@ -104,6 +104,7 @@ def test_with_the_bus_down_the_hub_is_still_right(hub, lead, join):
     worker = join("w", BASICS)
     call = background(lead.call, "hold", key="k")
     run = background(lead.run, [node("a", intent="hold"), approval("ok", "a")])
+    lead.post("/v1/members", name="ana")
     inbox = background(lead.named("ana").inbox, wait_ms=25_000)
     worker.started(2)
     hub.redis.kill()

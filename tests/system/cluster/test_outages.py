@@ -112,6 +112,7 @@ def test_waiters_are_woken_without_redis_and_by_it_once_it_is_back(hub, lead, jo
     worker = join("w", {"hold": hold, "chatter": lambda attempt: attempt.hold(report_every=0.05)})
     request, run_id = lead.named("ana").ask("review", "lead"), lead.submit([node("a", intent="hold")])
     node_when(lead, run_id, "a", "RUNNING")
+    lead.post("/v1/members", name="bo")
     # So many that some wait on a replica other than the one that writes.
     clients = [lead.via(hub.urls[gateway]) for gateway in GATEWAYS * 3]
     waits = {
