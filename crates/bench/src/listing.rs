@@ -22,7 +22,11 @@ pub async fn run(hub: &Hub, stored: usize) -> anyhow::Result<()> {
         let call = client.call(SKILLS[number % 2], &());
         // The oldest call is the only one with its label.
         let customer = if number == 0 { "first" } else { "others" };
-        if number % 10 == 0 { call.label("customer", customer) } else { call }.response()
+        match number % 10 {
+            0 => call.label("customer", customer).response(),
+            1 => call.label("size", "large").response(),
+            _ => call.response(),
+        }
     });
     calls.buffer_unordered(SLOTS as usize).try_for_each(async |_| Ok(())).await?;
 
@@ -39,6 +43,10 @@ pub async fn run(hub: &Hub, stored: usize) -> anyhow::Result<()> {
         (
             "a common label with the other skill",
             ListCallsRequest { skill: SKILLS[1].into(), ..label("customer=others") },
+        ),
+        (
+            "two common labels that none has together",
+            ListCallsRequest { label: vec!["customer=others".into(), "size=large".into()], ..all() },
         ),
         (
             "an agent with the other's skill",

@@ -9,6 +9,7 @@ mod graph_calls;
 mod journals;
 mod ledger;
 mod link_key;
+mod list_columns;
 mod listing;
 mod schema;
 mod skill_vectors;

@@ -165,9 +165,9 @@ def test_a_search_that_finds_little_gives_short_pages_and_misses_nothing(lead, j
     join("w", BASICS, concurrency=64)
     rare = {"customer": "acme", "size": "large"}
     lead.call("echo", key="oldest", labels=rare)
-    # One page looks at 5,000 calls of a label.
+    # With two labels, one page looks at 2,000 calls.
     common = node("a", for_each="input.items")
-    lead.run([common], input={"items": [{}] * 5100}, labels={"customer": "acme"})
+    lead.run([common], input={"items": [{}] * 2100}, labels={"customer": "acme"})
     lead.call("echo", key="newest", labels=rare)
     found = pages(lead, "/v1/calls", "calls", label=["customer=acme", "size=large"])
     assert [pluck(page, "idempotency_key") for page in found] == [["newest"], ["oldest"]]

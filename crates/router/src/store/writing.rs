@@ -13,7 +13,7 @@ use super::{
     graph_calls::insert_graph_calls,
     journals::{entry_columns, write_entries_sql},
     ledger::call_key,
-    listing::{is_listed, listing_columns, store_labels},
+    list_columns::{is_listed, list_columns, store_labels},
     tallies::{StoredOutput, store_output},
     turns::{LockedQueues, MovedTurns},
 };
@@ -24,12 +24,13 @@ use crate::rules::{
 /// A write succeeds only if it follows the version that is there.
 const WRITE_ROWS: &str =
     "INSERT INTO calls (team, call_key, version, agent_id, router_id, expires_at, wake_at, backlog,
-        backlog_rank, trace_id, record, body, listed_state, created_at, skill, made_by) {rows}
+        backlog_rank, trace_id, record, body, created_at, state_hash, skill_hash, agent_hash, maker_hash) {rows}
     ON CONFLICT (team, call_key) DO UPDATE SET version = excluded.version, agent_id = excluded.agent_id,
         router_id = excluded.router_id, expires_at = excluded.expires_at, wake_at = excluded.wake_at,
         backlog = excluded.backlog, backlog_rank = excluded.backlog_rank, trace_id = excluded.trace_id,
-        record = excluded.record, body = excluded.body, listed_state = excluded.listed_state,
-        created_at = excluded.created_at, skill = excluded.skill, made_by = excluded.made_by
+        record = excluded.record, body = excluded.body, created_at = excluded.created_at,
+        state_hash = excluded.state_hash, skill_hash = excluded.skill_hash, agent_hash = excluded.agent_hash,
+        maker_hash = excluded.maker_hash
     WHERE calls.version = excluded.version - 1";
 
 /// What to do for one key.
@@ -262,7 +263,7 @@ impl<'a> RowWrite<'a> {
     fn columns(&self) -> Vec<Value> {
         let Self { key, row: CallRow { version, record, body, .. }, .. } = self;
         let backlog = record.is_in_backlog.then(|| record.backlog(&key.team).name);
-        let [listed_state, created_at, skill, made_by] = listing_columns(record);
+        let [created_at, state_hash, skill_hash, agent_hash, maker_hash] = list_columns(&key.team, record);
         values![
             &key.team,
             key.text.as_bytes(),
@@ -276,10 +277,11 @@ impl<'a> RowWrite<'a> {
             record.trace_id.as_str(),
             encode_record(record),
             body.as_bytes(),
-            listed_state,
             created_at,
-            skill,
-            made_by,
+            state_hash,
+            skill_hash,
+            agent_hash,
+            maker_hash,
         ]
     }
 }
