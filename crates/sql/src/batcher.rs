@@ -50,7 +50,7 @@ pub struct Batcher<B: Batch>(mpsc::UnboundedSender<Group<B>>);
 const MAX_ITEMS: usize = 1024;
 /// Where commits are quick, a batch stops at this many items. If it took all that waits, every other task would idle
 /// during the commit, and the database would idle after it.
-const MIN_ITEMS: usize = 192;
+const MIN_ITEMS: usize = 256;
 /// A batch may have an item for each such span that the last one took. So on a slow disk, batches grow.
 const TIME_PER_ITEM: Duration = Duration::from_micros(30);
 const MAX_BYTES: usize = 32 << 20;

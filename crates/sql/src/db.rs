@@ -59,8 +59,8 @@ impl Database {
     pub fn open(&self, service: &str) -> Db {
         let pools = match self {
             Self::Sqlite(folder) => {
-                let pool = |size| sqlite::Pool::new(folder.join(format!("{service}.db")), size);
-                Pools::Sqlite { writer: pool(1), readers: pool(3) }
+                let file = folder.join(format!("{service}.db"));
+                Pools::Sqlite { writer: sqlite::Pool::of_writer(&file), readers: sqlite::Pool::of_readers(&file) }
             }
             Self::Postgres(options) => {
                 let pool =

@@ -5,6 +5,7 @@
 
 mod alarm;
 mod batcher;
+mod checkpoints;
 mod db;
 mod disk_space;
 mod error;

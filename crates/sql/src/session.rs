@@ -165,7 +165,8 @@ fn unnested(sql: &str, rows: Vec<Vec<Value>>) -> Result<Query<'static>, SqlError
         };
         added.map_err(sqlx::Error::Encode)?;
     }
-    let list: Vec<_> = (1..=width).map(|column| format!("${column}")).collect();
-    let sql = sql.replace("{rows}", &format!("SELECT * FROM unnest({})", list.join(",")));
+    // In a `FROM`, each `unnest` would first copy its array into a table of its own.
+    let list: Vec<_> = (1..=width).map(|column| format!("unnest(${column})")).collect();
+    let sql = sql.replace("{rows}", &format!("SELECT {}", list.join(",")));
     Ok(sqlx::query_with(AssertSqlSafe(sql), arguments))
 }

@@ -4,7 +4,7 @@
 use std::{
     fs::File,
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     sync::Arc,
 };
 
@@ -15,7 +15,7 @@ use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
 };
 
-use crate::{Row, Value};
+use crate::{Row, Value, checkpoints::EarlyCheckpoints};
 
 /// In WAL mode, anything less than FULL acknowledges a commit before it is on disk. On macOS, so does FULL without
 /// `fullfsync`. Without `temp_store`, the journal of one large statement would go to a file.
@@ -24,11 +24,14 @@ const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PR
 /// Those 2,000 pages, with their headers and the commit that passes them.
 const LOG_BYTES: u64 = 9 << 20;
 const CACHED_STATEMENTS: usize = 128;
+const READERS: usize = 3;
 
 pub(crate) struct Pool {
     file: PathBuf,
     idle: Mutex<Vec<Connection>>,
     permits: Arc<Semaphore>,
+    /// Only the writer has them.
+    checkpoints: Option<Mutex<EarlyCheckpoints>>,
 }
 
 /// One connection, until it is dropped.
@@ -39,14 +42,23 @@ pub(crate) struct SqliteConnection {
 }
 
 impl Pool {
-    pub fn new(file: PathBuf, size: usize) -> Arc<Self> {
-        Arc::new(Self { file, idle: Mutex::default(), permits: Arc::new(Semaphore::new(size)) })
+    pub fn of_writer(file: &Path) -> Arc<Self> {
+        Self::new(file, 1, Some(EarlyCheckpoints::new(file.into())))
+    }
+
+    pub fn of_readers(file: &Path) -> Arc<Self> {
+        Self::new(file, READERS, None)
+    }
+
+    fn new(file: &Path, size: usize, checkpoints: Option<EarlyCheckpoints>) -> Arc<Self> {
+        let permits = Arc::new(Semaphore::new(size));
+        Arc::new(Self { file: file.into(), idle: Mutex::default(), permits, checkpoints: checkpoints.map(Mutex::new) })
     }
 
     pub async fn acquire(self: &Arc<Self>) -> Result<SqliteConnection> {
         let turn = self.permits.clone().acquire_owned().await.expect("it is never closed");
         let idle = self.idle.lock().pop();
-        let connection = idle.map_or_else(|| blocking(|| self.open()), Ok)?;
+        let connection = idle.map_or_else(|| blocking(|| open(&self.file)), Ok)?;
         Ok(SqliteConnection { connection: Some(connection), pool: self.clone(), _turn: turn })
     }
 
@@ -55,13 +67,13 @@ impl Pool {
         let disk = rustix::fs::statvfs(&self.file).ok().filter(|disk| disk.f_blocks > 0)?;
         Some(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
+}
 
-    fn open(&self) -> Result<Connection> {
-        // A relative path that starts with `file:` would be read as a URI.
-        let connection = Connection::open(PathBuf::from(".").join(&self.file))?;
-        connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-        connection.execute_batch(SETTINGS).map(|()| connection)
-    }
+pub(crate) fn open(file: &Path) -> Result<Connection> {
+    // A relative path that starts with `file:` would be read as a URI.
+    let connection = Connection::open(Path::new(".").join(file))?;
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    connection.execute_batch(SETTINGS).map(|()| connection)
 }
 
 impl SqliteConnection {
@@ -120,6 +132,9 @@ impl Drop for SqliteConnection {
         let Some(connection) = self.connection.take() else { return };
         let is_reusable = connection.is_autocommit() || connection.execute("ROLLBACK", []).is_ok();
         if is_reusable {
+            if let Some(checkpoints) = &self.pool.checkpoints {
+                checkpoints.lock().start_if_due(&connection);
+            }
             self.pool.idle.lock().push(connection);
         }
     }
@@ -140,7 +155,7 @@ mod tests {
     #[tokio::test]
     async fn a_commit_is_flushed_to_the_disk_itself() {
         let folder = tempfile::tempdir().unwrap();
-        let mut connection = Pool::new(folder.path().join("test.db"), 1).acquire().await.unwrap();
+        let mut connection = Pool::of_writer(&folder.path().join("test.db")).acquire().await.unwrap();
         for (pragma, expected) in [("synchronous", 2), ("fullfsync", 1), ("checkpoint_fullfsync", 1)] {
             let (_, rows) = connection.run(&format!("PRAGMA {pragma}"), &[]).unwrap();
             assert_eq!(rows[0].get::<i64>(0).unwrap(), expected, "{pragma}");
