@@ -1,4 +1,7 @@
 //! One call: its options, its envelope, and the wait for its result.
+//!
+//! A call's future is copied in memory several times, and is as large as its largest wait. So the waits that a plain call
+//! never comes to are boxed. Without that, the future would take 17 kB.
 
 use futures::TryStreamExt;
 use reach_json::Fingerprinter;
@@ -154,7 +157,7 @@ impl Call {
         }
         let journal = parent.journal();
         let _open = journal.open_within_step(&id);
-        match self.make_as_entry(&parent, &id).await {
+        match Box::pin(self.make_as_entry(&parent, &id)).await {
             // A task that the handler has left behind makes its call by itself.
             Err(error) if error.detail(HANDLER_RETURNED) == true => self.send_until_ended().await,
             ending => ending,
@@ -214,7 +217,7 @@ impl Call {
         let transport = &self.client.hub.transport;
         // Chunks need a stream of their own, on which a slow reader holds up no other call.
         let mut events = match self.on_output {
-            Some(_) => transport.watch(self.envelope.clone()).await?,
+            Some(_) => Box::pin(transport.watch(self.envelope.clone())).await?,
             None => transport.call(self.envelope.clone(), wanted).await?,
         };
         loop {

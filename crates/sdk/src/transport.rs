@@ -52,7 +52,8 @@ impl HubTransport {
         match self {
             Self::Grpc { grpc, runs, .. } => match runs.ask(&request).await? {
                 Some(run) => Ok(run_as_answer(run)),
-                None => grpc.send(request).await,
+                // The box keeps the future of every request, and of whatever awaits one, at half its size.
+                None => Box::pin(grpc.send(request)).await,
             },
             Self::Http(http) => http.send(&request).await,
         }

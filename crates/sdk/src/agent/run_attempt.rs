@@ -131,7 +131,8 @@ async fn read_journal(
     if !delivery.has_journal {
         return Ok(Replay::default());
     }
-    let reading = cancel.run_until_cancelled(Replay::read(&agent.client, &delivery.idempotency_key));
+    // Few attempts come here. Without the box, the task of each would be three times as large.
+    let reading = Box::pin(cancel.run_until_cancelled(Replay::read(&agent.client, &delivery.idempotency_key)));
     let read = reading.await.ok_or_else(|| Failure::new("it was cancelled before it started"))?;
     read.map_err(|error| Failure::new(format!("its journal cannot be read: {error}")))
 }

@@ -19,8 +19,8 @@ use super::{
     shared::{Events, WantedEvents, connection_cut},
 };
 
-/// Where the events of one call go.
-type Caller = UnboundedSender<Result<CallEvent, Error>>;
+/// Where the events of one call go. They are boxed, since a channel starts with room for 32.
+type Caller = UnboundedSender<Box<Result<CallEvent, Error>>>;
 /// The callers of the open calls, by each call's id on the stream.
 type Callers = HashMap<i64, Caller>;
 
@@ -51,14 +51,14 @@ impl CallBatch {
             return Err(Error::limit(message, "max_request_bytes", max_bytes));
         }
         let id = self.next_id.fetch_add(1, Ordering::Relaxed);
-        let (caller, events) = unbounded_channel();
+        let (caller, events): (Caller, _) = unbounded_channel();
         let call = Box::new(BatchCall { id, call: Some(call), watch: wanted == WantedEvents::All });
         self.commands.send(Command::Call(call, caller)).map_err(|_| connection_cut())?;
 
         let mut guard = HangUpGuard { id, commands: Some(self.commands.clone()) };
         let events = UnboundedReceiverStream::new(events).map(move |event| {
             guard.disarm_at_outcome(&event);
-            event
+            *event
         });
         Ok(events.boxed())
     }
@@ -98,7 +98,7 @@ async fn run(grpc: Grpc, mut commands: UnboundedReceiver<Command>) {
         let ending = run_one_stream(&grpc, first, &mut commands, &mut callers).await;
         if let Err(error) = ending {
             for caller in callers.into_values() {
-                let _ = caller.send(Err(error.clone()));
+                let _ = caller.send(Box::new(Err(error.clone())));
             }
         }
     }
@@ -153,6 +153,6 @@ fn add_to_frame(frame: &mut CallBatchRequest, command: Command) -> usize {
 fn deliver_event(event: CallEvent, callers: &mut Callers) {
     let caller = if event.is_last() { callers.remove(&event.id) } else { callers.get(&event.id).cloned() };
     if let Some(caller) = caller {
-        let _ = caller.send(Ok(event));
+        let _ = caller.send(Box::new(Ok(event)));
     }
 }
