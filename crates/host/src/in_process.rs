@@ -13,8 +13,8 @@ use crate::Rpc;
 /// something else could then leave it holding one of the database's few connections, and wait for one itself.
 pub async fn drive_watches(request: Request, next: Next) -> Response {
     // The streams that go both ways are fed by tasks already.
-    let is_watch = |rpc: &Rpc| rpc.method.is_server_streaming() && !rpc.method.is_client_streaming();
-    let is_watch = Rpc::at(request.uri().path()).is_some_and(is_watch);
+    let only_server_streams = |rpc: &Rpc| rpc.method.is_server_streaming() && !rpc.method.is_client_streaming();
+    let is_watch = Rpc::at(request.uri().path()).is_some_and(only_server_streams);
     let response = next.run(request).await;
     if !is_watch || response.headers().contains_key(Status::GRPC_STATUS) {
         return response;

@@ -1,10 +1,11 @@
 //! One team's skills, and who offers each.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
 };
 
+use ahash::AHashMap;
 use reach_card::{Field, Skill};
 use reach_json::{Fingerprinter, clip, did_you_mean, nearest};
 use reach_proto::{
@@ -17,10 +18,10 @@ use reach_proto::{
 /// Every skill that a team's cards name, online or not.
 #[derive(Debug, Default)]
 pub struct Catalogue {
-    agents: HashMap<Name, HashMap<String, Arc<Skill>>>,
+    agents: AHashMap<Name, AHashMap<String, Arc<Skill>>>,
     pools: BTreeMap<String, Pool>,
     /// For each name of a rate, the slowest that any skill gives it.
-    shared_rates: HashMap<String, Rate>,
+    shared_rates: AHashMap<String, Rate>,
     changes: u64,
 }
 
@@ -167,7 +168,7 @@ impl Catalogue {
         }
     }
 
-    fn agent(&self, id: &str) -> Result<&HashMap<String, Arc<Skill>>, Error> {
+    fn agent(&self, id: &str) -> Result<&AHashMap<String, Arc<Skill>>, Error> {
         self.agents.get(id).ok_or_else(|| {
             let id = clip(id, 140);
             let known = || self.agents.keys().map(|agent| &**agent);

@@ -92,6 +92,16 @@ impl<Live, Stored: StoredForm<Live>> StoredForm<Option<Live>> for Option<Stored>
     }
 }
 
+impl<Live, Stored: StoredForm<Live>> StoredForm<Box<Live>> for Stored {
+    fn from_live(live: &Box<Live>) -> Self {
+        <Stored as StoredForm<Live>>::from_live(live)
+    }
+
+    fn into_live(self) -> Box<Live> {
+        Box::new(<Stored as StoredForm<Live>>::into_live(self))
+    }
+}
+
 impl<Live, Stored: StoredForm<Live>> StoredForm<Vec<Live>> for Vec<Stored> {
     fn from_live(live: &Vec<Live>) -> Self {
         live.iter().map(Stored::from_live).collect()

@@ -23,8 +23,8 @@ use crate::{
 
 const BAD_SPAN_ID: &str = "must be 16 hex digits, not all zero";
 
-/// A submission with no choices yet. The envelope's `from` is settled.
-pub fn submission(caller: &Caller, call: &CallRequest, limits: &Limits) -> Result<(CallKey, Submission), Error> {
+/// A submission with no choices yet. The envelope's `from` is settled. It is boxed, since the future that holds it is copied.
+pub fn submission(caller: &Caller, call: &CallRequest, limits: &Limits) -> Result<(CallKey, Box<Submission>), Error> {
     let header = call.reach.clone().unwrap_or_default();
     check_options(call, &header)?;
     limits.intent(&call.intent)?;
@@ -70,7 +70,7 @@ pub fn submission(caller: &Caller, call: &CallRequest, limits: &Limits) -> Resul
         entry_key: parent.as_ref().map(|parent| entry_key(call, parent, fingerprint)).unwrap_or_default(),
         parent: parent.map(Box::new),
     };
-    Ok((key, submission))
+    Ok((key, Box::new(submission)))
 }
 
 fn check_options(call: &CallRequest, header: &CallHeader) -> Result<(), Error> {

@@ -1,7 +1,11 @@
 //! Hands each event to the part or the call that it is about, and works through all that follows from it.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{
+    BTreeSet, HashMap,
+    hash_map::{Entry, OccupiedEntry},
+};
 
+use ahash::AHashMap;
 use reach_matching::Payload;
 use reach_proto::{
     ids::RouterId,
@@ -23,7 +27,7 @@ use super::{
 
 /// Every call that this router has in memory, and what they share.
 pub struct Dispatcher {
-    pub(super) calls: HashMap<CallKey, Box<Call>>,
+    pub(super) calls: AHashMap<CallKey, Box<Call>>,
     pub(super) context: Context,
     /// The calls that are to be settled once this event's inputs have run out.
     unsettled: BTreeSet<CallKey>,
@@ -40,7 +44,7 @@ pub struct Load {
 impl Dispatcher {
     pub fn new(policy: Policy, router_id: RouterId, waiting_limits: WaitingLimits) -> Self {
         Self {
-            calls: HashMap::new(),
+            calls: AHashMap::new(),
             context: Context::new(policy, router_id, waiting_limits),
             unsettled: BTreeSet::new(),
             changed_teams: Vec::new(),
@@ -179,43 +183,41 @@ impl Dispatcher {
 
     /// Acts on a call, works through its inputs until it needs the database, and forgets it if nothing is left to do.
     fn with_call(&mut self, key: CallKey, act: impl FnOnce(&mut Context, &mut Call)) {
-        let mut call = self.calls.remove(&key).unwrap_or_else(|| Box::new(Call::new(key.clone())));
+        let mut entry = match self.calls.entry(key) {
+            Entry::Occupied(entry) => entry,
+            Entry::Vacant(entry) => {
+                let call = Box::new(Call::new(entry.key().clone()));
+                entry.insert_entry(call)
+            }
+        };
+        let call = entry.get_mut();
         let phase_before = call.phase.name();
-        let was_waiting = waits_in_memory(&call);
-        act(&mut self.context, &mut call);
+        let was_waiting = waits_in_memory(call);
+        act(&mut self.context, call);
         while !call.is_busy()
             && let Some(input) = call.inputs.pop_front()
         {
-            step(&mut self.context, &mut call, input);
+            step(&mut self.context, call, input);
         }
-        if waits_in_memory(&call) != was_waiting {
-            note_change(&mut self.changed_teams, &key.team);
+        if waits_in_memory(call) != was_waiting {
+            note_change(&mut self.changed_teams, &call.key.team);
         }
         if call.needs_settling() && !call.is_busy() {
-            self.unsettled.insert(key.clone());
+            self.unsettled.insert(call.key.clone());
         }
-        self.put_back(key, call, phase_before);
+        log_phase_change(call, phase_before);
+        forget_if_done(&mut self.context, entry);
     }
 
     fn settle(&mut self, key: CallKey) {
-        let Some(mut call) = self.calls.remove(&key) else { return };
+        let Entry::Occupied(mut entry) = self.calls.entry(key) else { return };
+        let call = entry.get_mut();
         let phase_before = call.phase.name();
         if !call.is_busy() {
-            settling::settle(&mut self.context, &mut call);
+            settling::settle(&mut self.context, call);
         }
-        self.put_back(key, call, phase_before);
-    }
-
-    fn put_back(&mut self, key: CallKey, mut call: Box<Call>, phase_before: &str) {
-        if call.phase.name() != phase_before {
-            tracing::debug!(team = %key.team, key = ?key.text, "call {phase_before} -> {}", call.phase.name());
-        }
-        if call.can_be_forgotten() {
-            self.context.timers.clear(&mut call);
-            journal_rows::close(&mut self.context, &mut call);
-        } else {
-            self.calls.insert(key, call);
-        }
+        log_phase_change(call, phase_before);
+        forget_if_done(&mut self.context, entry);
     }
 
     /// Applies the directory's word on an agent.
@@ -260,6 +262,20 @@ impl Dispatcher {
             }
         }
         firsts.into_iter().min().map(|(_, key)| key.clone())
+    }
+}
+
+fn log_phase_change(call: &Call, phase_before: &str) {
+    if call.phase.name() != phase_before {
+        tracing::debug!(team = %call.key.team, key = ?call.key.text, "call {phase_before} -> {}", call.phase.name());
+    }
+}
+
+fn forget_if_done(context: &mut Context, entry: OccupiedEntry<'_, CallKey, Box<Call>>) {
+    if entry.get().can_be_forgotten() {
+        let mut call = entry.remove();
+        context.timers.clear(&mut call);
+        journal_rows::close(context, &mut call);
     }
 }
 

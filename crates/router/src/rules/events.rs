@@ -100,14 +100,13 @@ pub struct AgentFrame {
 }
 
 /// Something to do.
-#[expect(clippy::large_enum_variant, reason = "every call has an event for its client, and a box would cost more")]
 pub enum Effect {
     Read(CallKey),
     Write(CallKey, Box<CallRow>, SideWrites),
     /// Use the journal that has this id.
     Journal(CallKey, Vec<u8>, JournalAccess),
     ForEntry(EntryEffect),
-    ToClient(Arc<dyn Recipient<(WaiterId, ToClient)>>, WaiterId, ToClient),
+    ToClient(Arc<dyn Recipient<(WaiterId, ToClient)>>, WaiterId, Box<ToClient>),
     ToAgent(Arc<dyn Recipient<ToAgent>>, ToAgent),
     /// Tell another router, if there is a stream to it.
     ToPeer(RouterId, Box<Notice>),

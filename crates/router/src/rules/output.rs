@@ -16,7 +16,7 @@ pub struct Output {
 
 impl Output {
     pub fn send_to_client(&mut self, waiter: &Waiter, message: ToClient) {
-        self.effects.push(Effect::ToClient(waiter.client.clone(), waiter.id, message));
+        self.effects.push(Effect::ToClient(waiter.client.clone(), waiter.id, Box::new(message)));
     }
 
     pub fn send_to_agent(&mut self, stream: &AgentStream, message: ToAgent) {

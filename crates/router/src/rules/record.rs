@@ -26,7 +26,7 @@ pub struct CallRow {
     pub usage: Option<Json>,
 }
 
-/// A call, but for its payload and result.
+/// A call, but for its payload and result. Each write copies it, so the large fields that most calls lack are boxed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CallRecord {
     /// Not set if the key is free.
@@ -37,7 +37,7 @@ pub struct CallRecord {
     pub to: String,
     pub intent: String,
     pub skill: String,
-    pub route: Option<Candidate>,
+    pub route: Option<Box<Candidate>>,
     pub trace_id: String,
     pub span_id: String,
     pub parent_span_id: String,
@@ -82,7 +82,7 @@ pub struct CallRecord {
     /// The stream of its agent that its router had when it wrote the row.
     pub connection: ConnectionId,
     /// Set while it is being handed to another router, or is unloaded.
-    pub placement: Option<Placement>,
+    pub placement: Option<Box<Placement>>,
     /// For a nested call: the span of the handler that made it, if that has a tracer.
     pub handler_span_id: String,
     /// A random number that only the call's handlers are told, in their context.
@@ -96,7 +96,7 @@ pub struct CallRecord {
     /// The scheduler made its key for one node, so nobody but that node's run calls it.
     pub has_node_key: bool,
     /// Set when it is unloaded at its gate. That request's answer binds it, whatever its skill's card says by then.
-    pub pending_approval: Option<PendingApproval>,
+    pub pending_approval: Option<Box<PendingApproval>>,
     pub keeping: Keeping,
     /// Set once it has an entry or a message.
     pub journal: Option<JournalSummary>,
@@ -120,11 +120,11 @@ pub struct CallRecord {
     /// The outermost first.
     pub ancestors: Vec<Ancestor>,
     /// Its handler's last report. The row is not written for that alone.
-    pub progress: Option<Progress>,
+    pub progress: Option<Box<Progress>>,
     /// Its place under its skill's `concurrency`, from when it is accepted until it ends.
-    pub turn: Option<Turn>,
+    pub turn: Option<Box<Turn>>,
     /// Its place under its skill's `rate`, from when that has refused a start until it starts or waits for a slot.
-    pub rate_wait: Option<Turn>,
+    pub rate_wait: Option<Box<Turn>>,
     /// Since when its attempts have done nothing but ask to be tried again later.
     pub put_off_since: Option<Micros>,
 }
@@ -227,7 +227,7 @@ impl CallRecord {
 
     /// Its ancestors, and then itself.
     pub fn ancestors_of_child(&self) -> Vec<Ancestor> {
-        let turn_id = self.turn.as_ref().map(Turn::id).unwrap_or_default();
+        let turn_id = self.turn.as_deref().map(Turn::id).unwrap_or_default();
         let own = Ancestor { tally_id: self.tally_id(), gets_chunks: true, budget: self.budget.clone(), turn_id };
         [&self.ancestors[..], &[own]].concat()
     }
@@ -242,7 +242,7 @@ impl CallRecord {
 
     /// The turn or the rate that it waits for, if any.
     pub fn awaited_turn(&self) -> Option<&Turn> {
-        self.turn.as_ref().filter(|turn| !turn.is_held).or(self.rate_wait.as_ref())
+        self.turn.as_deref().filter(|turn| !turn.is_held).or(self.rate_wait.as_deref())
     }
 
     /// Why it has no attempt at work, as far as the record says.
@@ -374,13 +374,13 @@ impl CallRecord {
             state: self.state.into(),
             error: self.error.clone(),
             idempotency_key: key.text.to_string(),
-            route: self.route.clone(),
+            route: self.route.as_deref().cloned(),
             labels: self.labels.clone(),
             budget: self.budget.clone(),
             from: self.from.clone(),
             created_at: Some(timestamp(self.created_at)),
             finished_at: self.finished_at.map(timestamp),
-            progress: self.progress.clone(),
+            progress: self.progress.as_deref().cloned(),
             req_id: self.pending_approval.as_ref().map(|approval| approval.req_id.clone()).unwrap_or_default(),
             ..CallResponse::default()
         }

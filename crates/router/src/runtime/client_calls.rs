@@ -1,12 +1,8 @@
 //! One client's open calls, which it follows from router to router. Whatever is open when it is dropped has hung up.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    future::ready,
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::VecDeque, future::ready, sync::Arc, time::Duration};
 
+use ahash::AHashMap;
 use futures::{
     FutureExt, Stream, StreamExt,
     future::{AbortHandle, BoxFuture, abortable},
@@ -42,8 +38,8 @@ pub struct ClientCalls {
     is_peer: bool,
     outbox: Arc<ClientOutbox>,
     unread: UnreadMessages,
-    open: HashMap<WaiterId, OpenCall>,
-    waiters_by_client_id: HashMap<i64, WaiterId>,
+    open: AHashMap<WaiterId, OpenCall>,
+    waiters_by_client_id: AHashMap<i64, WaiterId>,
     /// Calls that wait for the model or the registry, or to be sent again. They hold up no others.
     preparing: FuturesUnordered<BoxFuture<'static, (WaiterId, Result<Prepared, Error>)>>,
     /// Ended calls whose results had no room. Only the first is being read.
@@ -97,8 +93,8 @@ impl ClientCalls {
             is_peer: false,
             outbox,
             unread,
-            open: HashMap::new(),
-            waiters_by_client_id: HashMap::new(),
+            open: AHashMap::default(),
+            waiters_by_client_id: AHashMap::default(),
             preparing: FuturesUnordered::new(),
             deferred: VecDeque::new(),
         }

@@ -65,7 +65,7 @@ impl Effects {
             Effect::Read(key) => accesses.push(Access::Read(key)),
             Effect::Write(key, row, side_writes) => accesses.push(Access::Write(key, row, side_writes)),
             Effect::Journal(key, journal_id, access) => accesses.push(Access::Journal(key, journal_id, access)),
-            Effect::ToClient(client, waiter, message) => client.send((waiter, message)),
+            Effect::ToClient(client, waiter, message) => client.send((waiter, *message)),
             Effect::ToAgent(agent, message) => agent.send(message),
             Effect::ToPeer(router, notice) => {
                 if let Some(stream) = self.peers.stream_to(&router) {

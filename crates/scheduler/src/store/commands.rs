@@ -73,7 +73,10 @@ impl Store {
         let rows = self.db.fetch(sql, values![&key.id[..], self.db.now()]).await?;
         let Some(row) = rows.first() else { return Ok(None) };
         let stored = row.get::<Option<&[u8]>>(2)?.map(stored::CommandAnswer::decode).transpose()?;
-        let outcome = stored.map(|answer| answer.error.into_live().map_or(Ok(answer.task.into_live()), Err));
+        let outcome = stored.map(|answer| match answer.error {
+            Some(error) => Err(error.into_live()),
+            None => Ok(answer.task.into_live()),
+        });
         let fingerprint = row.get::<&[u8]>(1)?.to_vec();
         Ok(Some(Answer { run_id: row.get(0)?, fingerprint, outcome, is_final: row.get::<i64>(3)? == 1 }))
     }

@@ -65,8 +65,7 @@ impl ToolUse<'_> {
 
     pub(super) async fn cancel_call(&self, key: String) -> Outcome {
         // A cancel of an unknown key would take that key, and tell the model that its work has stopped.
-        let get = v1::GetCallRequest { idempotency_key: key.clone(), wait_ms: 0 };
-        self.router().get_call(self.caller.request(get)).await?;
+        self.call_within(&key, Duration::ZERO).await?;
         let cancel = v1::CancelCallRequest { idempotency_key: key };
         let call = self.router().cancel_call(self.caller.request(cancel)).await?.into_inner();
         let state = json::choice("reach.v1.CallState", call.state);

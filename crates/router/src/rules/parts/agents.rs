@@ -1,7 +1,8 @@
 //! The agents that have a stream to this router, or an attempt of one of its calls.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
+use ahash::AHashMap;
 use reach_proto::{
     ids::{AttemptId, ConnectionId, Epoch},
     internal::{Presence, SlotReport},
@@ -21,7 +22,7 @@ use crate::rules::{
 
 #[derive(Default)]
 pub struct Agents {
-    by_id: HashMap<AgentId, Agent>,
+    by_id: AHashMap<AgentId, Agent>,
     /// Those whose slots have changed during this event.
     with_changed_slots: BTreeSet<AgentId>,
     /// Those whose slots have changed since the last report.

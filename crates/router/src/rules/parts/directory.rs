@@ -5,6 +5,7 @@ use std::{
     sync::{Arc, LazyLock},
 };
 
+use ahash::AHashMap;
 use reach_card::Skill;
 use reach_matching::Catalogue;
 use reach_proto::{
@@ -19,13 +20,13 @@ use crate::rules::{AgentId, CallRecord};
 #[derive(Default)]
 pub struct Directory {
     pub revision: i64,
-    teams: HashMap<Team, TeamDirectory>,
+    teams: AHashMap<Team, TeamDirectory>,
 }
 
 #[derive(Default)]
 struct TeamDirectory {
     catalogue: Catalogue,
-    entries: HashMap<Name, Entry>,
+    entries: AHashMap<Name, Entry>,
 }
 
 #[derive(Clone, Debug)]

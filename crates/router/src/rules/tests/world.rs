@@ -127,7 +127,7 @@ impl World {
         self.routers[router].handle(event, self.now);
         for effect in self.routers[router].take_effects().collect::<Vec<_>>() {
             match effect {
-                Effect::ToClient(_, waiter, message) => self.answered(waiter.0, router, message),
+                Effect::ToClient(_, waiter, message) => self.answered(waiter.0, router, *message),
                 Effect::ToAgent(agent, message) => {
                     if let ToAgent::Deliver(attempt) = &message {
                         let row = &self.ledger[&key(attempt.idempotency_key.parse().unwrap())];

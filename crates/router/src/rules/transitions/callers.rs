@@ -162,7 +162,7 @@ pub fn hung_up(context: &mut Context, call: &mut Call, waiter: WaiterId) {
                 request_key: request_key.clone(),
                 approver: approver.to_string(),
             };
-            call.record.pending_approval = Some(approval);
+            call.record.pending_approval = Some(Box::new(approval));
             rows::unload(context, call, context.now + context.policy.approval_timeout + WAIT_FOR_RUN);
         }
         Phase::Bidding(_) | Phase::Gated(_) | Phase::Queued(_) if call.record.attempts == 0 => {

@@ -48,5 +48,6 @@ pub fn acknowledge(context: &mut Context, call: &mut Call) {
 pub fn take_progress(context: &mut Context, call: &mut Call, progress: &Progress) {
     replies::announce(context, call, || Event::Progress(progress.clone()));
     let data = progress.data.as_ref().filter(|data| data.text.len() <= KEPT_REPORT_BYTES).cloned();
-    call.record.progress = Some(Progress { note: clip(&progress.note, KEPT_REPORT_BYTES).into_owned(), data });
+    let note = clip(&progress.note, KEPT_REPORT_BYTES).into_owned();
+    call.record.progress = Some(Box::new(Progress { note, data }));
 }

@@ -105,7 +105,7 @@ pub fn enter_stored_state(context: &mut Context, call: &mut Call) {
                 call.reservation = Some(context.waiting_limits.count(&call.key.team, &call.record.skill, call.bytes()));
             }
             if let Some(approval) = call.record.pending_approval.take() {
-                return_to_gate(context, call, approval);
+                return_to_gate(context, call, *approval);
                 return;
             }
             call.phase = Phase::BackingOff;

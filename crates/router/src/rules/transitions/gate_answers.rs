@@ -79,7 +79,7 @@ fn leave_at_gate(context: &mut Context, call: &mut Call, approval: PendingApprov
         ending::return_to_gate(context, call, approval);
         return;
     }
-    call.record.pending_approval = Some(approval);
+    call.record.pending_approval = Some(Box::new(approval));
     call.record.pause_clock(context.now);
     rows::unload(context, call, Micros::MAX);
 }

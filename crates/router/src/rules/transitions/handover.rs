@@ -45,7 +45,7 @@ pub fn hand_over(context: &mut Context, call: &mut Call, agent: &AgentId) {
     context.peers.note_call_sent(&router, agent);
     let placement = Some(call.placement());
     if call.record.was_stored() {
-        call.record.placement = placement;
+        call.record.placement = placement.map(Box::new);
         rows::store_for(context, call, router);
     } else {
         leave_to(context, call, router, placement);

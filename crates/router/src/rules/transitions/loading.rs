@@ -49,7 +49,7 @@ pub fn row_written(context: &mut Context, call: &mut Call, receipt: Option<Box<R
         return;
     }
     let must_tell_peers = std::mem::take(&mut call.must_tell_peers);
-    let placement = call.record.placement.take();
+    let placement = call.record.placement.take().map(|placement| *placement);
     let was_handed_over = placement.is_some() && call.record.wake_at.is_none();
     if was_handed_over {
         let router = call.record.router_id.clone();
@@ -137,8 +137,9 @@ fn take_row(context: &Context, call: &mut Call, CallRow { version, mut record, b
         record.restart_default_duration(context.now);
     }
     call.was_sent_here = record.placement.is_some();
-    let placement = record.placement.take().unwrap_or_else(|| {
-        let choice = Choice { skill: record.skill.clone(), route: record.route.clone(), agent: record.to.clone() };
+    let placement = record.placement.take().map(|placement| *placement).unwrap_or_else(|| {
+        let choice =
+            Choice { skill: record.skill.clone(), route: record.route.as_deref().cloned(), agent: record.to.clone() };
         Placement { choices: vec![choice], ..Placement::default() }
     });
     call.set_placement(placement);

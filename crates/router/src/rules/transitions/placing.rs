@@ -131,7 +131,7 @@ pub fn count_as_waiting(context: &Context, call: &mut Call) -> Result<(), Error>
 pub fn free_candidate(context: &Context, call: &mut Call) -> Option<Candidate> {
     if let Some(choice) = call.choices.front() {
         call.record.skill = choice.skill.clone();
-        call.record.route = choice.route.clone();
+        call.record.route = choice.route.clone().map(Box::new);
     }
     if approvals::missing_approver(context, call).is_some() {
         return None;

@@ -33,7 +33,7 @@ pub fn unload(context: &mut Context, call: &mut Call, wake_at: Micros) {
         call.subscribe_parents();
     }
     call.record.wake_at = Some(wake_at);
-    call.record.placement = Some(call.placement());
+    call.record.placement = Some(Box::new(call.placement()));
     write(context, call, context.router_id.clone());
 }
 
@@ -72,7 +72,7 @@ fn write(context: &mut Context, call: &mut Call, router: RouterId) {
     let rated_claim = call.record_if_refused.as_deref().and_then(|waiting| {
         let row_if_refused =
             CallRow { version: row.version, record: waiting.clone(), body: row.body.clone(), usage: None };
-        Some(Box::new(RatedClaim { turn: waiting.rate_wait.clone()?, row_if_refused }))
+        Some(Box::new(RatedClaim { turn: waiting.rate_wait.as_deref()?.clone(), row_if_refused }))
     });
     let side_writes = SideWrites {
         withdrawals: std::mem::take(&mut call.withdrawals),
@@ -87,7 +87,7 @@ fn write(context: &mut Context, call: &mut Call, router: RouterId) {
 }
 
 pub fn turns_of(record: &CallRecord) -> Vec<Turn> {
-    record.turn.iter().chain(&record.rate_wait).cloned().collect()
+    [&record.turn, &record.rate_wait].into_iter().filter_map(|turn| turn.as_deref().cloned()).collect()
 }
 
 /// Keeps the queues in step with the row. The store itself moves the call in the queue of a `claimed_rate`.
@@ -101,8 +101,8 @@ fn take_turn_changes(call: &mut Call, claimed_rate: Option<&Turn>) -> Vec<TurnCh
             changes.push(TurnChange::Leave(turn.clone()));
         }
     }
-    changes.extend(record.rate_wait.clone().map(TurnChange::Wait));
-    match record.turn.clone().filter(|turn| !turn.is_held) {
+    changes.extend(record.rate_wait.as_deref().cloned().map(TurnChange::Wait));
+    match record.turn.as_deref().filter(|turn| !turn.is_held).cloned() {
         Some(turn) if record.wake_at.is_some() => changes.push(TurnChange::Wait(turn)),
         Some(turn) => {
             let ancestors = if is_among(&turn, &earlier) { &[] } else { &record.ancestors[..] };

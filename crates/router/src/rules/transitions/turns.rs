@@ -23,7 +23,7 @@ pub fn review_turn(context: &Context, call: &mut Call) -> Result<bool, Error> {
     // While no agent offers the skill, nothing says that its limit has changed.
     let Some(terms) = candidates::terms(context, call).filter(|_| !is_under_way) else { return Ok(false) };
     let wanted = claimant(call, &terms).concurrency_turn()?;
-    if let (Some(present), Some(wanted)) = (&mut call.record.turn, &wanted)
+    if let (Some(present), Some(wanted)) = (call.record.turn.as_deref_mut(), &wanted)
         && present.queue == wanted.queue
     {
         let has_new_limit = std::mem::replace(&mut present.limit, wanted.limit) != wanted.limit;
@@ -36,7 +36,7 @@ pub fn review_turn(context: &Context, call: &mut Call) -> Result<bool, Error> {
     if wanted.is_some() {
         call.record.keeping = call.record.keeping.max(Keeping::WithoutTimeLimit);
     }
-    Ok(std::mem::replace(&mut call.record.turn, wanted).is_some() || call.record.turn.is_some())
+    Ok(std::mem::replace(&mut call.record.turn, wanted.map(Box::new)).is_some() || call.record.turn.is_some())
 }
 
 pub fn waits_for_turn(record: &CallRecord) -> bool {
@@ -66,12 +66,12 @@ pub fn rate_turn(context: &Context, call: &Call) -> Result<Option<Turn>, Error> 
 /// The call as it is stored if the rate refuses its claim.
 pub fn waiting_for_rate(context: &Context, call: &Call, turn: &Turn) -> CallRecord {
     let mut record = call.record.clone();
-    record.rate_wait = Some(turn.clone());
+    record.rate_wait = Some(Box::new(turn.clone()));
     // Another router may wake it, which knows nothing of its callers.
     record.keeping = record.keeping.max(Keeping::WithoutCaller);
     record.pause_clock(context.now);
     record.wake_at = Some(Micros::MAX);
-    record.placement = Some(call.placement());
+    record.placement = Some(Box::new(call.placement()));
     record.router_id = context.router_id.clone();
     record
 }
@@ -98,7 +98,7 @@ pub fn leave_queues(context: &Context, call: &mut Call) {
     record.rate_wait = None;
     let Some(turn) = record.turn.take() else { return };
     let lingering = LingeringTurn {
-        turn: Some(turn),
+        turn: Some(*turn),
         agent_id: record.agent_id.clone(),
         epoch: record.epoch,
         connection: record.connection,
