@@ -40,12 +40,9 @@ pub async fn run(hub: &Hub, stored: usize) -> anyhow::Result<()> {
         ("a caller that has made none", ListCallsRequest { from: "nobody".into(), ..all() }),
         ("a common label", label("customer=others")),
         ("the oldest one's label", label("customer=first")),
+        ("a label with the other skill", ListCallsRequest { skill: SKILLS[1].into(), ..label("customer=others") }),
         (
-            "a common label with the other skill",
-            ListCallsRequest { skill: SKILLS[1].into(), ..label("customer=others") },
-        ),
-        (
-            "two common labels that none has together",
+            "two labels that never meet",
             ListCallsRequest { label: vec!["customer=others".into(), "size=large".into()], ..all() },
         ),
         (

@@ -168,7 +168,8 @@ impl Db {
         if self.is_shared() { self.index_reader().await } else { self.begin().await }
     }
 
-    /// Runs one query in an [`index_reader`](Self::index_reader).
+    /// Runs one query in an [`index_reader`](Self::index_reader). A chore that looks for a few due rows of a large table
+    /// needs this. PostgreSQL would hope to find them early in the table, and read all of it each time.
     pub async fn fetch_by_index(&self, sql: &str, values: Vec<Value>) -> Result<Vec<Row>, SqlError> {
         let mut session = self.index_reader().await?;
         let rows = session.fetch(sql, values).await?;

@@ -52,6 +52,11 @@ impl Session {
         Self { connection, disk_full }
     }
 
+    /// Whether it is PostgreSQL's, as [`Db::is_shared`](crate::Db::is_shared) says.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.connection, Connection::Postgres(_))
+    }
+
     /// Runs a statement, and gives the number of rows that it changed.
     pub async fn execute(&mut self, sql: &str, values: Vec<Value>) -> Result<u64, SqlError> {
         Ok(self.run(sql, values).await.inspect_err(|error| self.disk_full.note_failure(error))?.0)

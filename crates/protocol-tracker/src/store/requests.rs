@@ -83,7 +83,7 @@ impl Store {
     /// Some of the requests that are due to expire, or to be deleted.
     pub async fn due(&self) -> Result<Vec<(Team, String)>, SqlError> {
         let sql = "SELECT team, req_id FROM requests WHERE due_at <= $1 LIMIT 250";
-        let rows = self.db.fetch(sql, values![self.db.now()]).await?;
+        let rows = self.db.fetch_by_index(sql, values![self.db.now()]).await?;
         rows.iter().map(|row| Ok((Team::stored(row.get(0)?), row.get(1)?))).collect()
     }
 

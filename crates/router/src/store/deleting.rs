@@ -69,7 +69,7 @@ impl Ledger {
             let (key, record) = key_and_record(row)?;
             Ok(Expired { key, record, version: row.get(3)? })
         };
-        self.db.fetch(sql, values![self.db.now(), CHORE_BATCH]).await?.iter().map(expired).collect()
+        self.db.fetch_by_index(sql, values![self.db.now(), CHORE_BATCH]).await?.iter().map(expired).collect()
     }
 
     async fn delete_rows(&self, rows: Vec<Expired>) -> Result<(), SqlError> {

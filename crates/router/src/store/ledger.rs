@@ -56,13 +56,18 @@ impl Ledger {
             let (call, record) = key_and_record(row)?;
             Ok(OpenAttempt { id: record.attempt_id, call, row_version: row.get(3)? })
         };
-        self.db.fetch(sql, values![&agent.team, &agent.name]).await?.iter().map(attempt).collect()
+        self.db.fetch_by_index(sql, values![&agent.team, &agent.name]).await?.iter().map(attempt).collect()
     }
 
     /// The open calls that some router has to have in memory, each with the router that its row names.
     pub async fn loaded_calls(&self) -> Result<Vec<(CallKey, RouterId)>, SqlError> {
         let sql = "SELECT team, call_key, router_id FROM calls WHERE expires_at IS NULL AND wake_at IS NULL";
-        self.db.fetch(sql, vec![]).await?.iter().map(|row| Ok((call_key(row)?, row.get::<&str>(2)?.into()))).collect()
+        self.db
+            .fetch_by_index(sql, vec![])
+            .await?
+            .iter()
+            .map(|row| Ok((call_key(row)?, row.get::<&str>(2)?.into())))
+            .collect()
     }
 
     pub async fn rows(&self, keys: Vec<&CallKey>) -> Result<HashMap<CallKey, Box<CallRow>>, SqlError> {

@@ -81,7 +81,7 @@ impl Ledger {
             WHERE team = $1 AND expires_at IS NULL AND wake_at IS NULL AND router_id = $2";
         let mut calls = Vec::new();
         for router in routers {
-            for row in self.db.fetch(sql, values![&filter.team, router.as_str()]).await? {
+            for row in self.db.fetch_by_index(sql, values![&filter.team, router.as_str()]).await? {
                 calls.push(key_and_record(&row)?);
             }
         }

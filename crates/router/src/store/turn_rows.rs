@@ -62,11 +62,19 @@ async fn read_first_rows(
     queues: &[&QueueId],
     depth: usize,
 ) -> Result<HashMap<QueueId, Rows>, SqlError> {
-    let sql = format!(
-        "WITH wanted (queue, beyond) AS ({{rows}}) SELECT wanted.queue, place, team, call_key, free_at, lingering
-        FROM wanted CROSS JOIN turns WHERE turns.queue = wanted.queue AND place < COALESCE(
+    let first_rows = if session.is_shared() {
+        format!("LATERAL (SELECT * FROM turns WHERE turns.queue = wanted.queue ORDER BY place LIMIT {depth}) AS turns")
+    } else {
+        // SQLite has no lateral join, so it looks each queue up twice.
+        format!(
+            "turns WHERE turns.queue = wanted.queue AND place < COALESCE(
             (SELECT place FROM turns AS head WHERE head.queue = wanted.queue ORDER BY place LIMIT 1 OFFSET {depth}),
             wanted.beyond)"
+        )
+    };
+    let sql = format!(
+        "WITH wanted (queue, beyond) AS ({{rows}}) SELECT wanted.queue, place, team, call_key, free_at, lingering
+        FROM wanted CROSS JOIN {first_rows}"
     );
     let wanted = queues.iter().map(|queue| values![&queue[..], BEYOND_EVERY_PLACE]).collect();
     let mut heads = HashMap::<QueueId, Rows>::new();

@@ -151,7 +151,7 @@ impl Ledger {
     /// There are at most as many as there are slots.
     pub async fn lingering_turns(&self) -> Result<Vec<(CallKey, LingeringTurn)>, SqlError> {
         let sql = "SELECT queue, place, team, call_key, free_at, lingering FROM turns WHERE lingering IS NOT NULL";
-        let rows = self.db.fetch(sql, vec![]).await?.iter().map(turn_row).collect::<Result<Vec<_>, _>>()?;
+        let rows = self.db.fetch_by_index(sql, vec![]).await?.iter().map(turn_row).collect::<Result<Vec<_>, _>>()?;
         Ok(rows.into_iter().filter_map(|row| Some((row.call, row.lingering?))).collect())
     }
 

@@ -48,7 +48,7 @@ impl Ledger {
     pub async fn count_open_calls(&self) -> Result<i64, SqlError> {
         let sql = "SELECT (SELECT COUNT(*) FROM calls WHERE wake_at IS NOT NULL)
             + (SELECT COUNT(*) FROM calls WHERE expires_at IS NULL AND wake_at IS NULL)";
-        self.db.fetch(sql, vec![]).await?[0].get(0)
+        self.db.fetch_by_index(sql, vec![]).await?[0].get(0)
     }
 }
 

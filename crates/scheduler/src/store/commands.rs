@@ -100,7 +100,7 @@ impl Store {
     pub async fn delete_expired_commands(self) -> Result<(), SqlError> {
         let expired = "SELECT command_id FROM run_commands WHERE expires_at <= $1 LIMIT 500";
         let delete = format!("DELETE FROM run_commands WHERE command_id IN ({expired}) AND expires_at + 0 <= $1");
-        while !self.db.fetch(expired, values![self.db.now()]).await?.is_empty() {
+        while !self.db.fetch_by_index(expired, values![self.db.now()]).await?.is_empty() {
             self.db.execute(&delete, values![self.db.now()]).await?;
         }
         Ok(())

@@ -20,7 +20,7 @@ impl Store {
             let now = self.db.now();
             let mut expired = Vec::new();
             let mut kept = Vec::new();
-            for row in self.db.fetch(sql, values![now, now + WHILE_PARENT_RUNS]).await? {
+            for row in self.db.fetch_by_index(sql, values![now, now + WHILE_PARENT_RUNS]).await? {
                 match row.optional_time(1)?.filter(|parents_expiry| *parents_expiry > now) {
                     Some(until) => kept.push(values![row.get::<&str>(0)?, until]),
                     None => expired.push(row.get(0)?),
