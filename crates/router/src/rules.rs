@@ -43,7 +43,7 @@ pub use entry::{CallEntry, EntryKind, EntryNumber, EntryOutcome, EntryRecord, En
 pub use entry_exchange::{
     EntryAction, EntryEffect, EntryNews, EntryRequest, EntryWrite, FollowId, Follower, JournalAccess, JournalAnswer,
 };
-pub use events::{AgentFrame, Attachment, Effect, Event, OpenAttempt, RatedClaim, SideWrites};
+pub use events::{AgentFrame, Attachment, ConditionalClaim, Effect, Event, OpenAttempt, SideWrites};
 pub use ids::{AgentId, BacklogId, CallKey, WaiterId};
 pub use messages::{AgentStream, GateNews, Lending, Outcome, Recipient, Report, ToAgent, ToClient};
 pub use parts::{

@@ -44,7 +44,7 @@ pub struct Call {
     pub output: UnstoredOutput,
     /// The places in queues that its row names. A row without one of them leaves that queue.
     pub stored_turns: Vec<Turn>,
-    /// While a claim under a rate is being written: the record that is written if the rate refuses it.
+    /// While a conditional claim is being written: the record that is written if its queue refuses it.
     pub record_if_refused: Option<Box<CallRecord>>,
     /// As of its last write. Nested calls may have added to it since.
     pub usage: Option<Json>,

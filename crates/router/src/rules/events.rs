@@ -141,19 +141,32 @@ pub struct SideWrites {
     pub announces_end: bool,
     pub tallies: Option<Box<TallyAccess>>,
     pub turn_changes: Vec<TurnChange>,
-    pub rated_claim: Option<Box<RatedClaim>>,
+    pub conditional_claim: Option<Box<ConditionalClaim>>,
 }
 
-/// The row is a claim that is written only if a rate allows the start.
+/// The row is a claim that is written only if a queue allows it: a rate that has room for the start, or a `concurrency`
+/// that nobody else wants.
 #[derive(Debug)]
-pub struct RatedClaim {
+pub struct ConditionalClaim {
     pub turn: Turn,
-    /// What is written otherwise. It waits in the rate's queue.
+    /// What is written otherwise. It joins that queue.
     pub row_if_refused: CallRow,
+}
+
+impl ConditionalClaim {
+    /// What it does in its queue. `attempt_id` is that of the claim, unless that has been refused.
+    pub fn turn_change(&self, attempt_id: Option<&AttemptId>) -> TurnChange {
+        let turn = self.turn.clone();
+        match attempt_id {
+            _ if turn.per.is_none() => TurnChange::Take { turn, holders_above: Vec::new() },
+            Some(attempt_id) => TurnChange::Start(turn, attempt_id.clone()),
+            None => TurnChange::Wait(turn),
+        }
+    }
 }
 
 impl SideWrites {
     pub fn uses_turns(&self) -> bool {
-        !self.turn_changes.is_empty() || self.rated_claim.is_some()
+        !self.turn_changes.is_empty() || self.conditional_claim.is_some()
     }
 }

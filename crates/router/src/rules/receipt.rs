@@ -22,6 +22,8 @@ pub struct Receipt {
     /// The call's output has passed a limit.
     pub too_much_output: Option<Error>,
     pub turn: Option<TurnAnswer>,
+    /// The waiting row was written in place of a conditional claim.
+    pub is_claim_refused: bool,
     /// Unloaded calls that are next in a queue, and can take their turns now.
     pub next_in_turn: Vec<CallKey>,
 }
@@ -30,8 +32,6 @@ pub struct Receipt {
 pub enum TurnAnswer {
     Taken,
     Deadlock,
-    /// The rate allows no start, so the waiting row was written in place of the claim.
-    StartRefused,
 }
 
 impl TallyAccess {

@@ -74,6 +74,11 @@ impl TurnQueue {
         }
     }
 
+    /// Whether nobody holds a turn or waits for one.
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+
     /// Of the calls that want to start under a rate now, the ranks of those that may.
     pub fn allowed_starts(&self, ranks: &BTreeSet<&[u8]>) -> HashSet<Vec<u8>> {
         if self.rows.contains_key(HOLD_BACK) {

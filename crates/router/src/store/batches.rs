@@ -163,6 +163,7 @@ impl Ledger {
 fn receipt(access: &Access, commit: &mut Commit) -> Option<Box<Receipt>> {
     let mut receipt = Receipt {
         turn: commit.turns.answers.get(access.key()).copied(),
+        is_claim_refused: commit.turns.refused_claims.contains(access.key()),
         next_in_turn: std::mem::take(&mut commit.turns.next_in_turn),
         ..Receipt::default()
     };

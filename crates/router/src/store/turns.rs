@@ -17,6 +17,8 @@ pub type CallsChange<'a> = (&'a CallKey, &'a TurnChange);
 
 pub struct LockedQueues {
     queues: HashMap<QueueId, TurnQueue>,
+    /// The queues that have more than one change in this commit.
+    contested: HashSet<QueueId>,
     now: Micros,
 }
 
@@ -24,6 +26,7 @@ pub struct LockedQueues {
 #[derive(Default)]
 pub struct MovedTurns {
     pub answers: HashMap<CallKey, TurnAnswer>,
+    pub refused_claims: HashSet<CallKey>,
     /// The calls that can go on at once. Their rows are due too, in case this router dies before it has woken them.
     pub next_in_turn: Vec<CallKey>,
     /// The earliest time of the other calls that were made due.
@@ -36,7 +39,11 @@ impl LockedQueues {
     pub async fn lock(db: &Db, session: &mut Session, changes: &[&TurnChange]) -> Result<Self, SqlError> {
         let mut turns = HashMap::<&QueueId, &Turn>::new();
         let mut waiters_wanted = HashMap::new();
+        let mut contested = HashSet::new();
         for turn in changes.iter().filter_map(|change| change.turn()) {
+            if turns.contains_key(&turn.queue) {
+                contested.insert(turn.queue.clone());
+            }
             // While a limit is being changed, calls disagree about it.
             turns.entry(&turn.queue).and_modify(|strictest| strictest_of(strictest, turn)).or_insert(turn);
             // Each change may take one waiter away.
@@ -51,16 +58,20 @@ impl LockedQueues {
         let queue = |(id, turn): (&QueueId, &Turn)| {
             (id.clone(), TurnQueue::new(turn, heads.remove(id).unwrap_or_default(), now))
         };
-        Ok(Self { queues: turns.into_iter().map(queue).collect(), now })
+        Ok(Self { queues: turns.into_iter().map(queue).collect(), contested, now })
     }
 
-    /// The ids of those of the claims that their rates allow.
-    pub fn allowed_starts(&self, claims: &[&Turn]) -> HashSet<Vec<u8>> {
+    /// The ids of those of the conditional claims that their queues allow.
+    pub fn allowed_claims(&self, claims: &[&Turn]) -> HashSet<Vec<u8>> {
+        let mut allowed = HashSet::new();
         let mut ranks = HashMap::<&QueueId, BTreeSet<&[u8]>>::new();
         for turn in claims {
-            ranks.entry(&turn.queue).or_default().insert(&turn.rank);
+            if turn.per.is_some() {
+                ranks.entry(&turn.queue).or_default().insert(&turn.rank);
+            } else if self.queues[&turn.queue].is_empty() && !self.contested.contains(&turn.queue) {
+                allowed.insert(turn.id());
+            }
         }
-        let mut allowed = HashSet::new();
         for (id, ranks) in ranks {
             allowed.extend(self.queues[id].allowed_starts(&ranks).iter().map(|rank| [&id[..], rank].concat()));
         }

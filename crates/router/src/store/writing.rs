@@ -17,9 +17,7 @@ use super::{
     tallies::{StoredOutput, store_output},
     turns::{LockedQueues, MovedTurns},
 };
-use crate::rules::{
-    CallKey, CallRecord, CallRow, JournalAccess, OutputWrite, SideWrites, TallyAccess, TurnAnswer, TurnChange,
-};
+use crate::rules::{CallKey, CallRecord, CallRow, JournalAccess, OutputWrite, SideWrites, TallyAccess, TurnChange};
 
 /// A write succeeds only if it follows the version that is there.
 const WRITE_ROWS: &str =
@@ -57,8 +55,8 @@ struct RowWrite<'a> {
     key: &'a CallKey,
     row: &'a CallRow,
     side: &'a SideWrites,
-    /// For a claim under a rate: its start or, once the rate has refused that, its wait.
-    rate_change: Option<TurnChange>,
+    /// What a conditional claim does in its queue.
+    claim_change: Option<TurnChange>,
 }
 
 /// The output of a call whose row stays as it is, if it has this version.
@@ -141,7 +139,7 @@ impl Ledger {
         let mut session = self.db.begin_by_index().await?;
         let changes: Vec<_> = writes.iter().flat_map(RowWrite::turn_changes).collect();
         let queues = LockedQueues::lock(&self.db, &mut session, &changes).await?;
-        let refused = refuse_starts(&queues, &mut writes);
+        let refused = refuse_claims(&queues, &mut writes);
 
         let written_entries = session.execute_rows(&self.write_guarded_entries_sql(), lone_entries).await?;
         let mut output = self.guard_output(&mut session, lone_output).await?;
@@ -159,7 +157,7 @@ impl Ledger {
             changes.extend(write.turn_changes().map(|change| (write.key, change)));
         }
         let mut turns = queues.store(&mut session, &changes).await?;
-        turns.answers.extend(refused.into_iter().map(|key| (key, TurnAnswer::StartRefused)));
+        turns.refused_claims = refused;
         let withdrawals: Vec<_> = writes.iter().flat_map(|write| &write.side.withdrawals).collect();
         self.withdrawals.commit(session, &withdrawals).await?;
         Ok(Commit { is_whole, written, output, turns })
@@ -184,16 +182,16 @@ impl Ledger {
     }
 }
 
-/// Puts the waiting row in place of each claim that its rate does not allow, and gives those calls.
-fn refuse_starts(queues: &LockedQueues, writes: &mut [RowWrite<'_>]) -> Vec<CallKey> {
-    let claims: Vec<_> = writes.iter().filter_map(|write| Some(&write.side.rated_claim.as_ref()?.turn)).collect();
-    let allowed = queues.allowed_starts(&claims);
-    let mut refused = Vec::new();
+/// Puts the waiting row in place of each claim that its queue does not allow, and gives those calls.
+fn refuse_claims(queues: &LockedQueues, writes: &mut [RowWrite<'_>]) -> HashSet<CallKey> {
+    let claims: Vec<_> = writes.iter().filter_map(|write| Some(&write.side.conditional_claim.as_ref()?.turn)).collect();
+    let allowed = queues.allowed_claims(&claims);
+    let mut refused = HashSet::new();
     for write in writes {
-        if let Some(claim) = write.side.rated_claim.as_ref().filter(|claim| !allowed.contains(&claim.turn.id())) {
+        if let Some(claim) = write.side.conditional_claim.as_ref().filter(|claim| !allowed.contains(&claim.turn.id())) {
             write.row = &claim.row_if_refused;
-            write.rate_change = Some(TurnChange::Wait(claim.turn.clone()));
-            refused.push(write.key.clone());
+            write.claim_change = Some(claim.turn_change(None));
+            refused.insert(write.key.clone());
         }
     }
     refused
@@ -234,12 +232,12 @@ fn run_that_may_retry(record: &CallRecord) -> Option<&str> {
 
 impl<'a> RowWrite<'a> {
     fn new(key: &'a CallKey, row: &'a CallRow, side: &'a SideWrites) -> Self {
-        let start = |turn| TurnChange::Start(turn, row.record.attempt_id.clone());
-        Self { key, row, side, rate_change: side.rated_claim.as_ref().map(|claim| start(claim.turn.clone())) }
+        let claim_change = side.conditional_claim.as_ref().map(|claim| claim.turn_change(Some(&row.record.attempt_id)));
+        Self { key, row, side, claim_change }
     }
 
     fn turn_changes(&self) -> impl Iterator<Item = &TurnChange> {
-        self.side.turn_changes.iter().chain(&self.rate_change)
+        self.side.turn_changes.iter().chain(&self.claim_change)
     }
 
     fn output(&self) -> Option<&'a OutputWrite> {

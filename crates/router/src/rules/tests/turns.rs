@@ -17,8 +17,12 @@ impl Turns {
         TurnQueue::new(turn, self.rows.get(&turn.queue).cloned().unwrap_or_default(), now)
     }
 
-    fn allows_start(&self, turn: &Turn, now: Micros) -> bool {
-        !self.queue(turn, now).allowed_starts(&BTreeSet::from([&turn.rank[..]])).is_empty()
+    fn allows_claim(&self, turn: &Turn, now: Micros) -> bool {
+        let queue = self.queue(turn, now);
+        if turn.per.is_none() {
+            return queue.is_empty();
+        }
+        !queue.allowed_starts(&BTreeSet::from([&turn.rank[..]])).is_empty()
     }
 
     /// A start under a rate only expires.
@@ -28,29 +32,23 @@ impl Turns {
 }
 
 impl World {
-    /// Stores the row or, if a rate refuses its claim, the waiting one.
+    /// Stores the row or, if a queue refuses its claim, the waiting one.
     pub fn store_row(
         &mut self,
         call: &CallKey,
         mut row: CallRow,
         mut changes: Vec<TurnChange>,
-        claim: Option<Box<RatedClaim>>,
+        claim: Option<Box<ConditionalClaim>>,
     ) -> Receipt {
-        let mut refusal = None;
-        match claim.map(|claim| *claim) {
-            Some(RatedClaim { turn, .. }) if self.turns.allows_start(&turn, self.now) => {
-                changes.push(TurnChange::Start(turn, row.record.attempt_id.clone()));
+        let is_claim_refused = claim.as_ref().is_some_and(|claim| !self.turns.allows_claim(&claim.turn, self.now));
+        if let Some(claim) = claim {
+            changes.push(claim.turn_change(Some(&row.record.attempt_id).filter(|_| !is_claim_refused)));
+            if is_claim_refused {
+                row = claim.row_if_refused;
             }
-            Some(RatedClaim { turn, row_if_refused }) => {
-                row = row_if_refused;
-                changes.push(TurnChange::Wait(turn));
-                refusal = Some(TurnAnswer::StartRefused);
-            }
-            None => {}
         }
         self.ledger.insert(call.clone(), row);
-        let receipt = self.move_turns(call, &changes);
-        Receipt { turn: refusal.or(receipt.turn), ..receipt }
+        Receipt { is_claim_refused, ..self.move_turns(call, &changes) }
     }
 
     /// Stores a call's changes, and makes the rows of those who are next due.

@@ -363,7 +363,7 @@ impl World {
                     self.owe_news_of_end(&key, &row);
                 }
                 self.tracker.owed.extend(side.withdrawals.into_iter().map(|withdrawal| withdrawal.owner));
-                let receipt = self.store_row(&key, *row, side.turn_changes, side.rated_claim);
+                let receipt = self.store_row(&key, *row, side.turn_changes, side.conditional_claim);
                 Event::RowWritten(key, Some(Box::new(receipt)))
             }
             Effect::Read(key) | Effect::Write(key, ..) => {

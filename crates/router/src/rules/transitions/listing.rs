@@ -19,10 +19,11 @@ pub fn newest<'a>(context: &Context, calls: impl Iterator<Item = &'a Call>, filt
     calls.into_iter().take(filter.page_size + 1).map(|call| shown(context, call)).collect()
 }
 
-/// Nobody hears of an ending before it is stored.
+/// Nobody hears of an ending before it is stored, or of a claim that a queue may yet refuse.
 fn shown_state(call: &Call) -> Option<CallState> {
     match (&call.phase, call.record.state) {
         (Phase::Writing, state) if state.has_ended() => call.attempt.is_some().then_some(CallState::Running),
+        (Phase::Writing, _) if call.record_if_refused.is_some() => Some(CallState::Waiting),
         (Phase::Writing, state) => (state != CallState::Unspecified).then_some(state),
         (phase, state) => phase.is_open_here().then_some(state),
     }

@@ -35,6 +35,10 @@ pub fn first_input(context: &mut Context, call: &mut Call, input: Input) {
     }
     call.inputs.push_front(input);
     match free {
+        Some(candidate) if joins_queue && !candidate.is_remote && turns::may_claim_with_turn(context, call) => {
+            turns::assume_turn(context, call);
+            placing::give_to(context, call, &candidate);
+        }
         _ if joins_queue => rows::store(context, call),
         Some(candidate) => placing::give_to(context, call, &candidate),
         None => rows::read(context, call),

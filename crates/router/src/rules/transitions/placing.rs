@@ -245,7 +245,9 @@ fn claim(context: &mut Context, call: &mut Call, agent: &AgentId) {
         Ok(rate_turn) => rate_turn,
         Err(error) => return ending::give_up(context, call, error),
     };
-    call.record_if_refused = rate_turn.as_ref().map(|turn| Box::new(turns::waiting_for_rate(context, call, turn)));
+    if let Some(turn) = &rate_turn {
+        call.record_if_refused = Some(Box::new(turns::waiting_for_rate(context, call, turn)));
+    }
     let attempt_id: AttemptId = context.new_id();
     let terms = candidates::terms(context, call);
     let declared = context.directory.skill_of(agent, &call.record.skill).map(|skill| &skill.declared);

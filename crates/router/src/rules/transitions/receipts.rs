@@ -19,14 +19,16 @@ pub fn take(context: &mut Context, call: &mut Call, receipt: Option<Box<Receipt>
     call.usage = receipt.usage.or(call.usage.take());
     // Sums only grow, so a budget that is spent stays so.
     call.output.over_budget = receipt.over_budget.or(call.output.over_budget.take());
-    match (receipt.turn, &mut call.record.turn, record_if_refused) {
-        (Some(TurnAnswer::Taken), Some(turn), _) => turn.is_held = true,
-        (Some(TurnAnswer::Deadlock), Some(turn), _) => return Some(turn.deadlock()),
-        (Some(TurnAnswer::StartRefused), _, Some(waiting)) => {
-            call.record = *waiting;
-            call.stored_turns = rows::turns_of(&call.record);
+    if let Some(waiting) = record_if_refused.filter(|_| receipt.is_claim_refused) {
+        call.record = *waiting;
+        call.stored_turns = rows::turns_of(&call.record);
+        if call.record.rate_wait.is_some() {
             turns::announce_wait(context, call);
         }
+    }
+    match (receipt.turn, &mut call.record.turn) {
+        (Some(TurnAnswer::Taken), Some(turn)) => turn.is_held = true,
+        (Some(TurnAnswer::Deadlock), Some(turn)) => return Some(turn.deadlock()),
         _ => {}
     }
     let over_budget = call.output.over_budget.clone().filter(|_| tallies::is_before_new_work(call));

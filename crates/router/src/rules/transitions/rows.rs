@@ -4,7 +4,7 @@ use reach_proto::{ids::RouterId, time::Micros};
 
 use super::tallies;
 use crate::rules::{
-    CallRecord, CallRow, Effect, RatedClaim, SideWrites, Turn, TurnChange,
+    CallRecord, CallRow, ConditionalClaim, Effect, SideWrites, Turn, TurnChange,
     call::{Call, Phase},
     context::Context,
 };
@@ -69,10 +69,13 @@ fn write(context: &mut Context, call: &mut Call, router: RouterId) {
     call.record.router_id = router;
     let body = if call.record.is_open() { call.payload.shared() } else { call.result.clone() };
     let row = CallRow { version: call.version + 1, record: call.record.clone(), body, usage: None };
-    let rated_claim = call.record_if_refused.as_deref().and_then(|waiting| {
+    let conditional_claim = call.record_if_refused.as_deref().and_then(|waiting| {
         let row_if_refused =
             CallRow { version: row.version, record: waiting.clone(), body: row.body.clone(), usage: None };
-        Some(Box::new(RatedClaim { turn: waiting.rate_wait.as_deref()?.clone(), row_if_refused }))
+        Some(Box::new(ConditionalClaim {
+            turn: waiting.rate_wait.as_deref().or(waiting.turn.as_deref())?.clone(),
+            row_if_refused,
+        }))
     });
     let side_writes = SideWrites {
         withdrawals: std::mem::take(&mut call.withdrawals),
@@ -80,8 +83,8 @@ fn write(context: &mut Context, call: &mut Call, router: RouterId) {
         discarded_journals: std::mem::take(&mut call.discarded_journals),
         announces_end: call.record.state.has_ended() && has_others_to_tell(call),
         tallies: tallies::take_access(call),
-        turn_changes: take_turn_changes(call, rated_claim.as_ref().map(|claim| &claim.turn)),
-        rated_claim,
+        turn_changes: take_turn_changes(call, conditional_claim.as_ref().map(|claim| &claim.turn)),
+        conditional_claim,
     };
     context.out.effects.push(Effect::Write(call.key.clone(), Box::new(row), side_writes));
 }
@@ -90,14 +93,14 @@ pub fn turns_of(record: &CallRecord) -> Vec<Turn> {
     [&record.turn, &record.rate_wait].into_iter().filter_map(|turn| turn.as_deref().cloned()).collect()
 }
 
-/// Keeps the queues in step with the row. The store itself moves the call in the queue of a `claimed_rate`.
-fn take_turn_changes(call: &mut Call, claimed_rate: Option<&Turn>) -> Vec<TurnChange> {
+/// Keeps the queues in step with the row. The store itself moves the call in the queue of a conditional claim.
+fn take_turn_changes(call: &mut Call, claimed_turn: Option<&Turn>) -> Vec<TurnChange> {
     let mut changes = std::mem::take(&mut call.turn_changes);
     let record = &call.record;
     let earlier = std::mem::replace(&mut call.stored_turns, turns_of(record));
     let is_among = |turn: &Turn, others: &[Turn]| others.iter().any(|other| other.id() == turn.id());
     for turn in &earlier {
-        if !is_among(turn, &call.stored_turns) && claimed_rate.is_none_or(|claimed| claimed.id() != turn.id()) {
+        if !is_among(turn, &call.stored_turns) && claimed_turn.is_none_or(|claimed| claimed.id() != turn.id()) {
             changes.push(TurnChange::Leave(turn.clone()));
         }
     }
