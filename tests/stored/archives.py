@@ -13,7 +13,8 @@ from harness import Cluster
 EXACT = {"z": 2**63 + 1, "a": "财经 🙂 \u0000", "ten": 10}
 CENTURY_MS = 100 * 365 * 86_400_000
 # The settings under which nothing lapses.
-KEPT = {f"{what}_retention_ms": CENTURY_MS for what in ["card", "request", "message_key", "key", "at_most_once", "run"]}
+RETAINED = ["card", "request", "message_key", "key", "at_most_once", "run", "usage"]
+KEPT = {f"{what}_retention_ms": CENTURY_MS for what in RETAINED}
 
 
 def pack(hub, folder):

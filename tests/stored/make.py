@@ -11,6 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from stored import durable_work
 from stored.archives import EXACT, KEPT, pack
 from stored.tables import sql, tables
 
@@ -121,6 +122,7 @@ def fill(hub):
     paths.append("/v1/traces/" + lead.get_run(runs["succeeded"])["trace_id"])
     reads = [("lead", "default", path) for path in paths] + [("lead", "other", "/v1/inbox")]
     reads += [(name, "default", "/v1/inbox") for name in ["lead", "ana", "absent", "retired"]]
+    reads += [("lead", durable_work.TEAM, path) for path in durable_work.leave(hub)]
     answers = [[name, team, path, hub.client(name, team).get(path)] for name, team, path in reads]
     held = pluck([attempt.frame for attempt in worker.ran("hold")], "attempt_id")
     return {"hello": worker.hello, "held": held, "runs": runs, "answers": answers}

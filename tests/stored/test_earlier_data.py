@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
+from stored import durable_work
 from stored.archives import EXACT, KEPT, unpack
 from stored.tables import layout
 
@@ -125,3 +126,5 @@ def test_everything_is_there_and_unfinished_work_finishes(start_hub, own, folder
     assert sorted(attempt.id for attempt in worker.ran("hold")) == sorted(notes["held"])
     # Only each run's last node has run `echo`. No call or node that had ended has run again.
     assert (len(worker.ran("echo")), len(worker.ran("give_up")), worker.ran("once")) == (3, 1, [])
+    if int(folder.name) >= 2:
+        durable_work.go_on(hub, own)
