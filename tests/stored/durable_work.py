@@ -25,7 +25,7 @@ PATHS = [
 
 
 def leave(hub):
-    """Leaves a suspended call that holds a turn, and one that waits for it. Returns the paths whose answers must last."""
+    """Leaves a suspended call that holds a turn, and one that waits for it. Returns the paths to read."""
     lead = hub.client(team=TEAM)
     agent = RawAgent(lead, "looper", SKILLS)
     first = begin(lead, agent, "first")

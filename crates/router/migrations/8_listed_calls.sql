@@ -2,7 +2,7 @@
 -- calls enter the indexes only once.
 --
 -- Each hash is of the call's team, its state, and the field that it is named for. Every call pays for these indexes, and
--- numbers are much cheaper to index than several texts.
+-- numbers are much cheaper to index than several texts. `store/list_columns.rs` has their recipes.
 ALTER TABLE calls ADD COLUMN created_at BIGINT;
 ALTER TABLE calls ADD COLUMN state_hash BIGINT;
 ALTER TABLE calls ADD COLUMN skill_hash BIGINT;

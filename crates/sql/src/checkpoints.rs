@@ -1,16 +1,16 @@
 //! Copies SQLite's log into its database on another thread, while commits go on.
 //!
-//! Left to itself, SQLite does all of that within the commit that fills the log, and every other commit waits. It still does
-//! so, because the log can start again only once it has all been copied. But by then little is left.
+//! SQLite's own checkpoint runs within the commit that fills the log, and every other commit waits for it. That one is still
+//! needed, because the log can start again only once it has all been copied. But after an early one, it has little to do.
 
-use std::{path::PathBuf, thread};
+use std::{ops::Range, path::PathBuf, thread};
 
 use rusqlite::{Connection, Result};
 
-use crate::sqlite::open;
+use crate::sqlite_file::open;
 
-/// SQLite's own checkpoint comes at 2,000 pages. A busy hub writes the difference in the time that a checkpoint takes.
-const DUE_PAGES: i64 = 1700;
+/// A busy hub writes the pages of this range in the time that a checkpoint takes. At its end, SQLite's own takes over.
+const DUE_PAGES: Range<i64> = 1700..2000;
 
 pub(crate) struct EarlyCheckpoints {
     file: PathBuf,
@@ -25,7 +25,7 @@ impl EarlyCheckpoints {
     /// If this fails, SQLite's own checkpoint does the work.
     pub fn start_if_due(&mut self, writer: &Connection) {
         let is_running = self.latest.as_ref().is_some_and(|thread| !thread.is_finished());
-        if !is_running && uncopied_pages(writer).is_ok_and(|pages| pages >= DUE_PAGES) {
+        if !is_running && uncopied_pages(writer).is_ok_and(|pages| DUE_PAGES.contains(&pages)) {
             let file = self.file.clone();
             let checkpoint = move || open(&file)?.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");
             self.latest = thread::Builder::new().name("checkpoint".into()).spawn(checkpoint).ok();
@@ -52,12 +52,12 @@ mod tests {
             |count: i64| writer.execute("INSERT INTO blobs VALUES (zeroblob(?))", [count * 4096]).unwrap();
         let mut checkpoints = EarlyCheckpoints::new(file);
 
-        write_pages(DUE_PAGES - 100);
+        write_pages(DUE_PAGES.start - 100);
         checkpoints.start_if_due(&writer);
         assert!(checkpoints.latest.is_none());
 
         write_pages(100);
-        assert!(uncopied_pages(&writer).unwrap() >= DUE_PAGES);
+        assert!(uncopied_pages(&writer).unwrap() >= DUE_PAGES.start);
         checkpoints.start_if_due(&writer);
         checkpoints.latest.take().unwrap().join().unwrap().unwrap();
         assert_eq!(uncopied_pages(&writer).unwrap(), 0);

@@ -13,6 +13,7 @@ mod migrate;
 mod postgres;
 mod session;
 mod sqlite;
+mod sqlite_file;
 #[cfg(any(test, feature = "testing"))]
 pub mod testing;
 mod value;

@@ -15,15 +15,10 @@ use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
 };
 
-use crate::{Row, Value, checkpoints::EarlyCheckpoints};
+use crate::{Row, Value, checkpoints::EarlyCheckpoints, sqlite_file::open};
 
-/// In WAL mode, anything less than FULL acknowledges a commit before it is on disk. On macOS, so does FULL without
-/// `fullfsync`. Without `temp_store`, the journal of one large statement would go to a file.
-const SETTINGS: &str = "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;
-    PRAGMA checkpoint_fullfsync = ON; PRAGMA wal_autocheckpoint = 2000; PRAGMA journal_size_limit = 67108864; PRAGMA temp_store = memory";
-/// Those 2,000 pages, with their headers and the commit that passes them.
+/// The 2,000 pages at which the log starts again, with their headers and the commit that passes them.
 const LOG_BYTES: u64 = 9 << 20;
-const CACHED_STATEMENTS: usize = 128;
 const READERS: usize = 3;
 
 pub(crate) struct Pool {
@@ -67,13 +62,6 @@ impl Pool {
         let disk = rustix::fs::statvfs(&self.file).ok().filter(|disk| disk.f_blocks > 0)?;
         Some(disk.f_bavail.saturating_mul(disk.f_frsize))
     }
-}
-
-pub(crate) fn open(file: &Path) -> Result<Connection> {
-    // A relative path that starts with `file:` would be read as a URI.
-    let connection = Connection::open(Path::new(".").join(file))?;
-    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
-    connection.execute_batch(SETTINGS).map(|()| connection)
 }
 
 impl SqliteConnection {

@@ -154,7 +154,8 @@ pub struct ConditionalClaim {
 }
 
 impl ConditionalClaim {
-    /// What it does in its queue. `attempt_id` is that of the claim, unless that has been refused.
+    /// What it does in its queue. `attempt_id` is that of the claim, and `None` if that has been refused. Under a
+    /// `concurrency` the call asks for its turn either way, and a refused one may still get it.
     pub fn turn_change(&self, attempt_id: Option<&AttemptId>) -> TurnChange {
         let turn = self.turn.clone();
         match attempt_id {

@@ -9,6 +9,11 @@ use super::{
 };
 use crate::rules::{CallKey, CallRecord};
 
+/// A run's id starts with the milliseconds of its time, in this many hex digits.
+const TIME_DIGITS: usize = 12;
+/// How many bits of a plain hash tell apart the runs of one millisecond.
+const HASH_BITS: u32 = 20;
+
 /// A key that was cancelled before its call came has no trace, and is no call.
 pub fn is_listed(record: &CallRecord) -> bool {
     (record.state.has_ended() || record.wake_at.is_some()) && !record.trace_id.is_empty()
@@ -25,9 +30,9 @@ pub fn list_hash(team: &Team, state: CallState, value: &str) -> i64 {
 /// the time that its id starts with, and the calls that end together share a few pages.
 pub fn maker_hash(team: &Team, state: CallState, maker: &str) -> i64 {
     let hash = list_hash(team, state, maker);
-    let time_digits = maker.strip_prefix("run:").and_then(|run_id| run_id.get(..12));
+    let time_digits = maker.strip_prefix("run:").and_then(|run_id| run_id.get(..TIME_DIGITS));
     match time_digits.and_then(|digits| i64::from_str_radix(digits, 16).ok()) {
-        Some(millis) => (millis << 20) | (hash & 0xf_ffff),
+        Some(millis) => (millis << HASH_BITS) | (hash & ((1 << HASH_BITS) - 1)),
         None => hash,
     }
 }

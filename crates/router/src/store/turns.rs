@@ -17,7 +17,7 @@ pub type CallsChange<'a> = (&'a CallKey, &'a TurnChange);
 
 pub struct LockedQueues {
     queues: HashMap<QueueId, TurnQueue>,
-    /// The queues that have more than one change in this commit.
+    /// The queues that have more than one change in this commit. Two claims would both find such a queue empty.
     contested: HashSet<QueueId>,
     now: Micros,
 }

@@ -42,15 +42,18 @@ pub fn review_turn(context: &Context, call: &mut Call) -> Result<bool, Error> {
 /// Whether a new call may try to take its turn and a slot with one write, which saves it a commit if its queue is empty.
 ///
 /// Under a limit above 1, it could overtake an earlier call that has a turn too and needs a second write. Beneath a call
-/// that holds a turn, its wait would have to be checked for a cycle.
+/// that holds a turn, its wait would have to be checked for a cycle. A budget is checked by a write's receipt, which a
+/// write that moves turns does not get again if its answer was lost.
 pub fn may_claim_with_turn(context: &Context, call: &Call) -> bool {
     let record = &call.record;
     record.turn.as_ref().is_some_and(|turn| turn.limit == 1)
         && record.ancestors.iter().all(|ancestor| ancestor.turn_id.is_empty())
+        && !record.has_budget()
         && matches!(rate_turn(context, call), Ok(None))
 }
 
-/// Makes the call's next claim conditional on its queue being empty.
+/// Makes the claim that must follow at once conditional on the queue being empty. Its row says that the turn is held. If
+/// that turns out to be wrong, the record as it is now is written in its place.
 pub fn assume_turn(context: &Context, call: &mut Call) {
     call.record_if_refused = Some(Box::new(CallRecord { router_id: context.router_id.clone(), ..call.record.clone() }));
     if let Some(turn) = &mut call.record.turn {
