@@ -97,7 +97,7 @@ impl Hub {
 
     fn command(&self, program: &str, with_model: bool) -> anyhow::Result<Command> {
         let mut command = Command::new(std::env::current_exe()?.with_file_name(program));
-        command.env("REACH_LOG", "error").kill_on_drop(true);
+        command.env("REACH_LOG", "error,audit=off").kill_on_drop(true);
         if !with_model {
             command.env("REACH_EMBEDDING_MODEL", self.folder.path());
         }
