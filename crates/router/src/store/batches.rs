@@ -125,11 +125,11 @@ impl Ledger {
         match access {
             Access::Write(key, row, side) => {
                 // An earlier try of this write may have committed, with only its answer lost. What that did in a queue
-                // of turns is not known, so such a call goes on from its row.
+                // of turns is not known, so such a call goes on from its row. A conditional claim that is there was allowed.
                 let is_same = |stored: &CallRow| {
                     (stored.version, &stored.record, &stored.body) == (row.version, &row.record, &row.body)
                 };
-                let was_written_before = !side.uses_turns() && stored.as_deref().is_some_and(is_same);
+                let was_written_before = side.turn_changes.is_empty() && stored.as_deref().is_some_and(is_same);
                 if !commit.is_whole && !commit.written.contains(key) && !was_written_before {
                     return Accessed::Found(stored);
                 }

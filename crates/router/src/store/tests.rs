@@ -3,8 +3,8 @@ use reach_sql::{Batch, testing::on_each_database};
 
 use super::*;
 use crate::rules::{
-    AgentId, CallKey, CallRecord, CallRow, EntryOutcome, EntryRecord, EntryWrite, JournalAccess, JournalAnswer,
-    JournalSummary, OpenAttempt, SideWrites,
+    AgentId, CallKey, CallRecord, CallRow, ConditionalClaim, EntryOutcome, EntryRecord, EntryWrite, JournalAccess,
+    JournalAnswer, JournalSummary, OpenAttempt, SideWrites, Turn,
 };
 
 fn key(text: &str) -> CallKey {
@@ -165,6 +165,32 @@ async fn each_backlog_is_listed_once_and_gives_its_oldest_calls_first() {
         assert_eq!(backlogs.iter().map(|backlog| backlog.to_and_skill().1).collect::<Vec<_>>(), ["a", "b/c"]);
         assert_eq!(ledger.oldest_in_backlog(&backlogs[0]).await.unwrap(), [key("early"), key("late")]);
         assert_eq!(ledger.count_open_calls().await.unwrap(), 3);
+    })
+    .await;
+}
+
+/// Only a write that is known to be its own gets a receipt, and only a receipt says that a budget is spent.
+#[tokio::test]
+async fn a_resent_conditional_claim_knows_its_own_work_though_its_queue_is_now_full() {
+    on_each_database(&SCHEMA, async |db| {
+        let ledger = Ledger::new(db, Default::default());
+        for (name, per) in [("rate", Some(Micros::from_millis(60_000))), ("concurrency", None)] {
+            let claim = |call: &str| {
+                let turn = Turn { queue: name.into(), rank: call.into(), limit: 1, per, ..Turn::default() };
+                let claim = ConditionalClaim { turn, row_if_refused: *row(CallRecord::default()) };
+                let side = SideWrites { conditional_claim: Some(Box::new(claim)), ..SideWrites::default() };
+                [Access::Write(key(&format!("{name} {call}")), running(call), side)]
+            };
+            for (call, is_refused) in [("first", false), ("first", false), ("second", true)] {
+                let answers = ledger.run(&claim(call)).await.unwrap();
+                let [Accessed::Written(receipt)] = &answers[..] else { panic!("{name} {call}: {answers:?}") };
+                assert_eq!(
+                    receipt.as_ref().is_some_and(|receipt| receipt.is_claim_refused),
+                    is_refused,
+                    "{name} {call}"
+                );
+            }
+        }
     })
     .await;
 }

@@ -157,7 +157,7 @@ impl Ledger {
             changes.extend(write.turn_changes().map(|change| (write.key, change)));
         }
         let mut turns = queues.store(&mut session, &changes).await?;
-        turns.refused_claims = refused;
+        turns.refused_claims = &refused & &written;
         let withdrawals: Vec<_> = writes.iter().flat_map(|write| &write.side.withdrawals).collect();
         self.withdrawals.commit(session, &withdrawals).await?;
         Ok(Commit { is_whole, written, output, turns })

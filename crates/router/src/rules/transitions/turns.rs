@@ -42,13 +42,11 @@ pub fn review_turn(context: &Context, call: &mut Call) -> Result<bool, Error> {
 /// Whether a new call may try to take its turn and a slot with one write, which saves it a commit if its queue is empty.
 ///
 /// Under a limit above 1, it could overtake an earlier call that has a turn too and needs a second write. Beneath a call
-/// that holds a turn, its wait would have to be checked for a cycle. A budget is checked by a write's receipt, which a
-/// write that moves turns does not get again if its answer was lost.
+/// that holds a turn, its wait would have to be checked for a cycle.
 pub fn may_claim_with_turn(context: &Context, call: &Call) -> bool {
     let record = &call.record;
     record.turn.as_ref().is_some_and(|turn| turn.limit == 1)
         && record.ancestors.iter().all(|ancestor| ancestor.turn_id.is_empty())
-        && !record.has_budget()
         && matches!(rate_turn(context, call), Ok(None))
 }
 
