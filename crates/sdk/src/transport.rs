@@ -52,7 +52,7 @@ impl HubTransport {
         match self {
             Self::Grpc { grpc, runs, .. } => match runs.ask(&request).await? {
                 Some(run) => Ok(run_as_answer(run)),
-                // The box keeps the future of every request, and of whatever awaits one, at half its size.
+                // This future is large. Without the box, so would be that of whatever awaits a request.
                 None => Box::pin(grpc.send(request)).await,
             },
             Self::Http(http) => http.send(&request).await,

@@ -9,7 +9,8 @@ use rusqlite::{Connection, Result};
 
 use crate::sqlite_file::open;
 
-/// A busy hub writes the pages of this range in the time that a checkpoint takes. At its end, SQLite's own takes over.
+/// An early checkpoint starts while this many pages are uncopied. SQLite's own starts at 2,000, and a busy hub writes about
+/// 300 pages while a checkpoint runs.
 const DUE_PAGES: Range<i64> = 1700..2000;
 
 pub(crate) struct EarlyCheckpoints {

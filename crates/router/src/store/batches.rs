@@ -125,7 +125,8 @@ impl Ledger {
         match access {
             Access::Write(key, row, side) => {
                 // An earlier try of this write may have committed, with only its answer lost. What that did in a queue
-                // of turns is not known, so such a call goes on from its row. A conditional claim that is there was allowed.
+                // of turns is not known, so such a call goes on from its row.
+                // A conditional claim is the exception: if its row is stored, its queue has allowed it.
                 let is_same = |stored: &CallRow| {
                     (stored.version, &stored.record, &stored.body) == (row.version, &row.record, &row.body)
                 };

@@ -62,12 +62,8 @@ impl Ledger {
     /// The open calls that some router has to have in memory, each with the router that its row names.
     pub async fn loaded_calls(&self) -> Result<Vec<(CallKey, RouterId)>, SqlError> {
         let sql = "SELECT team, call_key, router_id FROM calls WHERE expires_at IS NULL AND wake_at IS NULL";
-        self.db
-            .fetch_by_index(sql, vec![])
-            .await?
-            .iter()
-            .map(|row| Ok((call_key(row)?, row.get::<&str>(2)?.into())))
-            .collect()
+        let rows = self.db.fetch_by_index(sql, vec![]).await?;
+        rows.iter().map(|row| Ok((call_key(row)?, row.get::<&str>(2)?.into()))).collect()
     }
 
     pub async fn rows(&self, keys: Vec<&CallKey>) -> Result<HashMap<CallKey, Box<CallRow>>, SqlError> {

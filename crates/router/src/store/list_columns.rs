@@ -26,8 +26,8 @@ pub fn list_hash(team: &Team, state: CallState, value: &str) -> i64 {
     i64::from_le_bytes(*hash.as_bytes().first_chunk().expect("a hash has 32 bytes"))
 }
 
-/// Each run is the maker of its own calls, and plain hashes would scatter them all over the index. So a run's starts with
-/// the time that its id starts with, and the calls that end together share a few pages.
+/// Each run is the maker of its own calls, and plain hashes would scatter them all over the index. So the hash of a run
+/// begins with the time in its id. The calls that end together then share a few pages of the index.
 pub fn maker_hash(team: &Team, state: CallState, maker: &str) -> i64 {
     let hash = list_hash(team, state, maker);
     let time_digits = maker.strip_prefix("run:").and_then(|run_id| run_id.get(..TIME_DIGITS));
@@ -39,22 +39,23 @@ pub fn maker_hash(team: &Team, state: CallState, maker: &str) -> i64 {
 
 /// `created_at`, `state_hash`, `skill_hash`, `agent_hash` and `maker_hash`.
 pub fn list_columns(team: &Team, record: &CallRecord) -> [Value; 5] {
-    let columns = is_listed(record).then(|| {
-        let hash = |value: &str| list_hash(team, record.state, value);
-        let maker_hash = maker_hash(team, record.state, &record.from);
-        [record.created_at.0, hash(""), hash(&record.skill), hash(&record.agent_id), maker_hash]
-    });
-    columns.map_or([None; 5], |columns| columns.map(Some)).map(Value::Int)
+    if !is_listed(record) {
+        return [const { Value::Int(None) }; 5];
+    }
+    let hash = |value: &str| list_hash(team, record.state, value);
+    let maker_hash = maker_hash(team, record.state, &record.from);
+    [record.created_at.0, hash(""), hash(&record.skill), hash(&record.agent_id), maker_hash].map(Value::from)
 }
 
 pub async fn store_labels(session: &mut Session, calls: Vec<(&CallKey, &CallRecord)>) -> Result<(), SqlError> {
     let mut rows = Vec::new();
-    for (key, record) in calls.into_iter().filter(|(_, record)| is_listed(record)) {
+    for (key, record) in calls.into_iter().filter(|(_, record)| is_listed(record) && !record.labels.is_empty()) {
+        let [created_at, _, skill_hash, agent_hash, maker_hash] = list_columns(&key.team, record);
+        let columns_of_call = [created_at, skill_hash, agent_hash, maker_hash];
         for label in labels::pairs(&record.labels) {
             let label_hash = list_hash(&key.team, record.state, &label);
-            let [created_at, _, skill_hash, agent_hash, maker_hash] = list_columns(&key.team, record);
             let columns = rows.push_mut(values![&key.team, key.text.as_bytes(), label.into_bytes(), label_hash]);
-            columns.extend([created_at, skill_hash, agent_hash, maker_hash]);
+            columns.extend_from_slice(&columns_of_call);
         }
     }
     let sql = "INSERT INTO call_labels {rows} ON CONFLICT (team, call_key, label)

@@ -157,7 +157,8 @@ impl Ledger {
             changes.extend(write.turn_changes().map(|change| (write.key, change)));
         }
         let mut turns = queues.store(&mut session, &changes).await?;
-        turns.refused_claims = &refused & &written;
+        // A resent claim may be refused because its own first try has filled the queue. Its row is then not written.
+        turns.refused_claims = refused.intersection(&written).cloned().collect();
         let withdrawals: Vec<_> = writes.iter().flat_map(|write| &write.side.withdrawals).collect();
         self.withdrawals.commit(session, &withdrawals).await?;
         Ok(Commit { is_whole, written, output, turns })

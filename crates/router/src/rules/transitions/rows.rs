@@ -72,10 +72,8 @@ fn write(context: &mut Context, call: &mut Call, router: RouterId) {
     let conditional_claim = call.record_if_refused.as_deref().and_then(|waiting| {
         let row_if_refused =
             CallRow { version: row.version, record: waiting.clone(), body: row.body.clone(), usage: None };
-        Some(Box::new(ConditionalClaim {
-            turn: waiting.rate_wait.as_deref().or(waiting.turn.as_deref())?.clone(),
-            row_if_refused,
-        }))
+        let turn = waiting.rate_wait.as_deref().or(waiting.turn.as_deref())?;
+        Some(Box::new(ConditionalClaim { turn: turn.clone(), row_if_refused }))
     });
     let side_writes = SideWrites {
         withdrawals: std::mem::take(&mut call.withdrawals),
